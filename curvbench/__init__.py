@@ -1,0 +1,1 @@
+"""A benchmark for neural PDE solvers on curved surfaces."""

@@ -1,0 +1,1 @@
+"""The models to beat, one a file."""

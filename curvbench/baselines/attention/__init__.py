@@ -1,0 +1,1 @@
+"""Networks that attend over points."""

@@ -1,0 +1,1 @@
+"""What a numerical analyst would try first."""

@@ -1,0 +1,1 @@
+"""Networks that work in a basis of functions."""

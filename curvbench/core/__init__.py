@@ -1,0 +1,1 @@
+"""Errors and limits, formula parsing, atomic writes and workers."""

@@ -1,0 +1,41 @@
+"""The errors and warnings that are meant for users, as opposed to bugs."""
+
+import difflib
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class CurvbenchError(Exception):
+    """A mistake that the user can mend. Its message names the cause and the remedy."""
+
+
+class NotApplicable(CurvbenchError):
+    """A model needs something that the data lack, such as faces or an orientation."""
+
+
+class CurvbenchWarning(UserWarning):
+    """The work goes on, but the user should know this."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, CurvbenchWarning, stacklevel=2)
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> CurvbenchError:
+    """The error for a name that is not among those known, with the nearest one."""
+    names = list(known)
+    nearest = difflib.get_close_matches(name.lower(), names, n=1, cutoff=0.5)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    choices = f"Choose from: {', '.join(names)}." if names else "There are none."
+    if len(names) > 25:
+        choices = f"`curvbench list {kind}s` shows them all."
+    return CurvbenchError(f"Unknown {kind} {name!r}.{hint} {choices}")
+
+
+def lookup(kind: str, name: str, table: Mapping[str, T]) -> T:
+    if name not in table:
+        raise unknown(kind, name, table)
+    return table[name]

@@ -1,0 +1,1 @@
+"""Curvature-aware attention and the models made from it."""

@@ -1,0 +1,1 @@
+"""The zarr format: schema, writer, reader, windows and splits."""

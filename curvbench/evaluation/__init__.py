@@ -1,0 +1,1 @@
+"""Metrics, training, the model registry and result records."""

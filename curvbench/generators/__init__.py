@@ -1,0 +1,1 @@
+"""Solution families, manufactured and simulated data, and the named tasks."""

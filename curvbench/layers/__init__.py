@@ -1,0 +1,1 @@
+"""Torch building blocks: geometry as tensors, sparse kernels and shared blocks."""

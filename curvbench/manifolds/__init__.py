@@ -1,0 +1,1 @@
+"""Symbolic surfaces, mesh files, discrete operators, curvature and transport."""

@@ -1,0 +1,34 @@
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from sympy import Matrix, Symbol
+
+from curvbench.manifolds.mesh import Mesh
+from curvbench.manifolds.surfaces.base import ExactGeometry, ParametricSurface
+from curvbench.manifolds.triangulations import icosphere
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sphere(ParametricSurface):
+    """The unit sphere, meshed as an icosphere. Its resolution counts subdivisions."""
+
+    name: ClassVar[str] = "sphere"
+    default_resolution: ClassVar[int] = 2
+    minimum_resolution: ClassVar[int] = 0
+    euler_characteristic: ClassVar[int] = 2
+
+    def embed(self, p: Symbol, q: Symbol) -> Matrix:
+        """Stereographic coordinates, which are regular everywhere but at the south pole."""
+        return Matrix([2 * p, 2 * q, 1 - p**2 - q**2]) / (1 + p**2 + q**2)
+
+    def vertex_count(self, resolution: int) -> int:
+        return 10 * 4**resolution + 2
+
+    def sample(self, resolution: int | None = None) -> tuple[Mesh, ExactGeometry]:
+        mesh = icosphere(self.default_resolution if resolution is None else resolution)
+        # A half turn about the x axis takes southern vertices away from the chart's one bad point.
+        turn = np.where(mesh.vertices[:, 2:] < 0, [1, -1, -1], 1)
+        northern = turn * mesh.vertices
+        there = self.geometry_at(northern[:, :2] / (1 + northern[:, 2:]))
+        return mesh, ExactGeometry(mesh.vertices, turn[:, None] * there.frames, there.bending)

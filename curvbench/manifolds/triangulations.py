@@ -1,0 +1,39 @@
+"""Regular triangulations, and refinement of any mesh."""
+
+import numpy as np
+from scipy import sparse
+
+from curvbench.core.arrays import Indices
+from curvbench.manifolds.mesh import Mesh
+
+
+def grid_faces(shape: tuple[int, int], periodic: tuple[bool, bool] = (False, False)) -> Indices:
+    """Two triangles for each cell of a row-major grid, anticlockwise in (row, column)."""
+    index = np.arange(shape[0] * shape[1]).reshape(shape)
+    index = np.pad(index, [(0, int(wraps)) for wraps in periodic], mode="wrap")
+    a, b, c, d = index[:-1, :-1], index[1:, :-1], index[1:, 1:], index[:-1, 1:]
+    return np.stack([a, b, c, a, c, d], axis=-1).reshape(-1, 3)
+
+
+def subdivide(mesh: Mesh) -> Mesh:
+    """Split each face into four at its edges' midpoints. The old vertices come first."""
+    count, edges = mesh.vertex_count, mesh.edges
+    numbers = count + np.arange(len(edges))
+    midpoint = sparse.csr_array((numbers, tuple(edges.T)), shape=(count, count))
+    ab, bc, ca = midpoint[tuple(np.sort(mesh.half_edges, axis=1).T)].reshape(-1, 3).T
+    a, b, c = mesh.faces.T
+    faces = np.stack([a, ab, ca, b, bc, ab, c, ca, bc, ab, bc, ca], axis=1).reshape(-1, 3)
+    return Mesh(np.concatenate([mesh.vertices, mesh.vertices[edges].mean(axis=1)]), faces)
+
+
+def icosphere(subdivisions: int) -> Mesh:
+    """The unit sphere with 10 · 4^subdivisions + 2 vertices, wound outwards."""
+    from trimesh.creation import icosahedron  # Slow to import, and few surfaces need it.
+
+    solid = icosahedron()
+    mesh = Mesh(np.array(solid.vertices), np.array(solid.faces))
+    for _ in range(subdivisions):
+        finer = subdivide(mesh)
+        radii = np.linalg.norm(finer.vertices, axis=1, keepdims=True)
+        mesh = Mesh(finer.vertices / radii, finer.faces)
+    return mesh

@@ -1,0 +1,1 @@
+"""Finite elements and time stepping."""
