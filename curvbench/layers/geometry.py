@@ -9,7 +9,11 @@ import torch
 from torch import Tensor
 
 from curvbench.core.arrays import Floats
+from curvbench.core.errors import CurvbenchError
+from curvbench.manifolds.curvature import gaussian_curvature, principal_curvatures
+from curvbench.manifolds.frames import directed_edges, frame_gradient, tangent_frames
 from curvbench.manifolds.mesh import Mesh
+from curvbench.manifolds.transport import edge_transport, rotation_matrices
 
 T = TypeVar("T")
 
@@ -21,6 +25,9 @@ class Geometry:
 
     Each quantity is computed on first use and kept in a bounded cache. A layer caches its own
     with `derived`. Treat what comes back as read-only.
+
+    Tangent vectors are two numbers in `frames`, whose choice is arbitrary. To check that a model
+    ignores it, give `frame_angles`: each vertex's frame is turned that far about its normal.
     """
 
     def __init__(
@@ -29,10 +36,17 @@ class Geometry:
         *,
         mass: Floats | None = None,
         grid_shape: tuple[int, ...] | None = None,
+        frame_angles: Floats | None = None,
         device: torch.device | str = "cpu",
         dtype: torch.dtype = torch.float32,
     ) -> None:
+        if frame_angles is not None and np.shape(frame_angles) != (mesh.vertex_count,):
+            raise CurvbenchError(
+                f"frame_angles has shape {np.shape(frame_angles)}. "
+                f"Give one angle for each of the {mesh.vertex_count} vertices."
+            )
         self.mesh = mesh
+        self._frame_angles = frame_angles
         self.grid_shape = grid_shape
         self.device = torch.device(device)
         self.dtype = dtype
@@ -77,6 +91,44 @@ class Geometry:
         """(vertex, xyz), of unit length."""
         return self.derived(_normals)
 
+    @property
+    def curvature(self) -> Tensor:
+        """(vertex,): Gaussian curvature, in 1/length²."""
+        return self.derived(_curvature)
+
+    @property
+    def principal_curvatures(self) -> Tensor:
+        """(vertex, 2): the greater first, in 1/length. Bending towards the normal is positive."""
+        return self.derived(_principal)[0]
+
+    @property
+    def principal_directions(self) -> Tensor:
+        """(vertex, 2, xyz): a unit vector, of either sign, for each principal curvature."""
+        return self.derived(_principal)[1]
+
+    @property
+    def frames(self) -> Tensor:
+        """(vertex, 2, xyz): orthonormal tangent axes, right-handed about the normal."""
+        return self.derived(_frames)
+
+    @property
+    def transport(self) -> Tensor:
+        """(edge, 2, 2): for each of `edges`, the rotation from sender's frame to receiver's."""
+        return self.derived(_transport)
+
+    @property
+    def gradient(self) -> Tensor:
+        """(2 · vertex, vertex), sparse: row 2v + a differentiates at v along its frame's axis a."""
+        return self.derived(_gradient)
+
+
+def exact_frames(geometry: Geometry) -> Floats:
+    """`frames` as a float64 array, to build operators from. Get it through `derived`."""
+    frames = tangent_frames(geometry.mesh)
+    if geometry._frame_angles is None:
+        return frames
+    return rotation_matrices(np.exp(-1j * geometry._frame_angles)) @ frames
+
 
 def _unit_positions(geometry: Geometry) -> Tensor:
     vertices = geometry.mesh.vertices
@@ -85,8 +137,32 @@ def _unit_positions(geometry: Geometry) -> Tensor:
 
 
 def _edges(geometry: Geometry) -> Tensor:
-    return geometry.tensor(np.stack(geometry.mesh.adjacency.tocoo().coords))
+    return geometry.tensor(directed_edges(geometry.mesh))
 
 
 def _normals(geometry: Geometry) -> Tensor:
     return geometry.tensor(geometry.mesh.vertex_normals)
+
+
+def _curvature(geometry: Geometry) -> Tensor:
+    return geometry.tensor(gaussian_curvature(geometry.mesh))
+
+
+def _principal(geometry: Geometry) -> tuple[Tensor, Tensor]:
+    curvatures, directions = principal_curvatures(geometry.mesh)
+    return geometry.tensor(curvatures), geometry.tensor(directions)
+
+
+def _frames(geometry: Geometry) -> Tensor:
+    return geometry.tensor(geometry.derived(exact_frames))
+
+
+def _transport(geometry: Geometry) -> Tensor:
+    rotations = edge_transport(geometry.mesh, geometry.derived(exact_frames))
+    return geometry.tensor(rotation_matrices(rotations))
+
+
+def _gradient(geometry: Geometry) -> Tensor:
+    matrix = frame_gradient(geometry.mesh, geometry.derived(exact_frames)).tocoo()
+    indices, values = geometry.tensor(np.stack(matrix.coords)), geometry.tensor(matrix.data)
+    return torch.sparse_coo_tensor(indices, values, matrix.shape, check_invariants=True).coalesce()
