@@ -1,0 +1,214 @@
+"""Message passing over one graph that the whole batch shares.
+
+Tensors have the vertex or the edge as their *first* axis; "…" stands for any further axes, such as
+(batch, head). Edge e runs from its sender j to its receiver i. Only `at_senders` and
+`at_receivers` put channels on edges: the other kernels are sparse matrix products, forwards and
+backwards.
+"""
+
+import math
+import warnings
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from curvbench.core.errors import CurvbenchError
+from curvbench.layers.geometry import Geometry
+from curvbench.layers.sparse import SparseMatrix, row_starts, row_sums
+
+CACHED_BATCH_SIZES = 3  # a full batch, the last of an epoch, and one for validation
+SIMD_CHANNELS = 8  # with fewer, torch's sampled product is slower than gathering both ends
+
+
+class _Blocks(NamedTuple):
+    """The CSR pattern of several copies of a graph, with rows and columns (vertex, copy)."""
+
+    starts: Tensor
+    columns: Tensor
+    to_entries: Tensor  # for each entry, its place in a flattened (edge, copy) array
+    to_edges: Tensor  # the inverse
+
+
+class Graph:
+    """Directed edges, in any order. Give `sender_count` if senders are another set of points."""
+
+    def __init__(
+        self, receivers: Tensor, senders: Tensor, vertex_count: int, sender_count: int | None = None
+    ) -> None:
+        self.receivers = receivers
+        self.senders = senders
+        self.vertex_count = vertex_count
+        self.sender_count = vertex_count if sender_count is None else sender_count
+        self._patterns: dict[int, _Blocks] = {}
+
+    @classmethod
+    def from_neighbours(cls, neighbours: Tensor) -> "Graph":
+        """From (vertex, count) senders. Edge arrays can then be viewed as (vertex, count, …)."""
+        vertex_count, count = neighbours.shape
+        receivers = torch.arange(vertex_count, device=neighbours.device).repeat_interleave(count)
+        return cls(receivers, neighbours.flatten(), vertex_count)
+
+    @cached_property
+    def reversed(self) -> "Graph":
+        """The same edges in the same order, each turned round."""
+        return Graph(self.senders, self.receivers, self.sender_count, self.vertex_count)
+
+    def at_receivers(self, x: Tensor) -> Tensor:
+        """xᵢ on each edge: (vertex, …) to (edge, …)."""
+        return self._incidence.T @ x
+
+    def at_senders(self, x: Tensor) -> Tensor:
+        """xⱼ on each edge: (vertex, …) to (edge, …)."""
+        return self.reversed.at_receivers(x)
+
+    def sum(self, messages: Tensor) -> Tensor:
+        """The sum over each vertex's incoming edges: (edge, …) to (vertex, …)."""
+        return self._incidence @ messages
+
+    def softmax(self, scores: Tensor) -> Tensor:
+        """Softmax over each vertex's incoming edges: (edge, …) in and out."""
+        return _Softmax.apply(scores, self)
+
+    def products(self, queries: Tensor, keys: Tensor) -> Tensor:
+        """qᵢ·kⱼ on each edge: (vertex, …, channel) twice, to (edge, …)."""
+        _check_shape("queries", queries, (self.vertex_count, *queries.shape[1:]))
+        _check_shape("keys", keys, (self.sender_count, *queries.shape[1:]))
+        return _Products.apply(queries.contiguous(), keys.contiguous(), self)
+
+    def aggregate(self, weights: Tensor, values: Tensor) -> Tensor:
+        """Σⱼ wᵢⱼ vⱼ: (edge, …) and (vertex, …, channel), to (vertex, …, channel)."""
+        _check_shape("values", values, (self.sender_count, *values.shape[1:]))
+        _check_shape("weights", weights, (len(self.senders), *values.shape[1:-1]))
+        return _Aggregate.apply(weights.contiguous(), values.contiguous(), self)
+
+    def attend(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        """Σⱼ softmaxⱼ(qᵢ·kⱼ/√d) vⱼ over each vertex's senders. All are (vertex, …, channel)."""
+        scores = self.products(queries / math.sqrt(queries.shape[-1]), keys)
+        return self.aggregate(self.softmax(scores), values)
+
+    @cached_property
+    def _incidence(self) -> SparseMatrix:
+        """(vertex, edge): one where the vertex receives the edge. Rows are sorted by sender."""
+        order = (self.receivers * self.sender_count + self.senders).argsort(stable=True)
+        return SparseMatrix(row_starts(self.receivers, self.vertex_count), order, None, len(order))
+
+    def _blocks(self, copies: int) -> _Blocks:
+        blocks = self._patterns.pop(copies, None) or self._build_blocks(copies)
+        self._patterns[copies] = blocks
+        if len(self._patterns) > CACHED_BATCH_SIZES:
+            del self._patterns[next(iter(self._patterns))]
+        return blocks
+
+    def _build_blocks(self, copies: int) -> _Blocks:
+        order, starts = self._incidence.columns, self._incidence.starts
+        size = copies * max(len(order), self.vertex_count, self.sender_count)
+        dtype = torch.int32 if size < 2**31 else torch.int64
+        rank = order.argsort() - starts[self.receivers]  # of each edge among its receiver's
+        first, degree = starts[:-1, None].to(dtype), starts.diff()[:, None].to(dtype)
+        copy = torch.arange(copies, dtype=dtype, device=order.device)
+        row_first = first * copies + degree * copy
+        to_edges = (row_first[self.receivers] + rank[:, None].to(dtype)).flatten()
+        to_entries = torch.empty_like(to_edges)
+        to_entries[to_edges] = torch.arange(len(to_edges), dtype=dtype, device=order.device)
+        columns = (self.senders[:, None].to(dtype) * copies + copy).flatten()[to_entries]
+        block_starts = torch.cat([row_first.flatten(), copy.new_tensor([len(columns)])])
+        return _Blocks(block_starts, columns, to_entries, to_edges)
+
+
+def mesh_graph(geometry: Geometry, *, loops: bool = False) -> Graph:
+    """`geometry.edges`, in that order; with `loops`, then an edge from each vertex to itself."""
+    return geometry.derived(_mesh_graph, loops)
+
+
+def _mesh_graph(geometry: Geometry, loops: bool) -> Graph:
+    edges = geometry.edges
+    if loops:
+        vertices = torch.arange(geometry.vertex_count, device=geometry.device)
+        edges = torch.cat([edges, vertices.expand(2, -1)], dim=1)
+    return Graph(edges[0], edges[1], geometry.vertex_count)
+
+
+def _check_shape(name: str, tensor: Tensor, shape: tuple[int, ...]) -> None:
+    if tensor.shape != shape:
+        raise CurvbenchError(
+            f"Expected {name} of shape {shape}, not {tuple(tensor.shape)}. "
+            "Sparse kernels take the vertex or edge first, then the batch."
+        )
+
+
+@cache
+def _spend_beta_warning() -> None:
+    """Torch says once a process that CSR tensors are in beta. Let it do so unheard."""
+    with warnings.catch_warnings(action="ignore"):
+        torch.zeros(1, 1).to_sparse_csr()
+
+
+class _Softmax(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, scores: Tensor, graph: Graph) -> Tensor:
+        _check_shape("scores", scores, (len(graph.senders), *scores.shape[1:]))
+        index = graph.receivers.view(-1, *[1] * (scores.ndim - 1)).expand_as(scores)
+        peaks = scores.new_full((graph.vertex_count, *scores.shape[1:]), -math.inf)
+        peaks.scatter_reduce_(0, index, scores, "amax")
+        weights = graph.at_receivers(peaks.neg_()).add_(scores).exp_()
+        weights *= graph.at_receivers(graph.sum(weights).reciprocal_())
+        ctx.graph = graph
+        ctx.save_for_backward(weights)
+        return weights
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        (weights,) = ctx.saved_tensors
+        weighted = weights * grad
+        totals = ctx.graph.at_receivers(ctx.graph.sum(weighted))
+        return weighted.addcmul(weights, totals, value=-1), None
+
+
+class _Products(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, queries: Tensor, keys: Tensor, graph: Graph) -> Tensor:
+        ctx.graph = graph
+        ctx.save_for_backward(queries, keys)
+        channels = queries.shape[-1]
+        if channels < SIMD_CHANNELS:
+            left, right = queries.movedim(-1, 1), keys.movedim(-1, 1)
+            return graph.at_receivers(left).mul_(graph.at_senders(right)).sum(1)
+        copies = queries.shape[1:-1]
+        blocks = graph._blocks(math.prod(copies))
+        left, right = queries.view(-1, channels), keys.view(-1, channels)
+        _spend_beta_warning()
+        zeros, shape = left.new_zeros(len(blocks.columns)), (len(left), len(right))
+        pattern = torch.sparse_csr_tensor(
+            blocks.starts, blocks.columns, zeros, shape, check_invariants=False
+        )
+        entries = torch.sparse.sampled_addmm(pattern, left, right.T, beta=0, out=pattern).values()
+        return entries.index_select(0, blocks.to_edges).view(len(graph.senders), *copies).detach()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+        queries, keys = ctx.saved_tensors
+        return ctx.graph.aggregate(grad, keys), ctx.graph.reversed.aggregate(grad, queries), None
+
+
+class _Aggregate(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, weights: Tensor, values: Tensor, graph: Graph) -> Tensor:
+        ctx.graph = graph
+        ctx.save_for_backward(weights, values)
+        blocks = graph._blocks(math.prod(weights.shape[1:]))
+        entries = weights.flatten().index_select(0, blocks.to_entries)
+        sums = row_sums(values.view(-1, values.shape[-1]), blocks.columns, blocks.starts, entries)
+        return sums.view(graph.vertex_count, *values.shape[1:]).detach()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
+        weights, values = ctx.saved_tensors
+        grad = grad.contiguous()
+        for_weights, for_values, _ = ctx.needs_input_grad
+        return (
+            ctx.graph.products(grad, values) if for_weights else None,
+            ctx.graph.reversed.aggregate(weights, grad) if for_values else None,
+            None,
+        )

@@ -1,0 +1,59 @@
+"""Attention between all points, at a cost linear in their number."""
+
+import torch
+from torch import Tensor, nn
+
+from curvbench.core.errors import CurvbenchError
+
+
+def head_width(width: int, heads: int) -> int:
+    if heads < 1 or width < heads or width % heads:
+        raise CurvbenchError(
+            f"{width} channels cannot be shared equally among {heads} heads. "
+            "Choose a width that is a multiple of the number of heads."
+        )
+    return width // heads
+
+
+def linear_attention(
+    queries: Tensor, keys: Tensor, values: Tensor, mass: Tensor | None = None
+) -> Tensor:
+    """Σⱼ mⱼ (qᵢ·kⱼ) vⱼ / Σⱼ mⱼ (qᵢ·kⱼ), for positive q and k.
+
+    Queries are (…, query, channel), keys and values (…, point, channel), and the mass (point,).
+    With the mass the sums are integrals, so the result does not depend on how points are spread.
+    """
+    if mass is not None:
+        keys = keys * (mass / mass.mean())[:, None]
+    normaliser = queries @ keys.sum(-2)[..., None]
+    return queries @ (keys.mT @ values) / normaliser.clamp(min=torch.finfo(keys.dtype).eps)
+
+
+class LinearAttention(nn.Module):
+    """zᵢ = qᵢ + Σⱼ mⱼ (qᵢ·kⱼ) vⱼ / Σⱼ mⱼ (qᵢ·kⱼ), with q and k softmaxed over each head's channels.
+
+    Maps (batch, query, width) to (batch, query, out_width), heads side by side, with no output
+    projection. Keys and values come from `context` (batch, point, width) if it is given.
+
+    Hao et al., GNOT: A General Neural Operator Transformer for Operator Learning, 2023.
+    """
+
+    def __init__(self, width: int, out_width: int | None = None, *, heads: int = 1) -> None:
+        super().__init__()
+        out_width = width if out_width is None else out_width
+        self.head_shape = (heads, head_width(out_width, heads))
+        self.query = nn.Linear(width, out_width)
+        self.key = nn.Linear(width, out_width)
+        self.value = nn.Linear(width, out_width)
+
+    def forward(
+        self, h: Tensor, context: Tensor | None = None, mass: Tensor | None = None
+    ) -> Tensor:
+        context = h if context is None else context
+        queries = self._split(self.query(h)).softmax(-1)
+        keys = self._split(self.key(context)).softmax(-1)
+        mixed = queries + linear_attention(queries, keys, self._split(self.value(context)), mass)
+        return mixed.transpose(-2, -3).flatten(-2)
+
+    def _split(self, x: Tensor) -> Tensor:
+        return x.unflatten(-1, self.head_shape).transpose(-2, -3)
