@@ -10,9 +10,11 @@ from torch import Tensor
 
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
+from curvbench.layers.eigenbasis import Eigenbasis, compute_eigenbasis
 from curvbench.manifolds.curvature import gaussian_curvature, principal_curvatures
 from curvbench.manifolds.frames import directed_edges, frame_gradient, tangent_frames
 from curvbench.manifolds.mesh import Mesh
+from curvbench.manifolds.neighbours import nearest_neighbours
 from curvbench.manifolds.transport import edge_transport, rotation_matrices
 
 T = TypeVar("T")
@@ -121,6 +123,14 @@ class Geometry:
         """(2 · vertex, vertex), sparse: row 2v + a differentiates at v along its frame's axis a."""
         return self.derived(_gradient)
 
+    def neighbours(self, count: int, geodesic: bool = False) -> Tensor:
+        """(vertex, count): each vertex, then those nearest to it in space or along the surface."""
+        return self.derived(_neighbours, count, geodesic)
+
+    def eigenbasis(self, count: int) -> Eigenbasis:
+        """The lowest `count` modes of the Laplace–Beltrami operator."""
+        return self.derived(compute_eigenbasis, count)
+
 
 def exact_frames(geometry: Geometry) -> Floats:
     """`frames` as a float64 array, to build operators from. Get it through `derived`."""
@@ -166,3 +176,7 @@ def _gradient(geometry: Geometry) -> Tensor:
     matrix = frame_gradient(geometry.mesh, geometry.derived(exact_frames)).tocoo()
     indices, values = geometry.tensor(np.stack(matrix.coords)), geometry.tensor(matrix.data)
     return torch.sparse_coo_tensor(indices, values, matrix.shape, check_invariants=True).coalesce()
+
+
+def _neighbours(geometry: Geometry, count: int, geodesic: bool) -> Tensor:
+    return geometry.tensor(nearest_neighbours(geometry.mesh, count, geodesic))
