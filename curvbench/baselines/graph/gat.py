@@ -1,0 +1,77 @@
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import leaky_relu_, linear
+
+from curvbench.layers.blocks import mlp, with_positions
+from curvbench.layers.geometry import Geometry
+from curvbench.layers.graph import Graph, mesh_graph
+from curvbench.layers.linear_attention import head_width
+from curvbench.layers.network import Need, Network
+
+
+class GraphAttention(nn.Module):
+    """Σⱼ αᵢⱼ Whⱼ + b for each head, where αᵢⱼ = softmaxⱼ LeakyReLU(a·Whᵢ + a′·Whⱼ).
+
+    Maps (vertex, batch, in_channels) to (vertex, batch, heads · head_channels). On a graph with
+    loops it is torch_geometric's `GATConv`.
+    """
+
+    def __init__(self, in_channels: int, head_channels: int, *, heads: int = 1) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(heads * head_channels, in_channels))
+        self.as_receiver = nn.Parameter(torch.empty(heads, head_channels))
+        self.as_sender = nn.Parameter(torch.empty(heads, head_channels))
+        self.bias = nn.Parameter(torch.zeros(heads * head_channels))
+        for parameter in (self.weight, self.as_receiver, self.as_sender):
+            nn.init.xavier_uniform_(parameter)
+
+    def forward(self, h: Tensor, graph: Graph) -> Tensor:
+        values = linear(h, self.weight).unflatten(-1, self.as_sender.shape)
+        # a·Wh as (Wᵀa)·h, which spares two passes over the values.
+        by_head = self.weight.unflatten(0, self.as_sender.shape)
+        probes = torch.stack([self.as_receiver, self.as_sender])[:, :, None] @ by_head
+        receiving, sending = linear(h, probes.flatten(0, 2)).chunk(2, dim=-1)
+        scores = graph.at_receivers(receiving).add_(graph.at_senders(sending))
+        weights = graph.softmax(leaky_relu_(scores, 0.2))
+        return graph.aggregate(weights, values).flatten(-2) + self.bias
+
+
+class GAT(Network):
+    """Graph attention over the mesh's edges, beside a linear path for each vertex's own features.
+
+    Attention weights are positive, so attention alone can only average. Differences between
+    a vertex and its neighbours, which every derivative needs, come from that second path.
+
+    Veličković et al., Graph Attention Networks, 2018.
+    """
+
+    needs: ClassVar[tuple[Need, ...]] = ("mesh",)
+    paper_size: ClassVar[Mapping[str, Any]] = {"width": 64, "heads": 8, "layers": 2}
+
+    def __init__(
+        self,
+        *,
+        in_channels: int,
+        out_channels: int,
+        width: int = 48,
+        heads: int = 3,
+        layers: int = 3,
+    ) -> None:
+        super().__init__()
+        channels = head_width(width, heads)
+        self.lift = nn.Linear(in_channels + 3, width)
+        self.attend = nn.ModuleList(
+            GraphAttention(width, channels, heads=heads) for _ in range(layers)
+        )
+        self.own = nn.ModuleList(nn.Linear(width, width, bias=False) for _ in range(layers))
+        self.project = mlp(width, width, out_channels, activation=nn.ReLU)
+
+    def forward(self, x: Tensor, geometry: Geometry) -> Tensor:
+        graph = mesh_graph(geometry, loops=True)
+        h = self.lift(with_positions(x, geometry).transpose(0, 1).contiguous())
+        for attend, own in zip(self.attend, self.own, strict=True):
+            h = h + attend(h, graph).add_(own(h)).relu_()
+        return self.project(h).transpose(0, 1)
