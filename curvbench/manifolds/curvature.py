@@ -29,8 +29,8 @@ def principal_curvatures(mesh: Mesh) -> tuple[Floats, Floats]:
     and each pair is defined only up to a half turn.
     """
     frames = tangent_frames(mesh)
-    in_space = frames.mT @ _shape_operator(mesh, frames) @ frames
-    in_space = _extend_to_rim(mesh, in_space.reshape(-1, 9)).reshape(-1, 3, 3)
+    entries = (frames.mT @ _shape_operator(mesh, frames) @ frames).reshape(-1, 9)
+    in_space = _extend_to_rim(mesh, entries).reshape(-1, 3, 3)
     curvatures, axes = np.linalg.eigh(frames @ in_space @ frames.mT)
     first = np.einsum("va,vax->vx", axes[:, :, 1], frames)
     return curvatures[:, ::-1], np.stack([first, np.cross(mesh.vertex_normals, first)], axis=1)

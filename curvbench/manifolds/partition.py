@@ -29,6 +29,13 @@ class Partition:
         ancestors, _ = self._climb(np.ones(len(self.parents), complex))
         return np.searchsorted(self.roots, ancestors)
 
+    def fits(self, mesh: Mesh) -> bool:
+        """Whether the forest has this mesh's vertices, and grows along its edges."""
+        if len(self.parents) != mesh.vertex_count:
+            return False
+        joined = mesh.adjacency[np.arange(mesh.vertex_count), self.parents] > 0
+        return joined.sum() + len(self.roots) == mesh.vertex_count
+
     def transport(self, mesh: Mesh, frames: Floats) -> Complexes:
         """(vertex,): the rotation from each root's frame, down its tree, to the vertex's."""
         graph = mesh.adjacency

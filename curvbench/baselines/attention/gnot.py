@@ -1,0 +1,96 @@
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+from torch.nn.functional import silu
+
+from curvbench.layers.blocks import mlp, with_positions
+from curvbench.layers.geometry import Geometry
+from curvbench.layers.linear_attention import LinearAttention
+from curvbench.layers.network import Network
+
+
+class GatedExperts(nn.Module):
+    """Σₑ gₑ(position) MLPₑ(h), with g a softmax: a soft division of the domain among experts."""
+
+    def __init__(self, width: int, experts: int) -> None:
+        super().__init__()
+        self.gate = nn.Sequential(mlp(3, width, experts), nn.Softmax(-1))
+        # The experts' layers stand side by side, so that each step is one product.
+        self.hidden = nn.Linear(width, experts * width)
+        self.output = nn.Linear(experts * width, width, bias=False)
+        self.biases = nn.Linear(experts, width, bias=False)
+
+    def forward(self, h: Tensor, positions: Tensor) -> Tensor:
+        gates = self.gate(positions)
+        gated = silu(self.hidden(h)) * gates.repeat_interleave(h.shape[-1], dim=-1)
+        return self.output(gated) + self.biases(gates)
+
+
+class CrossAttention(nn.Module):
+    """Queries (batch, query, width) read a function sampled at any points (batch, point, width)."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.attend = LinearAttention(width, heads=heads)
+        self.project = nn.Linear(width, width)
+
+    def forward(self, h: Tensor, function: Tensor) -> Tensor:
+        return self.project(self.attend(h, function))
+
+
+class SelfAttention(CrossAttention):
+    def forward(self, h: Tensor, _: object) -> Tensor:
+        return super().forward(h, h)
+
+
+class GNOTBlock(nn.Module):
+    """Cross-attention, experts, self-attention and experts again, each added to h."""
+
+    def __init__(self, width: int, heads: int, experts: int) -> None:
+        super().__init__()
+        self.norms = nn.ModuleList(nn.LayerNorm(width, bias=False) for _ in range(2))
+        self.cross = CrossAttention(width, heads)
+        self.attend: nn.Module = SelfAttention(width, heads)
+        self.experts = nn.ModuleList(GatedExperts(width, experts) for _ in range(2))
+
+    def forward(self, h: Tensor, function: Tensor, geometry: Geometry) -> Tensor:
+        h = h + self.cross(self.norms[0](h), function)
+        h = h + self.experts[0](h, geometry.unit_positions)
+        h = h + self.attend(self.norms[1](h), geometry)
+        return h + self.experts[1](h, geometry.unit_positions)
+
+
+class GNOT(Network):
+    """Linear cross- and self-attention over all points, with experts gated by position.
+
+    All input fields lie on the same points, so they enter as one vector-valued function. Each
+    query also starts from the fields at its own point, which a few global sums cannot convey.
+
+    Hao et al., GNOT: A General Neural Operator Transformer for Operator Learning, 2023.
+    """
+
+    paper_size: ClassVar[Mapping[str, Any]] = {"width": 128, "layers": 3}
+
+    def __init__(
+        self,
+        *,
+        in_channels: int,
+        out_channels: int,
+        width: int = 16,
+        heads: int = 1,
+        layers: int = 2,
+        experts: int = 2,
+    ) -> None:
+        super().__init__()
+        self.lift = nn.Linear(in_channels + 3, width)
+        self.encode = mlp(in_channels + 3, width, width, activation=nn.SiLU)
+        self.blocks = nn.ModuleList(GNOTBlock(width, heads, experts) for _ in range(layers))
+        self.project = mlp(width, width, out_channels, activation=nn.SiLU)
+
+    def forward(self, x: Tensor, geometry: Geometry) -> Tensor:
+        x = with_positions(x, geometry)
+        h, function = self.lift(x), self.encode(x)
+        for block in self.blocks:
+            h = block(h, function, geometry)
+        return self.project(h)

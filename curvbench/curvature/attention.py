@@ -1,0 +1,112 @@
+"""Curvature-aware attention, as layers for any network.
+
+Tangent fields are (batch, vertex, head, 2), in `geometry.frames`. No result depends on those
+frames. A layer is built for one mesh, and layers with the same `partition_seed` share partitions.
+
+Liao, Guan and Li, Curvature-aware Graph Attention for PDEs on Manifolds, 2025.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from curvbench.core.errors import CurvbenchError
+from curvbench.curvature import tangent
+from curvbench.curvature.fields import CarriedFields
+from curvbench.layers.geometry import Geometry
+from curvbench.layers.narrow import NarrowLinear
+
+
+def gradient_lift(scalars: Tensor, geometry: Geometry) -> Tensor:
+    """Remark 2's way in: (batch, vertex, head) to tangent fields, √area / 4π times the gradient."""
+    _check(scalars, geometry.vertex_count, scalars.shape[-1])
+    return _batch_first(tangent.gradients(scalars.permute(1, 2, 0), geometry))
+
+
+class CurvatureAwareAttention(nn.Module):
+    """Eq. 18 and 19, from tangent fields to tangent fields, so layers stack.
+
+    h′ᵢ = σ(w̃₁⟨w̃₂, hᵢ⟩ + Σⱼ αᵢⱼ w₁⟨w₂, Γhⱼ⟩), with αᵢⱼ = softmaxⱼ ⟨a₁, hᵢ⟩⟨a₂, Γhⱼ⟩.
+
+    Γ is transport along the edge from neighbour j. The six parameters are carried from the root
+    of i's subtree, which is at most `depth` edges away. σ scales a vector according to its length.
+    """
+
+    def __init__(
+        self, geometry: Geometry, *, heads: int = 3, depth: int = 4, partition_seed: int = 0
+    ) -> None:
+        super().__init__()
+        # In the order a₂, w₁, w̃₁, a₁, w₂, w̃₂: what each tensor gives, then what each one takes.
+        self.fields = CarriedFields(
+            geometry, 6, heads=heads, depth=depth, partition_seed=partition_seed
+        )
+        self.gate_bias = nn.Parameter(torch.zeros(heads))
+
+    def forward(self, h: Tensor, geometry: Geometry) -> Tensor:
+        gives, takes = self.fields(geometry).chunk(2)
+        _check(h, geometry.vertex_count, len(self.gate_bias), 2)
+        tensors = gives[:, :, None] * takes[:, None]
+        return _batch_first(tangent.attend(_batch_last(h), tensors, self.gate_bias, geometry))
+
+
+class CotangentReadout(nn.Module):
+    """Remark 2's way out: tangent fields to scalars (batch, vertex, 2 · head).
+
+    Each head has two learned cotangent fields, since one would lose half of each vector.
+    """
+
+    def __init__(
+        self, geometry: Geometry, *, heads: int = 3, depth: int = 4, partition_seed: int = 0
+    ) -> None:
+        super().__init__()
+        self.fields = CarriedFields(
+            geometry, 2, heads=heads, depth=depth, partition_seed=partition_seed
+        )
+
+    def forward(self, h: Tensor, geometry: Geometry) -> Tensor:
+        covectors = self.fields(geometry)
+        _check(h, geometry.vertex_count, covectors.shape[-1], 2)
+        return tangent.as_channels(tangent.transform(covectors, _batch_last(h)))
+
+
+class CurvatureAwareMixer(nn.Module):
+    """Lift, attend and read out: (batch, vertex, width) in and out, in place of any attention."""
+
+    def __init__(
+        self,
+        width: int,
+        geometry: Geometry,
+        *,
+        heads: int = 3,
+        depth: int = 4,
+        partition_seed: int = 0,
+    ) -> None:
+        super().__init__()
+        forest = {"heads": heads, "depth": depth, "partition_seed": partition_seed}
+        self.attend = CurvatureAwareAttention(geometry, **forest)
+        self.read = CotangentReadout(geometry, **forest)
+        self.potentials = NarrowLinear(width, heads, bias=False)  # A constant has no gradient.
+        self.project = NarrowLinear(2 * heads, width)
+
+    def forward(self, h: Tensor, geometry: Geometry) -> Tensor:
+        # The linear maps see the vertex first, as the kernels between them do.
+        potentials = self.potentials(h.transpose(0, 1)).transpose(0, 1)
+        scalars = self.read(self.attend(gradient_lift(potentials, geometry), geometry), geometry)
+        return self.project(scalars.transpose(0, 1)).transpose(0, 1)
+
+
+def _batch_last(h: Tensor) -> Tensor:
+    return h.permute(3, 1, 2, 0).contiguous()
+
+
+def _batch_first(h: Tensor) -> Tensor:
+    """A view, so that the next layer's `_batch_last` copies nothing."""
+    return h.permute(3, 1, 2, 0)
+
+
+def _check(tensor: Tensor, *sizes: int) -> None:
+    if tensor.shape[1:] != sizes:
+        axes = ", ".join(("batch", "vertex", "head", "2")[: len(sizes) + 1])
+        raise CurvbenchError(
+            f"Expected fields of shape ({axes}) = (batch, {', '.join(map(str, sizes))}), "
+            f"not {tuple(tensor.shape)}."
+        )

@@ -1,0 +1,119 @@
+"""Kernels on batches of tangent fields.
+
+Vectors are (2, vertex, head, batch) and tensors (row, 2, vertex, head), in the geometry's frames.
+With the batch last, each step is a sparse product or a contiguous elementwise one.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from curvbench.layers.geometry import Geometry, exact_frames
+from curvbench.layers.graph import Graph, mesh_graph
+from curvbench.layers.sparse import SparseMatrix, row_sums
+from curvbench.manifolds.frames import directed_edges, frame_gradient
+from curvbench.manifolds.transport import edge_transport
+
+Pair = tuple[SparseMatrix, SparseMatrix]
+
+
+def gradients(scalars: Tensor, geometry: Geometry) -> Tensor:
+    """(vertex, head, batch) to vectors. Lengths count in √area / 4π, so units do not matter."""
+    return (geometry.derived(_gradient) @ scalars).unflatten(0, (2, -1))
+
+
+def attend(h: Tensor, tensors: Tensor, gate_bias: Tensor, geometry: Geometry) -> Tensor:
+    """Eq. 7–9 for three tensor fields A, W and W̃, stacked on a first axis.
+
+    h′ᵢ = σ(W̃hᵢ + W Σⱼ αᵢⱼ Γhⱼ), with αᵢⱼ = softmaxⱼ ⟨Ahᵢ, Γhⱼ⟩ and σ(v) = v sigmoid(|v|² + b).
+    """
+    score, message, own = tensors
+    graph, transport = mesh_graph(geometry), geometry.derived(_transport)
+    mean = _TransportedMean.apply(transform(score, h), h, graph, transport)
+    total = transform(own, h) + transform(message, mean)
+    bias = gate_bias.repeat_interleave(h.shape[-1]).view(h.shape[-2:])
+    return total * torch.sigmoid((total * total).sum(0) + bias)
+
+
+def transform(tensor: Tensor, vectors: Tensor) -> Tensor:
+    """The matrix at each vertex and head, times each of the batch's vectors there."""
+    return _Transform.apply(tensor, vectors.contiguous())
+
+
+def as_channels(vectors: Tensor) -> Tensor:
+    """(row, vertex, head, batch) to (batch, vertex, row · head)."""
+    return vectors.transpose(1, 2).flatten(0, 1).permute(2, 1, 0)
+
+
+class _Transform(torch.autograd.Function):
+    """As a sparse product, since broadcasting along a short last axis is several times slower."""
+
+    @staticmethod
+    def forward(ctx: Any, tensor: Tensor, vectors: Tensor) -> Tensor:
+        ctx.save_for_backward(tensor, vectors)
+        rows, width, places = len(tensor), len(vectors), tensor[0, 0].numel()
+        index = torch.arange(max(rows * places + 1, width * places), device=vectors.device)
+        columns = index[: width * places].view(width, places).T.flatten().repeat(rows)
+        weights = tensor.movedim(1, -1).flatten()
+        sums = row_sums(vectors.flatten(0, 2), columns, width * index[: rows * places + 1], weights)
+        return sums.view(rows, *vectors.shape[1:]).detach()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor]:
+        tensor, vectors = ctx.saved_tensors
+        grad = grad.contiguous()
+        for_tensor = (grad[:, None] * vectors).sum(-1) if ctx.needs_input_grad[0] else None
+        return for_tensor, transform(tensor.transpose(0, 1), grad)
+
+
+class _TransportedMean(torch.autograd.Function):
+    """Σⱼ softmaxⱼ⟨qᵢ, Γhⱼ⟩ Γhⱼ. Arrays on edges are the whole cost, so they are few and reused."""
+
+    @staticmethod
+    def forward(ctx: Any, queries: Tensor, h: Tensor, graph: Graph, transport: Pair) -> Tensor:
+        first, second = (component @ h.flatten(0, 1) for component in transport)
+        scores, scratch = (component.index_select(0, graph.receivers) for component in queries)
+        weights = graph.softmax(scores.mul_(first).addcmul_(scratch, second))
+        mean = torch.stack([graph.sum(torch.mul(weights, x, out=scratch)) for x in (first, second)])
+        ctx.graph, ctx.transport = graph, transport
+        ctx.save_for_backward(queries, first, second, weights, mean)
+        return mean
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        queries, first, second, weights, mean = ctx.saved_tensors
+        graph = ctx.graph
+        # For the scores it is α (⟨g, Γh⟩ − ⟨g, mean⟩), and for what arrived, α g + that times q.
+        spread = [component.index_select(0, graph.receivers) for component in grad]
+        for_scores = (grad * mean).sum(0).neg_().index_select(0, graph.receivers)
+        for_scores.addcmul_(spread[0], first).addcmul_(spread[1], second).mul_(weights)
+        for_h, for_queries, scratch = [], [], torch.empty_like(weights)
+        for axis, arrived in enumerate((first, second)):
+            torch.index_select(queries[axis], 0, graph.receivers, out=scratch)
+            for_arrived = spread[axis].mul_(weights).addcmul_(scratch, for_scores)
+            for_h.append(ctx.transport[axis].T @ for_arrived)
+            for_queries.append(graph.sum(torch.mul(for_scores, arrived, out=scratch)))
+        return torch.stack(for_queries), for_h[0].add_(for_h[1]).view_as(grad), None, None
+
+
+def _gradient(geometry: Geometry) -> SparseMatrix:
+    matrix = frame_gradient(geometry.mesh, geometry.derived(exact_frames))
+    matrix = sparse.vstack([matrix[0::2], matrix[1::2]])
+    return SparseMatrix.from_scipy(matrix * math.sqrt(geometry.mesh.area) / (4 * math.pi), geometry)
+
+
+def _transport(geometry: Geometry) -> Pair:
+    """From rows (2, vertex), each component of Γhⱼ on the edges: fetched and turned in one step."""
+    senders = directed_edges(geometry.mesh)[1]
+    turns = edge_transport(geometry.mesh, geometry.derived(exact_frames))
+    fetch = sparse.csr_array((turns, senders, np.arange(len(senders) + 1)))
+    turn = sparse.hstack([fetch, 1j * fetch], format="csr")
+    return SparseMatrix.from_scipy(turn.real, geometry), SparseMatrix.from_scipy(
+        turn.imag, geometry
+    )
