@@ -80,7 +80,7 @@ def main():
     print(f"Peak memory of the whole process: {peak_gigabytes():.2f} GB (target: under 1)")
     ours, theirs = medians(step, stepper(PlainGAT))
     print(
-        f"Samples a second: curv-gt {BATCH / ours:.0f}, torch_geometric's GAT {BATCH / theirs:.0f}: "
+        f"Samples a second: curv-gt {BATCH / ours:.0f}, plain GAT {BATCH / theirs:.0f}: "
         f"{theirs / ours:.1f}× (target 1.5×, aim 3×)"
     )
     small, large = medians(step, stepper(curv_gt, TEN_TIMES_THE_VERTICES))

@@ -5,6 +5,7 @@ With the batch last, each step is a sparse product or a contiguous elementwise o
 """
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -56,12 +57,10 @@ class _Transform(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, tensor: Tensor, vectors: Tensor) -> Tensor:
         ctx.save_for_backward(tensor, vectors)
-        rows, width, places = len(tensor), len(vectors), tensor[0, 0].numel()
-        index = torch.arange(max(rows * places + 1, width * places), device=vectors.device)
-        columns = index[: width * places].view(width, places).T.flatten().repeat(rows)
-        weights = tensor.movedim(1, -1).flatten()
-        sums = row_sums(vectors.flatten(0, 2), columns, width * index[: rows * places + 1], weights)
-        return sums.view(rows, *vectors.shape[1:]).detach()
+        pattern = _block_pattern(*tensor.flatten(2).shape, vectors.device)
+        weights = torch.stack(tensor.unbind(1), dim=-1).flatten()
+        sums = row_sums(vectors.flatten(0, 2), *pattern, weights)
+        return sums.view(len(tensor), *vectors.shape[1:]).detach()
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor]:
@@ -69,6 +68,15 @@ class _Transform(torch.autograd.Function):
         grad = grad.contiguous()
         for_tensor = (grad[:, None] * vectors).sum(-1) if ctx.needs_input_grad[0] else None
         return for_tensor, transform(tensor.transpose(0, 1), grad)
+
+
+@lru_cache(maxsize=8)
+def _block_pattern(
+    rows: int, columns: int, places: int, device: torch.device
+) -> tuple[Tensor, Tensor]:
+    """The columns and row starts of a matrix that maps (column, place) to (row, place)."""
+    entries = torch.arange(columns * places, device=device).view(columns, places).T.repeat(rows, 1)
+    return entries.flatten(), torch.arange(0, entries.numel() + 1, columns, device=device)
 
 
 class _TransportedMean(torch.autograd.Function):

@@ -1,9 +1,11 @@
-"""`nn.Linear` and `nn.LayerNorm` for few channels at many points.
+"""Linear layers and layer norm for few channels at many points.
 
 Shapes, parameters and values are the usual ones. But results lie in memory channel by channel, as
 elementwise operations then leave them, so that torch's inner loops run over the points. With nine
 channels that is about three times as fast, and with many it is no slower.
 """
+
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,21 +14,37 @@ from torch.nn.functional import batch_norm
 
 class NarrowLinear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
-        rows = _by_channel(x)
-        if self.bias is None:
-            return _shaped_like(x, self.weight @ rows)
-        return _shaped_like(x, torch.addmm(self.bias[:, None], self.weight, rows))
+        return narrow_linear(x, self.weight, self.bias)
 
 
-class NarrowLayerNorm(nn.LayerNorm):
-    def forward(self, x: Tensor) -> Tensor:
-        # With channels for its batch and points for its channels, batch norm is layer norm.
-        rows = batch_norm(_by_channel(x).contiguous(), None, None, training=True, eps=self.eps)
-        return _shaped_like(x, torch.addcmul(self.bias[:, None], self.weight[:, None], rows))
+def narrow_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    products = weight @ _by_channel(x)
+    return _shaped_like(x, products if bias is None else products.add_(bias[:, None]))
+
+
+def narrow_layer_norm(x: Tensor) -> Tensor:
+    """Without scale and shift, which a linear layer after it makes needless."""
+    # With channels for its batch and points for its channels, batch norm is layer norm.
+    return _shaped_like(x, batch_norm(_by_channel(x).contiguous(), None, None, training=True))
 
 
 def narrow_mlp(fan_in: int, width: int, fan_out: int) -> nn.Sequential:
     return nn.Sequential(NarrowLinear(fan_in, width), nn.SiLU(), NarrowLinear(width, fan_out))
+
+
+def by_point(x: Tensor) -> Tensor:
+    """`x.contiguous()`, for sparse kernels. Its gradient returns channel by channel."""
+    return _ByPoint.apply(x)
+
+
+class _ByPoint(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        return _by_channel(x).T.contiguous().view(x.shape)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        return _shaped_like(grad, _by_channel(grad).contiguous())
 
 
 def _by_channel(x: Tensor) -> Tensor:

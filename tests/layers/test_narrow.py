@@ -2,24 +2,22 @@ import pytest
 import torch
 from torch import nn
 
-from curvbench.layers.narrow import NarrowLayerNorm, NarrowLinear
+from curvbench.layers.narrow import NarrowLinear, by_point, narrow_layer_norm
+
+
+def assert_alike(narrow, usual, shape, parameters=()):
+    x = torch.randn(shape, dtype=torch.float64, requires_grad=True)
+    results = [
+        (y, *torch.autograd.grad(y.sin().sum(), [x, *parameters])) for y in (narrow(x), usual(x))
+    ]
+    torch.testing.assert_close(*results)
 
 
 @pytest.mark.parametrize("shape", [(1, 5), (7, 3, 5)])
-@pytest.mark.parametrize(
-    ("narrow", "usual", "arguments"),
-    [
-        (NarrowLinear, nn.Linear, (5, 4)),
-        (NarrowLinear, nn.Linear, (5, 4, False)),
-        (NarrowLayerNorm, nn.LayerNorm, (5,)),
-    ],
-)
-def test_values_and_gradients_are_the_usual_ones(narrow, usual, arguments, shape):
+@pytest.mark.parametrize("bias", [True, False])
+def test_values_and_gradients_are_the_usual_ones(shape, bias):
     torch.manual_seed(0)
-    layer, x = narrow(*arguments).double(), torch.randn(shape).double().requires_grad_()
-    for parameter in layer.parameters():
-        nn.init.normal_(parameter)
-    results = []
-    for y in (layer(x), usual.forward(layer, x)):
-        results.append((y, *torch.autograd.grad(y.sin().sum(), [x, *layer.parameters()])))
-    torch.testing.assert_close(*results)
+    layer = NarrowLinear(5, 4, bias).double()
+    assert_alike(layer, lambda x: nn.Linear.forward(layer, x), shape, list(layer.parameters()))
+    assert_alike(lambda x: by_point(layer(x)), layer, shape)
+    assert_alike(narrow_layer_norm, nn.LayerNorm(5, elementwise_affine=False), shape)

@@ -1,3 +1,4 @@
+import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -9,7 +10,13 @@ from curvbench.layers.blocks import with_positions
 from curvbench.layers.geometry import Geometry
 from curvbench.layers.graph import Graph, mesh_graph
 from curvbench.layers.linear_attention import head_width
-from curvbench.layers.narrow import NarrowLayerNorm, NarrowLinear, narrow_mlp
+from curvbench.layers.narrow import (
+    NarrowLinear,
+    by_point,
+    narrow_layer_norm,
+    narrow_linear,
+    narrow_mlp,
+)
 from curvbench.layers.network import Need, Network
 
 
@@ -21,12 +28,16 @@ class NeighbourAttention(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.query = NarrowLinear(width, width)
-        self.key = NarrowLinear(width, width, bias=False)  # The softmax would cancel a bias.
+        self.query = nn.Linear(width, width)
+        self.key = nn.Linear(width, width, bias=False)  # The softmax would cancel a bias.
         self.value = NarrowLinear(width, width)
 
     def forward(self, h: Tensor, graph: Graph) -> Tensor:
-        return graph.attend(self.query(h), self.key(h), self.value(h))
+        # qᵢ·kⱼ = (Kᵀqᵢ)·hⱼ and Σⱼ αᵢⱼ Vhⱼ = V Σⱼ αᵢⱼ hⱼ, so h itself serves as keys and values.
+        back = self.key.weight.T / math.sqrt(h.shape[-1])
+        probes = narrow_linear(h, back @ self.query.weight, back @ self.query.bias)
+        probes, h = by_point(probes), by_point(h)
+        return self.value(graph.aggregate(graph.softmax(graph.products(probes, h)), h))
 
 
 class NeighbourBlock(nn.Module):
@@ -34,13 +45,12 @@ class NeighbourBlock(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.norm = NarrowLayerNorm(width)
         self.attend = NeighbourAttention(width)
-        self.feed_forward = nn.Sequential(NarrowLayerNorm(width), narrow_mlp(width, width, width))
+        self.feed_forward = narrow_mlp(width, width, width)
 
     def forward(self, h: Tensor, graph: Graph) -> Tensor:
-        h = h + self.attend(self.norm(h), graph)
-        return h + self.feed_forward(h)
+        h = h + self.attend(narrow_layer_norm(h), graph)
+        return h + self.feed_forward(narrow_layer_norm(h))
 
 
 class GraphTransformer(Network):
