@@ -1,10 +1,11 @@
 """From sympy expressions to functions of arrays."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
-from sympy import DiracDelta, Expr, S, Symbol, lambdify
+from sympy import DiracDelta, Expr, Pow, S, Symbol, cos, lambdify, tan
 
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
@@ -33,6 +34,18 @@ def vectorize(arguments: Sequence[Symbol], expressions: Sequence[Expr]) -> Array
             return [np.broadcast_to(_real(result), shape) for result in function(*arrays)]
 
     return evaluate
+
+
+def has_pole(arguments: Sequence[Symbol], expression: Expr, *values: Any) -> bool:
+    """Whether a denominator changes sign over these points, and so is zero somewhere between."""
+    denominators = _denominators(tuple(arguments), expression)(*values)
+    return any(denominator.min() < 0 < denominator.max() for denominator in denominators)
+
+
+@cache
+def _denominators(arguments: tuple[Symbol, ...], expression: Expr) -> ArrayFunction:
+    bases = [power.base for power in expression.atoms(Pow) if power.exp.is_negative]
+    return vectorize(arguments, bases + [cos(call.args[0]) for call in expression.atoms(tan)])
 
 
 def _real(values: Any) -> Floats:

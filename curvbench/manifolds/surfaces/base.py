@@ -8,7 +8,8 @@ from typing import ClassVar
 import numpy as np
 from sympy import Expr, Matrix, Symbol, symbols
 
-from curvbench.core.arrays import Floats, Indices
+from curvbench.core.arrays import Floats, Indices, Mask
+from curvbench.core.errors import CurvbenchError
 from curvbench.core.symbolic import ArrayFunction, vectorize
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.triangulations import grid_faces
@@ -72,23 +73,18 @@ class ParametricSurface(ABC):
         rows, columns = self.grid_shape(resolution)
         return rows * columns
 
-    def triangulate(self, resolution: int) -> tuple[Floats, Indices]:
-        """The vertices' chart coordinates (vertex, 2), and the faces."""
-        shape = self.grid_shape(resolution)
-        axes = [
-            np.linspace(low, high, count, endpoint=not wraps)
-            for (low, high), count, wraps in zip(self.domain, shape, self.periodic, strict=True)
-        ]
-        coordinates = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, 2)
-        return coordinates, grid_faces(shape, self.periodic)
-
     def geometry_at(self, coordinates: Floats) -> ExactGeometry:
         """The exact geometry at chart coordinates (point, 2)."""
         values = np.stack(_chart_derivatives(self)(*coordinates.T), axis=1).reshape(-1, 7, 3)
         positions, tangents = values[:, 0].copy(), values[:, 1:3]
         second_derivatives = values[:, 3:].reshape(-1, 2, 2, 3)
-        first = _unit(tangents[:, 0])
-        normals = _unit(np.cross(tangents[:, 0], tangents[:, 1]))
+        _require_regular(
+            np.isfinite(values).all(axis=(1, 2)), coordinates, "is not finite or smooth"
+        )
+        areas = np.cross(tangents[:, 0], tangents[:, 1])
+        sizes = np.linalg.norm(areas, axis=1)
+        _require_regular(sizes > 1e-9 * np.median(sizes), coordinates, "collapses, as at a pole,")
+        first, normals = _unit(tangents[:, 0]), _unit(areas)
         frames = np.stack([first, np.cross(normals, first)], axis=1)
         to_frame = np.linalg.inv(tangents @ frames.mT)
         bending_in_chart = np.einsum("pijx,px->pij", second_derivatives, normals)
@@ -96,14 +92,29 @@ class ParametricSurface(ABC):
 
     def sample(self, resolution: int | None = None) -> tuple[Mesh, ExactGeometry]:
         """A mesh, with the exact geometry at its vertices."""
-        coordinates, faces = self.triangulate(
-            self.default_resolution if resolution is None else resolution
-        )
-        geometry = self.geometry_at(coordinates)
-        return Mesh(geometry.positions, faces), geometry
+        return self._sample_grid(self.grid_shape(resolution or self.default_resolution))
 
     def mesh(self, resolution: int | None = None) -> Mesh:
         return self.sample(resolution)[0]
+
+    def refine(self, resolution: int, levels: int) -> tuple[Mesh, Indices]:
+        """The mesh with edges halved `levels` times, and where the old vertices are in it."""
+        stride = 2**levels
+        rows, columns = (
+            count * stride if wraps else (count - 1) * stride + 1
+            for count, wraps in zip(self.grid_shape(resolution), self.periodic, strict=True)
+        )
+        old = np.arange(rows * columns).reshape(rows, columns)[::stride, ::stride].ravel()
+        return self._sample_grid((rows, columns))[0], old
+
+    def _sample_grid(self, shape: tuple[int, int]) -> tuple[Mesh, ExactGeometry]:
+        axes = [
+            np.linspace(low, high, count, endpoint=not wraps)
+            for (low, high), count, wraps in zip(self.domain, shape, self.periodic, strict=True)
+        ]
+        coordinates = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, 2)
+        geometry = self.geometry_at(coordinates)
+        return Mesh(geometry.positions, grid_faces(shape, self.periodic)), geometry
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,6 +137,15 @@ def _chart_derivatives(surface: ParametricSurface) -> ArrayFunction:
     return vectorize(
         chart, [entry for vector in (position, *tangents, *second) for entry in vector]
     )
+
+
+def _require_regular(regular: Mask, coordinates: Floats, fault: str) -> None:
+    if not regular.all():
+        p, q = coordinates[np.argmin(regular)]
+        raise CurvbenchError(
+            f"The surface's formula {fault} at ({p:.4g}, {q:.4g}). "
+            "Choose a --domain that leaves such points out."
+        )
 
 
 def _unit(vectors: Floats) -> Floats:

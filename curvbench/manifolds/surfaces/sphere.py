@@ -4,6 +4,7 @@ from typing import ClassVar
 import numpy as np
 from sympy import Matrix, Symbol
 
+from curvbench.core.arrays import Indices
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.surfaces.base import ExactGeometry, ParametricSurface
 from curvbench.manifolds.triangulations import icosphere
@@ -23,7 +24,7 @@ class Sphere(ParametricSurface):
         return Matrix([2 * p, 2 * q, 1 - p**2 - q**2]) / (1 + p**2 + q**2)
 
     def vertex_count(self, resolution: int) -> int:
-        return 10 * 4**resolution + 2
+        return 10 * 4 ** min(resolution, 32) + 2  # Past any limit, without a huge power.
 
     def sample(self, resolution: int | None = None) -> tuple[Mesh, ExactGeometry]:
         mesh = icosphere(self.default_resolution if resolution is None else resolution)
@@ -32,3 +33,6 @@ class Sphere(ParametricSurface):
         northern = turn * mesh.vertices
         there = self.geometry_at(northern[:, :2] / (1 + northern[:, 2:]))
         return mesh, ExactGeometry(mesh.vertices, turn[:, None] * there.frames, there.bending)
+
+    def refine(self, resolution: int, levels: int) -> tuple[Mesh, Indices]:
+        return icosphere(resolution + levels), np.arange(self.vertex_count(resolution))

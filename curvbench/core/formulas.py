@@ -1,0 +1,131 @@
+"""Users' formulas, built into sympy expressions node by node from a whitelist. Nothing is run."""
+
+import ast
+import math
+import operator
+import warnings
+from collections.abc import Callable, Mapping
+
+import sympy
+from sympy import Expr, Symbol
+
+from curvbench.core.errors import CurvbenchError, unknown
+
+MAX_LENGTH = 1000
+MAX_NODES = 200
+MAX_NESTED_CALLS = 6
+# Larger rationals become floats, whose powers are quick: exact ones can take for ever.
+MAX_EXACT = 64
+
+_NAMES = "sin cos tan asin acos atan sinh cosh tanh exp log sqrt"
+FUNCTIONS: dict[str, Callable[[Expr], Expr]] = {
+    **{name: getattr(sympy, name) for name in _NAMES.split()},
+    "ln": sympy.log,
+    "abs": sympy.Abs,
+}
+CONSTANTS = {"pi": math.pi, "π": math.pi, "e": math.e}
+_OPERATORS: dict[type, Callable[..., Expr]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Pow: operator.pow,
+    ast.UAdd: operator.pos,
+    ast.USub: operator.neg,
+}
+# What a formula pasted from a paper or a word processor may hold.
+_SPELLINGS = str.maketrans({"^": "**", "−": "-", "×": "*", "·": "*", "²": "**2", "³": "**3"})
+
+
+def parse_formula(text: str, variables: Mapping[str, Symbol]) -> Expr:
+    return parse_formulas(text, variables, count=1)[0]
+
+
+def parse_formulas(text: str, variables: Mapping[str, Symbol], count: int) -> list[Expr]:
+    """`count` formulas, separated by commas."""
+    try:
+        tree = _syntax_tree(text)
+        parts = tree.elts if isinstance(tree, ast.Tuple) else [tree]
+        if len(parts) != count:
+            raise CurvbenchError(
+                f"Commas split it into {len(parts)} parts, not {count}. Decimals take a point."
+            )
+        return [_build(part, variables, calls=0) for part in parts]
+    except CurvbenchError as error:
+        shown = text if len(text) <= 80 else text[:77] + "..."
+        raise CurvbenchError(f"Cannot read the formula {shown!r}. {error}") from None
+
+
+def parse_interval(text: str) -> tuple[float, float]:
+    """LOW:HIGH, where each end is a formula without variables, as in 0:2*pi."""
+    ends = text.split(":")
+    if len(ends) != 2:
+        raise CurvbenchError(f"Write the range {text!r} as LOW:HIGH, as in 0.5:2.")
+    return float(parse_formula(ends[0], {})), float(parse_formula(ends[1], {}))
+
+
+def _syntax_tree(text: str) -> ast.expr:
+    if len(text) > MAX_LENGTH:
+        raise CurvbenchError(f"It is longer than the limit of {MAX_LENGTH} characters.")
+    if "#" in text:  # Python would drop the rest as a comment.
+        raise CurvbenchError("The sign # has no meaning in a formula.")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(" ".join(text.translate(_SPELLINGS).split()), mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise CurvbenchError(
+            "It is malformed. Check the brackets, and write products with *, as in 2*sin(x)."
+        ) from None
+    if sum(isinstance(node, ast.expr) for node in ast.walk(tree)) > MAX_NODES:
+        raise CurvbenchError(f"It has more than the limit of {MAX_NODES} terms and operations.")
+    return tree
+
+
+def _build(node: ast.expr, variables: Mapping[str, Symbol], calls: int) -> Expr:
+    match node:
+        case ast.Constant(value=int() | float() as value) if not isinstance(value, bool):
+            return _tame(sympy.Integer(value) if isinstance(value, int) else sympy.Float(value))
+        case ast.Name(id=name) if name in variables:
+            return variables[name]
+        case ast.Name(id=name) if name in CONSTANTS:
+            return sympy.Float(CONSTANTS[name], 17)
+        case ast.Name(id=name):
+            raise unknown("variable", name, [*variables, "pi", "e"])
+        case ast.UnaryOp(op=sign, operand=operand) if type(sign) in _OPERATORS:
+            apply, operands = _OPERATORS[type(sign)], [operand]
+        case ast.BinOp(left=left, op=sign, right=right) if type(sign) in _OPERATORS:
+            apply, operands = _OPERATORS[type(sign)], [left, right]
+        case ast.Call(func=ast.Name(id=name)) if name not in FUNCTIONS:
+            raise unknown("function", name, FUNCTIONS)
+        case ast.Call(func=ast.Name(id=name), args=[argument], keywords=[]):
+            apply, operands, calls = FUNCTIONS[name], [argument], calls + 1
+        case _:
+            raise CurvbenchError(
+                f"{ast.unparse(node)!r} is not allowed. Use numbers, variables, + - * / ^ "
+                "and functions of one argument."
+            )
+    if calls > MAX_NESTED_CALLS:
+        raise CurvbenchError(f"Its functions are nested more than {MAX_NESTED_CALLS} deep.")
+    try:
+        return _tame(apply(*(_build(operand, variables, calls) for operand in operands)))
+    except ZeroDivisionError:
+        raise CurvbenchError("It divides by zero.") from None
+
+
+def _tame(expression: Expr) -> Expr:
+    """The same expression, with every constant in it a finite real number of ordinary size."""
+    if expression.has(sympy.zoo, sympy.nan, sympy.I):
+        raise CurvbenchError("Part of it is not finite or not real, as 1/0 and sqrt(-1) are not.")
+    numbers = [expression] if expression.is_number else expression.atoms(sympy.Number)
+    floats = {}
+    for number in numbers:
+        if number.is_Rational and max(abs(number.p), number.q) <= MAX_EXACT:
+            continue
+        value = complex(number.evalf(17))
+        if value.imag:
+            raise CurvbenchError("Part of it is not real, as a root of a negative number is not.")
+        if not math.isfinite(value.real):
+            raise CurvbenchError("A number in it is too large: the limit is about 1e308.")
+        exact = value.real.is_integer() and abs(value.real) <= MAX_EXACT
+        floats[number] = sympy.Integer(int(value.real)) if exact else sympy.Float(value.real, 17)
+    return expression.xreplace(floats)

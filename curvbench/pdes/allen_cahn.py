@@ -1,0 +1,40 @@
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from sympy import Expr, Float
+
+from curvbench.core.arrays import Floats
+from curvbench.core.limits import require_positive
+from curvbench.pdes.base import Equation, State
+
+
+@dataclass(frozen=True, kw_only=True)
+class AllenCahn(Equation):
+    """∂u/∂t = DΔu + u − u³
+
+    Two phases, u = ±1, whose borders shorten. By default D is area / 400, so that a border is
+    as wide, relative to the surface, on every surface.
+    """
+
+    name = "allen-cahn"
+    natural_step = 0.1
+    settling_steps = 10
+
+    diffusivity: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.diffusivity is not None:
+            require_positive("diffusivity", self.diffusivity)
+
+    def on_area(self, area: float) -> Self:
+        return replace(self, diffusivity=self.diffusivity or area / 400)
+
+    def conductivity(self, state: State) -> Expr:
+        return Float(self.diffusivity or 1, 17)
+
+    def reaction(self, state: State) -> Expr:
+        return state.u - state.u**3
+
+    def initial_state(self, noise: Floats) -> Floats:
+        return np.tanh(noise)

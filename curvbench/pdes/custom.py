@@ -1,0 +1,39 @@
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from sympy import Expr
+
+from curvbench.core.errors import CurvbenchError
+from curvbench.core.formulas import parse_formula
+from curvbench.pdes.base import Equation, State
+
+
+@dataclass(frozen=True, kw_only=True)
+class CustomEquation(Equation):
+    """A named equation whose κ or r is the user's own formula."""
+
+    name = "custom"
+
+    order: int
+    coefficient: Literal["static", "moving"] | None
+    kappa: Expr
+    r: Expr
+
+    @classmethod
+    def from_formulas(cls, base: Equation, conductivity: str | None, reaction: str | None) -> Self:
+        if len(base.fields) > 1:
+            raise CurvbenchError(f"{base.name} has two fields; a formula can state only one.")
+        u, _, slope, a = State()
+        (kappa,), (r,) = base.terms()
+        if conductivity is not None:
+            kappa = parse_formula(conductivity, {"u": u, "slope": slope, "a": a})
+        if reaction is not None:
+            r = parse_formula(reaction, {"u": u, "a": a})
+        coefficient = (base.coefficient or "static") if kappa.has(a) or r.has(a) else None
+        return cls(order=base.order, coefficient=coefficient, kappa=kappa, r=r)
+
+    def conductivity(self, state: State) -> Expr:
+        return self.kappa
+
+    def reaction(self, state: State) -> Expr:
+        return self.r

@@ -1,0 +1,10 @@
+from dataclasses import dataclass
+
+from curvbench.pdes.base import Equation
+
+
+@dataclass(frozen=True, kw_only=True)
+class Heat(Equation):
+    """∂u/∂t = Δu + f"""
+
+    name = "heat"

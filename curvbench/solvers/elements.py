@@ -1,0 +1,152 @@
+"""Linear surface finite elements, which turn an equation into M ∂ₜᵏu = −L(u)u + M(r(u) + f).
+
+States have the axes (field, vertex, sample), and coefficients (vertex, sample).
+"""
+
+from functools import cache, cached_property
+from typing import Literal
+
+import numpy as np
+from scipy import sparse
+from sympy import Expr
+
+from curvbench.core.arrays import Floats
+from curvbench.core.errors import CurvbenchError, lookup
+from curvbench.core.symbolic import ArrayFunction, vectorize
+from curvbench.manifolds import operators
+from curvbench.manifolds.mesh import Mesh
+from curvbench.pdes.base import Equation, State
+
+CONSISTENT_SHARE = {"lumped": 0.0, "averaged": 0.5, "consistent": 1.0}
+
+# What an implicit step takes for the derivative of L(u)u − Mr(u): L(u) alone; the derivative of
+# the first term; or of both.
+Linearisation = Literal["lagged", "diffusion", "newton"]
+
+
+class FiniteElements:
+    def __init__(self, mesh: Mesh, equation: Equation, mass: str = "lumped") -> None:
+        self.mesh = mesh
+        self.equation = equation
+        self.mass = operators.lumped_mass(mesh)
+        if share := lookup("mass matrix", mass, CONSISTENT_SHARE):
+            self.mass = (1 - share) * self.mass + share * operators.consistent_mass(mesh)
+        self._kappa, self._reaction = equation.terms()
+        state = State()
+        self._fields = (state.u, state.v)[: len(equation.fields)]
+        self.has_constant_conductivity = all(kappa.is_number for kappa in self._kappa)
+        self.has_linear_diffusion = not any(k.has(state.slope, *self._fields) for k in self._kappa)
+        self.has_reaction = any(reaction != 0 for reaction in self._reaction)
+
+    def weigh(self, values: Floats) -> Floats:
+        """M times each field."""
+        return np.stack([self.mass @ field for field in values])
+
+    def diffusion(self, u: Floats, a: Floats | None) -> Floats:
+        """−L(u)u, the weak form of div(κ∇u) with no flux through the boundary."""
+        if self.has_constant_conductivity:
+            pairs = zip(self._kappa, u, strict=True)
+            return np.stack([-float(kappa) * (self._stiffness @ field) for kappa, field in pairs])
+        forces = []
+        for field, kappa in enumerate(self._kappa):
+            gradient, state = self._on_faces(u, a, field)
+            weights = self.mesh.face_areas[:, None] * _conductivity(kappa, state)
+            flux = weights[:, None] * gradient
+            forces.append(-(self._gradient.T @ flux.reshape(-1, u.shape[-1])))
+        return np.stack(forces)
+
+    def reaction(self, u: Floats, a: Floats | None) -> Floats:
+        """r(u) at the vertices."""
+        return np.stack([_evaluate(reaction, _state(u, 0, a)) for reaction in self._reaction])
+
+    def jacobian(self, u: Floats, a: Floats | None, kind: Linearisation) -> sparse.csr_array:
+        """The derivative of L(u)u − Mr(u) at one sample, on unknowns ordered (field, vertex)."""
+        blocks = [self._diffusion_row(u, a, field, kind) for field in range(len(u))]
+        if kind == "newton" and self.has_reaction:
+            for row, reaction in zip(blocks, self._reaction, strict=True):
+                for column, symbol in enumerate(self._fields):
+                    rate = _evaluate(reaction.diff(symbol), _state(u, 0, a))
+                    row[column] = row[column] - self.mass @ sparse.diags_array(rate[:, 0])
+        return sparse.block_array(blocks, format="csr")
+
+    def _diffusion_row(
+        self, u: Floats, a: Floats | None, field: int, kind: Linearisation
+    ) -> list[sparse.csr_array]:
+        kappa, slope = self._kappa[field], State().slope
+        row = [sparse.csr_array(self.mass.shape) for _ in self._fields]
+        if kappa.is_number:
+            row[field] = float(kappa) * self._stiffness
+            return row
+        gradient, state = self._on_faces(u, a, field)
+        along = self._hats @ gradient  # (face, corner, 1): ∇φᵢ·∇u
+        local = _conductivity(kappa, state)[:, None] * self._hat_products
+        if kind != "lagged":
+            steep = state[2] > 0
+            with np.errstate(all="ignore"):
+                growth = np.where(steep, _evaluate(kappa.diff(slope), state) / state[2], 0)
+            local = local + growth[:, None] * along * along.mT
+            for column, symbol in enumerate(self._fields):
+                if kappa.has(symbol):
+                    rate = _evaluate(kappa.diff(symbol), state)[:, None]
+                    row[column] = self._assemble(np.broadcast_to(rate * along / 3, local.shape))
+        row[field] = row[field] + self._assemble(local)
+        return row
+
+    def _on_faces(self, u: Floats, a: Floats | None, field: int) -> tuple[Floats, tuple]:
+        """One field's gradient (face, xyz, sample), and the state at the faces' centres."""
+        gradient = (self._gradient @ u[field]).reshape(-1, 3, u.shape[-1])
+        slope = np.sqrt(np.einsum("fxs,fxs->fs", gradient, gradient))
+        centres = [self._mean @ values for values in u]
+        return gradient, _state(centres, slope, None if a is None else self._mean @ a)
+
+    def _assemble(self, local: Floats) -> sparse.csr_array:
+        """Sum integrands (face, corner, corner) over the faces."""
+        values = (self.mesh.face_areas[:, None, None] * local).ravel()
+        rows, columns = self.mesh.faces.repeat(3).ravel(), np.tile(self.mesh.faces, 3).ravel()
+        return sparse.csr_array((values, (rows, columns)), shape=self.mass.shape)
+
+    @cached_property
+    def _stiffness(self) -> sparse.csr_array:
+        return operators.stiffness(self.mesh)
+
+    @cached_property
+    def _gradient(self) -> sparse.csr_array:
+        return operators.face_gradient(self.mesh)
+
+    @cached_property
+    def _mean(self) -> sparse.csr_array:
+        return (self.mesh.incidence.T / 3).tocsr()
+
+    @cached_property
+    def _hats(self) -> Floats:
+        return operators.hat_gradients(self.mesh)
+
+    @cached_property
+    def _hat_products(self) -> Floats:
+        return self._hats @ self._hats.mT
+
+
+def _state(fields: Floats | list[Floats], slope: Floats | float, a: Floats | None) -> tuple:
+    return fields[0], fields[-1], slope, 1.0 if a is None else a
+
+
+@cache
+def _compiled(expression: Expr) -> ArrayFunction:
+    return vectorize(State(), [expression])
+
+
+def _evaluate(expression: Expr, state: tuple) -> Floats:
+    return _compiled(expression)(*state)[0]
+
+
+def _conductivity(kappa: Expr, state: tuple) -> Floats:
+    return require_diffusive(_evaluate(kappa, state))
+
+
+def require_diffusive(conductivity: Floats) -> Floats:
+    if (conductivity < 0).any():
+        raise CurvbenchError(
+            f"The conductivity falls to {np.nanmin(conductivity):.3g}, and a negative one makes "
+            "the equation ill-posed. Choose a --conductivity that is never negative."
+        )
+    return conductivity

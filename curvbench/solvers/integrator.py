@@ -1,0 +1,108 @@
+"""Accurate time integration, for simulated truth. Both schemes are of second order."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from curvbench.core.arrays import Floats, Mask
+from curvbench.core.errors import CurvbenchError
+from curvbench.solvers.elements import FiniteElements
+from curvbench.solvers.implicit import ImplicitSystem
+
+GAMMA = 1 - math.sqrt(0.5)
+TOLERANCE = 1e-6  # of Newton's method, relative to a stage's change
+MAX_ITERATIONS = 50
+
+
+@dataclass(frozen=True)
+class Forcing:
+    """Functions of time: f, a, and u on the fixed vertices (its other values are not read)."""
+
+    source: Callable[[float], Floats | float] = lambda time: 0.0
+    coefficient: Callable[[float], Floats | None] = lambda time: None
+    boundary: Callable[[float], Floats | float] = lambda time: 0.0
+
+
+class Integrator:
+    """Diffusion is implicit and the reaction explicit, so that one factorisation serves long."""
+
+    def __init__(self, elements: FiniteElements, fixed: Mask, step: float) -> None:
+        self.elements, self.step = elements, step
+        self._weight = GAMMA * step if elements.equation.order == 1 else step**2 / 4
+        self.system = ImplicitSystem(elements, fixed, self._weight, "diffusion")
+        moving = elements.equation.coefficient == "moving"
+        self._solves_exactly = elements.has_linear_diffusion and not moving
+
+    def run(self, u: Floats, forcing: Forcing, velocity: Floats | float = 0.0) -> Iterator[Floats]:
+        """The states (field, vertex, sample) at times 0, step, 2·step and so on, without end."""
+        self.system.linearize(u, forcing.coefficient(0))
+        steps = 0
+        while True:
+            yield u
+            with np.errstate(all="ignore"):
+                if self.elements.equation.order == 1:
+                    u = self._diffuse(u, steps * self.step, forcing)
+                else:
+                    u, velocity = self._swing(u, velocity, steps * self.step, forcing)
+            if not np.isfinite(u).all():
+                raise _failure("blew up")
+            steps += 1
+
+    def _diffuse(self, u: Floats, time: float, forcing: Forcing) -> Floats:
+        """ARS(2, 2, 2), which is L-stable (Ascher, Ruuth and Spiteri, 1997)."""
+        early, late = time + GAMMA * self.step, time + self.step
+        r = self._reaction(u, time, forcing)
+        base = u + GAMMA * self.step * r
+        stage = self._stage(base, u, early, forcing, forcing.boundary(early))
+        share = 1 - 1 / (2 * GAMMA)
+        r = share * r + (1 - share) * self._reaction(stage, early, forcing)
+        base = u + self.step * r + (1 - GAMMA) / GAMMA * (stage - base)
+        guess = u + (stage - u) / GAMMA
+        return self._stage(base, guess, late, forcing, forcing.boundary(late))
+
+    def _swing(
+        self, u: Floats, velocity: Floats | float, time: float, forcing: Forcing
+    ) -> tuple[Floats, Floats]:
+        """The implicit midpoint rule, which keeps a linear wave's energy."""
+        middle = time + self.step / 2
+        coasting = u + self.step / 2 * velocity
+        base = coasting + self._weight * self._reaction(coasting, middle, forcing)
+        rim = (u + forcing.boundary(time + self.step)) / 2
+        stage = self._stage(base, coasting, middle, forcing, rim)
+        return 2 * stage - u, velocity + self.step * (stage - coasting) / self._weight
+
+    def _reaction(self, u: Floats, time: float, forcing: Forcing) -> Floats | float:
+        if not self.elements.has_reaction:
+            return 0.0
+        return self.elements.reaction(u, forcing.coefficient(time))
+
+    def _stage(
+        self, base: Floats, guess: Floats, time: float, forcing: Forcing, rim: Floats | float
+    ) -> Floats:
+        """The U that solves U = base + weight·(div(κ∇U) + f), by Newton's method."""
+        elements, a = self.elements, forcing.coefficient(time)
+        target = base + self._weight * forcing.source(time)
+        u, last = guess, math.inf
+        for _ in range(MAX_ITERATIONS):
+            residual = self._weight * elements.diffusion(u, a) + elements.weigh(target - u)
+            correction = self.system.solve(residual, rim - u)
+            if self._solves_exactly:
+                return u + correction
+            size = float(np.abs(correction).max())
+            if size > last / 2:  # The factorisation is stale.
+                self.system.linearize(u, a)
+                last = math.inf
+                continue
+            u, last = u + correction, size
+            if not size > TOLERANCE * np.abs(u - base).max() + 1e-14 * np.abs(u).max():
+                return u
+        raise _failure("did not converge")
+
+
+def _failure(what: str) -> CurvbenchError:
+    return CurvbenchError(
+        f"The simulation {what}. Try a smaller --dt, and check that the equation's terms are "
+        "finite and keep solutions bounded."
+    )
