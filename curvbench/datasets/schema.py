@@ -1,0 +1,74 @@
+"""What a dataset holds. docs/datasets.md is the specification."""
+
+from dataclasses import asdict, dataclass, fields
+from enum import IntEnum
+from typing import Any, Self
+
+import numpy as np
+
+from curvbench.core.arrays import Floats, Indices, Mask
+from curvbench.core.errors import CurvbenchError
+from curvbench.manifolds.mesh import Mesh
+
+FORMAT_KEY = "curvbench_format"
+FORMAT_VERSION = 1
+
+MOVING = ("trajectory", "time", "vertex")
+STATIC = ("trajectory", "vertex")
+
+
+class Split(IntEnum):
+    TRAIN = 0
+    VALIDATION = 1
+    TEST = 2
+
+
+def default_split(trajectories: int) -> Indices:
+    """A fifth for the test, a tenth of the rest for validation, and of three or more, one each."""
+    test = max(round(trajectories / 5), int(trajectories >= 2))
+    validation = max(round((trajectories - test) / 10), int(trajectories >= 3))
+    counts = [trajectories - validation - test, validation, test]
+    return np.repeat(np.array(list(Split), np.int8), counts)
+
+
+@dataclass(frozen=True, eq=False)
+class Domain:
+    """One shape that fields live on."""
+
+    mesh: Mesh
+    mass: Floats  # (vertex,)
+    dirichlet: Mask  # (vertex,): where the solution is prescribed
+    grid_shape: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Header:
+    """A dataset's attributes."""
+
+    name: str  # the task's, if it is one
+    fingerprint: str
+    recipe: dict[str, Any]
+    inputs: list[str]
+    targets: list[str]
+    window: int  # frames in a sample's inputs; 0 in a steady problem
+    order: int  # of the time derivative; 0 in a steady problem
+    dt: float | None
+    equation: dict[str, Any] | None  # the arguments of `make_equation`
+    truth: str  # "exact" or "numerical"
+    estimated_error: dict[str, float] | None = None
+    scale: float = 1.0  # the stored vertices over those of the user's file
+    repairs: Any = None
+    grid_shape: list[int] | None = None
+
+    def to_attributes(self) -> dict[str, Any]:
+        return {FORMAT_KEY: FORMAT_VERSION, **asdict(self)}
+
+    @classmethod
+    def from_attributes(cls, attributes: dict[str, Any]) -> Self:
+        version = attributes[FORMAT_KEY]
+        if version > FORMAT_VERSION:
+            raise CurvbenchError(
+                f"The dataset has format version {version}, newer than the {FORMAT_VERSION} "
+                "that this curvbench reads. Upgrade curvbench."
+            )
+        return cls(**{field.name: attributes[field.name] for field in fields(cls)})

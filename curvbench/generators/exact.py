@@ -1,0 +1,56 @@
+"""An equation's spatial operator, applied exactly to a field on a symbolic surface."""
+
+from functools import cache
+
+import numpy as np
+from sympy import expand_mul, symbols
+
+from curvbench.core.arrays import Floats
+from curvbench.core.symbolic import ArrayFunction, vectorize
+from curvbench.generators.fields import Jet
+from curvbench.manifolds.surfaces.base import ExactGeometry
+from curvbench.pdes.base import Equation, State
+from curvbench.solvers.elements import require_diffusive
+
+
+def exact_operator(equation: Equation, geometry: ExactGeometry, u: Jet, a: Jet | None) -> Floats:
+    """div(κ∇u) + r, shaped (time, point)."""
+    frames = np.ascontiguousarray(geometry.frames.transpose(1, 2, 0))
+    bending = geometry.bending.transpose(1, 2, 0)[:, :, None]
+
+    def tangential(vectors: Floats) -> Floats:
+        return np.einsum("ixp,x...p->i...p", frames, vectors)
+
+    gradient = tangential(u.gradient)
+    # Geodesics bend towards the normal, so the Hessian on the surface feels ∂u/∂n too.
+    outwards = np.einsum("px,xtp->tp", geometry.normals, u.gradient)
+    hessian = tangential(tangential(u.hessian).swapaxes(0, 1)) + bending * outwards
+    slope = np.hypot(*gradient)
+    uphill = gradient / np.where(slope > 0, slope, 1)
+    operator, kappa = _divergence_form(equation)(
+        u.value,
+        slope,
+        1.0 if a is None else a.value,
+        hessian[0, 0] + hessian[1, 1],
+        np.einsum("itp,ijtp,jtp->tp", uphill, hessian, uphill),
+        0.0 if a is None else (tangential(a.gradient) * gradient).sum(axis=0),
+    )
+    require_diffusive(kappa)
+    return operator
+
+
+@cache
+def _divergence_form(equation: Equation) -> ArrayFunction:
+    """div(κ∇u) = κΔu + ∇κ·∇u, by the chain rule in u, |∇u| and a."""
+    u, _, slope, a = State()
+    laplacian, uphill_curvature, alignment = symbols("laplacian uphill_curvature alignment")
+    (kappa,), (reaction,) = equation.terms()
+    operator = (
+        kappa * laplacian
+        + kappa.diff(u) * slope**2
+        # Multiplied out, the powers of the slope merge, which gives the limit where ∇u = 0.
+        + expand_mul(kappa.diff(slope) * slope) * uphill_curvature
+        + kappa.diff(a) * alignment  # ∇a·∇u
+        + reaction
+    )
+    return vectorize([u, slope, a, laplacian, uphill_curvature, alignment], [operator, kappa])

@@ -1,0 +1,107 @@
+"""The random fields behind each trajectory, and the pace at which they move."""
+
+import math
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from curvbench.core.arrays import Floats
+from curvbench.core.errors import CurvbenchError
+from curvbench.generators.fields import Field, FormulaField, Jet, LogNormal, PlaneWaves
+from curvbench.generators.recipe import Recipe
+from curvbench.pdes.base import Equation
+
+# A typical ωΔt, by the equation's order. A longer step is not determined by its inputs, and in a
+# shorter one a wave coasts, whatever the geometry.
+TYPICAL_PHASE = {1: 0.02, 2: 0.25}
+FORMULA_STEP = 0.01
+CALIBRATION_DRAWS = 64
+
+_SOLUTION, _COEFFICIENT, _PARAMETERS, _SECOND_FIELD = range(4)
+_CALIBRATION = 3  # a split of its own, after train, validation and test
+
+
+class Key(NamedTuple):
+    """With the seed, all that a trajectory depends on."""
+
+    split: int
+    position: int
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    recipe: Recipe
+    equation: Equation
+    area: float
+    frequency: float = 0.0  # ω is uniform within ± this
+
+    @property
+    def wavenumber(self) -> float:
+        return 4 * math.pi / math.sqrt(self.area)
+
+    @property
+    def dt(self) -> float:
+        if given := self.recipe.dt or self.equation.natural_step:
+            return given
+        if self.recipe.solution is not None:
+            return FORMULA_STEP
+        return TYPICAL_PHASE[self.equation.order] * math.sqrt(3) / self.frequency
+
+    def waves(self, key: Key, field: int = 0) -> PlaneWaves:
+        rng = self._rng(key, _SECOND_FIELD if field else _SOLUTION)
+        return PlaneWaves.draw(rng, self.wavenumber, self.frequency)
+
+    def solution(self, key: Key) -> Field:
+        if self.recipe.solution is None:
+            return self.waves(key)
+        return FormulaField(self.recipe.solution, self._parameters(key))
+
+    def coefficient(self, key: Key) -> Field | None:
+        if self.equation.coefficient is None:
+            return None
+        if self.recipe.coefficient is not None:
+            return FormulaField(self.recipe.coefficient, self._parameters(key), positive=True)
+        frequency = self.frequency if self.equation.coefficient == "moving" else 0
+        return LogNormal(PlaneWaves.draw(self._rng(key, _COEFFICIENT), self.wavenumber, frequency))
+
+    def jets(self, key: Key, positions: Floats, times: Floats) -> tuple[Jet, Jet | None]:
+        a = self.coefficient(key)
+        return self.solution(key).jet(positions, times), a.jet(positions, times) if a else None
+
+    def typical(
+        self, quantity: Callable[[Jet, Jet | None], Floats], positions: Floats, mass: Floats
+    ) -> float:
+        """The root mean square of quantity(u, a) over the surface and the family."""
+        keys = (Key(_CALIBRATION, i) for i in range(CALIBRATION_DRAWS))
+        squares = [quantity(*self.jets(key, positions, np.zeros(1)))[0] ** 2 for key in keys]
+        return math.sqrt(np.average(np.mean(squares, axis=0), weights=mass))
+
+    def balanced(
+        self, operator: Callable[[Jet, Jet | None], Floats], positions: Floats, mass: Floats
+    ) -> Self:
+        """This family, at the pace where the operator is `balance` times the time derivative."""
+        order = self.equation.order
+        if self.recipe.solution is not None or self.equation.natural_step:
+            return replace(self, frequency=TYPICAL_PHASE[order] * math.sqrt(3) / self.dt)
+        rate = self.typical(operator, positions, mass) / self.recipe.balance
+        if not 0 < rate < math.inf:
+            raise CurvbenchError(
+                "The equation's right-hand side is zero, or not finite, for random fields of "
+                "either sign. Check --conductivity, --reaction and --balance."
+            )
+        # The mean of ω²ᵏ is frequency²ᵏ / (2k + 1), and the fields have unit variance.
+        return replace(self, frequency=(rate * math.sqrt(2 * order + 1)) ** (1 / order))
+
+    def _parameters(self, key: Key) -> dict[str, float]:
+        rng, ranges = self._rng(key, _PARAMETERS), self.recipe.params
+        return {name: rng.uniform(*ranges[name]) for name in sorted(ranges)}
+
+    def _rng(self, key: Key, part: int) -> np.random.Generator:
+        seed, task = self.recipe.seed, self.recipe.task
+        if key.split == _CALIBRATION:  # so that every seed has the same pace and time step
+            seed, task = 0, None
+        stream = 0 if task is None else 1 + (zlib.crc32(task.encode()) >> 1)
+        return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream, *key, part)))

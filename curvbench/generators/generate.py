@@ -1,0 +1,72 @@
+"""`curvbench generate`, as a function."""
+
+from inspect import signature
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from curvbench.core.errors import CurvbenchError, lookup
+from curvbench.datasets.reader import Dataset
+from curvbench.datasets.writer import require_vacant
+from curvbench.generators.build import build
+from curvbench.generators.polyhedra import load_polyhedron
+from curvbench.generators.recipe import Recipe
+from curvbench.generators.tasks import task_recipe
+
+
+def generate(
+    out: str | PathLike[str],
+    *,
+    task: str | None = None,
+    mesh: str | PathLike[str] | None = None,
+    remesh: int | None = None,
+    workers: int = 1,
+    overwrite: bool = False,
+    **options: Any,
+) -> Dataset:
+    """Write a dataset to `out`, and open it.
+
+    Give a `task`, or one of `surface`, `mesh`, `height` and `chart`, with any of the command's
+    other options: `pde`, `pde_args` (a dict), `conductivity`, `reaction`, `solution`,
+    `coefficient`, `params` (a dict of (low, high)), `unforced`, `balance`, `refinements`,
+    `domain`, `resolution`, `trajectories`, `steps`, `dt`, `seed` and `dtype`.
+    """
+    out = Path(out)
+    for name in options:
+        lookup("option", name, signature(Recipe).parameters)
+    options = {name: _plain(name, value) for name, value in options.items() if value is not None}
+    if remesh is not None and mesh is None:
+        raise CurvbenchError("--remesh goes with --mesh. Symbolic surfaces take --resolution.")
+    polyhedron = None
+    if task is not None:
+        if others := [*options, *(["mesh"] if mesh else [])]:
+            raise CurvbenchError(
+                f"A task is frozen, so --task takes no --{others[0]}. To vary it, give --surface "
+                "and --pde instead."
+            )
+        recipe = task_recipe(task)
+    elif mesh is not None:
+        Recipe(mesh="", **options)  # A mistake in the options shows before a long load.
+        require_vacant(out, overwrite)
+        polyhedron = load_polyhedron(mesh, remesh)
+        recipe = Recipe(mesh=polyhedron.fingerprint, **options)
+    else:
+        recipe = Recipe(**options)
+    build(out, recipe, polyhedron, workers=workers, overwrite=overwrite)
+    return Dataset(out)
+
+
+def _plain(name: str, value: Any) -> Any:
+    """The value as JSON holds it, so that 2, 2.0 and numpy's 2 make the same recipe."""
+    try:
+        if name == "params":
+            return {key: (float(low), float(high)) for key, (low, high) in value.items()}
+        if name == "pde_args":
+            return {key: float(number) for key, number in value.items()}
+        if name in ("dt", "balance"):
+            return float(value)
+    except (TypeError, ValueError, AttributeError):
+        raise CurvbenchError(f"{name} must hold numbers, which {value!r} does not.") from None
+    return value.item() if isinstance(value, np.generic) else value

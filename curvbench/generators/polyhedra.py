@@ -1,0 +1,50 @@
+"""Meshes as surfaces to simulate on."""
+
+import math
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from curvbench.core.arrays import Indices
+from curvbench.core.fingerprints import fingerprint
+from curvbench.manifolds.mesh import Mesh
+
+# H1 norms and nonlinear equations depend on the unit of length, so every mesh gets one area.
+REFERENCE_AREA = 4 * math.pi
+
+
+@dataclass(frozen=True, eq=False)
+class Polyhedron:
+    name: str
+    original: Mesh
+    file_vertex: Indices | None = None
+    repairs: Any = None
+
+    @property
+    def scale(self) -> float:
+        return math.sqrt(REFERENCE_AREA / self.original.area)
+
+    @property
+    def mesh(self) -> Mesh:
+        return Mesh(self.scale * self.original.vertices, self.original.faces)
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint("mesh", self.original.vertices, self.original.faces)
+
+    @property
+    def variables(self) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
+        return {} if self.file_vertex is None else {"file_vertex": (("vertex",), self.file_vertex)}
+
+
+def bunny_polyhedron() -> Polyhedron:
+    from curvbench.manifolds.bunny import bunny
+
+    return Polyhedron("bunny", bunny())
+
+
+def load_polyhedron(path: str | PathLike[str], remesh: int | None) -> Polyhedron:
+    raise NotImplementedError(Path(path))

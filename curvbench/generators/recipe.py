@@ -1,0 +1,158 @@
+"""Everything that decides a generated dataset's values."""
+
+import keyword
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any
+
+from curvbench.core import limits
+from curvbench.core.errors import CurvbenchError, lookup
+from curvbench.core.fingerprints import fingerprint
+from curvbench.core.formulas import CONSTANTS, FUNCTIONS
+from curvbench.generators.fields import COORDINATES, parse_field
+from curvbench.manifolds.surfaces import SURFACES, ParametricSurface
+from curvbench.manifolds.surfaces.custom import CustomSurface
+from curvbench.pdes import Equation, make_equation
+
+# Raise this whenever the same recipe would give other values. It changes every fingerprint.
+GENERATOR_VERSION = 1
+
+BUNNY = "bunny"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """The options of `curvbench generate`. A default here never changes: tasks rest on them."""
+
+    surface: str | None = None
+    height: str | None = None
+    chart: str | None = None
+    mesh: str | None = None  # the fingerprint of the user's mesh
+    domain: str | None = None
+    resolution: int | None = None
+    pde: str = "heat"
+    pde_args: Mapping[str, float] = field(default_factory=dict)
+    conductivity: str | None = None
+    reaction: str | None = None
+    solution: str | None = None
+    coefficient: str | None = None
+    params: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    unforced: bool = False
+    balance: float = 1.0
+    refinements: int | None = None
+    trajectories: int = 495
+    steps: int = 1
+    dt: float | None = None
+    seed: int = 0
+    dtype: str = "float32"
+    task: str | None = None  # NAME@VERSION, which selects seeds that `seed` cannot reach
+
+    def __post_init__(self) -> None:
+        self._check_sizes()
+        self._check_surface()
+        self._check_equation()
+        self._check_formulas()
+
+    @property
+    def fingerprint(self) -> str:
+        """Defaults are left out, so that a new option leaves old fingerprints as they are."""
+        defaults = asdict(Recipe(surface=BUNNY)) | {"surface": None}
+        options = {key: value for key, value in asdict(self).items() if value != defaults[key]}
+        if self.symbolic_surface and self.resolution == self.symbolic_surface.default_resolution:
+            del options["resolution"]
+        return fingerprint([GENERATOR_VERSION, options])
+
+    @cached_property
+    def symbolic_surface(self) -> ParametricSurface | None:
+        if self.height is not None:
+            return CustomSurface.from_height(self.height, self.domain)
+        if self.chart is not None:
+            return CustomSurface.from_chart(self.chart, self.domain)
+        if self.surface is None:
+            return None
+        return lookup("surface", self.surface, {**SURFACES, BUNNY: None})
+
+    def equation_settings(self, area: float = 1.0) -> dict[str, Any]:
+        names = ("pde", "pde_args", "conductivity", "reaction")
+        return {name: getattr(self, name) for name in names} | {"area": area}
+
+    def equation(self, area: float = 1.0) -> Equation:
+        return make_equation(**self.equation_settings(area))
+
+    @property
+    def is_forced(self) -> bool:
+        by_default = make_equation(self.pde).natural_step is None
+        return not self.unforced and (by_default or self.solution is not None)
+
+    @property
+    def is_exact(self) -> bool:
+        return self.is_forced and self.symbolic_surface is not None
+
+    @property
+    def frames(self) -> int:
+        return self.steps + self.equation().order
+
+    def _check_sizes(self) -> None:
+        limits.require_count("--trajectories", self.trajectories, 1, limits.MAX_TRAJECTORIES)
+        limits.require_count("--steps", self.steps, 1, limits.MAX_STEPS)
+        limits.require_count("--seed", self.seed, 0, limits.MAX_SEED)
+        limits.require_positive("--balance", self.balance)
+        if self.dt is not None:
+            limits.require_positive("--dt", self.dt)
+        if self.refinements is not None:
+            limits.require_count("--refinements", self.refinements, 2, 10)
+        lookup("dtype", self.dtype, dict.fromkeys(["float32", "float64"]))
+
+    def _check_surface(self) -> None:
+        if sum(x is not None for x in (self.surface, self.height, self.chart, self.mesh)) != 1:
+            raise CurvbenchError("Give one of --surface, --mesh, --height, --chart or --task.")
+        if self.domain is not None and self.height is None and self.chart is None:
+            raise CurvbenchError("--domain goes with --height or --chart.")
+        surface = self.symbolic_surface
+        if self.resolution is None:
+            return
+        if surface is None:
+            raise CurvbenchError("A mesh has no --resolution. Resample it with --remesh N.")
+        limits.require_count("--resolution", self.resolution, surface.minimum_resolution, 10**18)
+        if surface.vertex_count(self.resolution) > limits.MAX_VERTICES:
+            raise CurvbenchError(
+                f"--resolution {self.resolution} is past the limit of {limits.MAX_VERTICES:,} "
+                f"vertices. The {surface.name} surface has "
+                f"{surface.vertex_count(surface.default_resolution):,} at its default resolution "
+                f"of {surface.default_resolution}."
+            )
+
+    def _check_equation(self) -> None:
+        equation = self.equation()
+        if self.coefficient is not None and equation.coefficient is None:
+            raise CurvbenchError(
+                f"{self.pde} has no coefficient. Use --coefficient with heterogeneous-heat, "
+                "heterogeneous-wave, double-phase, or a --conductivity that holds a."
+            )
+        if self.solution is not None and (not self.is_exact or len(equation.fields) > 1):
+            raise CurvbenchError(
+                "--solution needs a symbolic surface and a forced equation of one field: "
+                "elsewhere there is no exact source. Leave it out for a simulation."
+            )
+        if self.balance != 1 and (self.solution is not None or not self.is_forced):
+            raise CurvbenchError("--balance applies only to random, forced solutions.")
+        if self.refinements is not None and self.is_exact:
+            raise CurvbenchError("--refinements applies only to simulations. This truth is exact.")
+
+    def _check_formulas(self) -> None:
+        for name, (low, high) in self.params.items():
+            taken = name in (*COORDINATES, *FUNCTIONS, *CONSTANTS) or keyword.iskeyword(name)
+            if taken or not name.isidentifier():
+                raise CurvbenchError(f"{name!r} cannot name a --param. Choose another, such as k.")
+            if not -math.inf < low <= high < math.inf:
+                raise CurvbenchError(f"--param {name} needs finite LOW:HIGH with LOW ≤ HIGH.")
+        used: dict[str, set[str]] = {"solution": set(), "coefficient": set()}
+        for option in used:
+            if (text := getattr(self, option)) is not None:
+                used[option] = set(map(str, parse_field(text, tuple(self.params))[1].free_symbols))
+        if unused := set(self.params).difference(*used.values()):
+            raise CurvbenchError(f"No --solution or --coefficient uses the --param {min(unused)}.")
+        if "t" in used["coefficient"] and self.equation().coefficient == "static":
+            raise CurvbenchError(f"The coefficient of {self.pde} is constant in time: leave out t.")

@@ -1,0 +1,199 @@
+"""Numerical truth: simulate on a refined mesh with shorter steps, and sample the result.
+
+A smooth function of position has no bounded Laplacian on a polyhedron's creases, so f is never
+derived from u here. It is drawn smooth, and u is whatever follows.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from curvbench.core import limits
+from curvbench.core.arrays import Floats, Indices
+from curvbench.core.errors import CurvbenchError
+from curvbench.core.symbolic import vectorize
+from curvbench.datasets.schema import Domain, Split
+from curvbench.generators.family import Family, Key
+from curvbench.generators.fields import Field, Jet
+from curvbench.generators.recipe import Recipe
+from curvbench.manifolds.mesh import Mesh
+from curvbench.manifolds.triangulations import subdivide
+from curvbench.pdes import Heat
+from curvbench.pdes.base import State
+from curvbench.solvers.elements import FiniteElements
+from curvbench.solvers.implicit import ImplicitSystem
+from curvbench.solvers.integrator import Forcing, Integrator
+
+# A plane wave of random direction has two thirds of its |k|² in a given plane.
+IN_PLANE = 2 / 3
+MIN_FINE_FACES = 4000
+SUBSTEPS = {1: 2, 2: 8}  # at two refinements, by the equation's order
+ESTIMATE_TRAJECTORIES = 8
+CALIBRATION_POINTS = 2000
+BATCH_VALUES = 2**20  # trajectories times fine vertices that are solved together
+
+
+class Simulated:
+    trajectories_per_chunk = 16
+
+    def __init__(self, recipe: Recipe, mesh: Mesh | None) -> None:
+        self.recipe, self.surface = recipe, recipe.symbolic_surface
+        reference = self.surface.mesh() if self.surface else mesh
+        assert reference is not None
+        mesh = self.surface.mesh(recipe.resolution) if self.surface else reference
+        self.refinements = _refinements(mesh, recipe.refinements)
+        self.domain = Domain(mesh, mesh.vertex_areas, mesh.on_boundary & recipe.is_forced)
+
+        equation = recipe.equation(reference.area)
+        kappa, reaction = equation.terms()
+        self._terms = vectorize(State(), [kappa[0], reaction[0]])
+        few = slice(None, None, 1 + reference.vertex_count // CALIBRATION_POINTS)
+        points = reference.vertices[few], reference.vertex_areas[few]
+        self.family = Family(recipe, equation, reference.area).balanced(
+            self._rough_operator, *points
+        )
+        self.conductivity = self.family.typical(lambda u, a: self._rough_terms(u, a)[0], *points)
+        self.skipped = equation.settling_steps if equation.order == 1 else 0
+        self.times = self.family.dt * (self.skipped + np.arange(recipe.frames))
+
+    def trajectories(self, keys: Sequence[Key]) -> dict[str, Floats]:
+        """The equation's fields, f and perhaps a, each (trajectory, time, vertex)."""
+        states = self._finest.simulate(keys)
+        fields = dict(zip(self.family.equation.fields, states, strict=True))
+        vertices = self.domain.mesh.vertices
+        fields["f"] = np.zeros_like(states[0])
+        for name, draw in (("f", self.source), ("a", self.family.coefficient)):
+            if histories := [field.at(vertices) for key in keys if (field := draw(key))]:
+                fields[name] = np.stack([history(self.times) for history in histories])
+        return fields
+
+    def estimate_error(self) -> dict[str, float]:
+        """Relative errors in the mass norm, by Richardson's rule from one level coarser."""
+        keys = [Key(Split.TRAIN, i) for i in range(ESTIMATE_TRAJECTORIES)][
+            : self.recipe.trajectories
+        ]
+        fine = self._finest.simulate(keys)
+        error = (fine - Level(self, self.refinements - 1).simulate(keys)) / (2**2 - 1)
+        order, weights = self.family.equation.order, self.domain.mass * ~self.domain.dirichlet
+
+        def norm(values: Floats) -> float:
+            return float(np.sqrt((values**2 @ weights).sum())) or np.finfo(float).tiny
+
+        return {
+            "state": norm(error) / norm(fine),
+            # What a model is asked for, over what `paper_l2` divides by.
+            "change": norm(np.diff(error, order, axis=2))
+            / norm(np.diff(fine, axis=2)[:, :, order - 1 :]),
+        }
+
+    def source(self, key: Key) -> Field | None:
+        """Mode by mode, f = ∂ₜᵏu + ⅔κ|k|²u: u then stays near the waves, and in balance."""
+        if not self.recipe.is_forced:
+            return None
+        waves = self.family.waves(key)
+        decay = self.conductivity * IN_PLANE * (waves.wavevectors**2).sum(axis=1)
+        return waves.filtered((1j * waves.frequencies) ** self.family.equation.order + decay)
+
+    def refine(self, levels: int) -> tuple[Mesh, Indices]:
+        """A finer mesh, and where the dataset's vertices are in it."""
+        if self.surface:
+            resolution = self.recipe.resolution
+            resolution = self.surface.default_resolution if resolution is None else resolution
+            return self.surface.refine(resolution, levels)
+        mesh = self.domain.mesh
+        for _ in range(levels):
+            mesh = subdivide(mesh)
+        return mesh, np.arange(self.domain.mesh.vertex_count)
+
+    @cached_property
+    def _finest(self) -> "Level":
+        return Level(self, self.refinements)
+
+    def _rough_terms(self, u: Jet, a: Jet | None) -> list[Floats]:
+        slope = np.sqrt(IN_PLANE * (u.gradient**2).sum(axis=0))
+        return self._terms(u.value, u.value, slope, 1.0 if a is None else a.value)
+
+    def _rough_operator(self, u: Jet, a: Jet | None) -> Floats:
+        kappa, reaction = self._rough_terms(u, a)
+        return kappa * IN_PLANE * np.trace(u.hessian) + reaction
+
+
+class Level:
+    """The simulation at one level of refinement. Each level halves the edges and the step."""
+
+    def __init__(self, simulation: Simulated, refinements: int) -> None:
+        self.simulation, self.family = simulation, simulation.family
+        self.mesh, self.kept = simulation.refine(refinements)
+        self.fixed = self.mesh.on_boundary & simulation.recipe.is_forced
+        equation = self.family.equation
+        self.substeps = SUBSTEPS[equation.order] * 2**refinements // 4
+        elements = FiniteElements(self.mesh, equation)
+        self.integrator = Integrator(elements, self.fixed, self.family.dt / self.substeps)
+
+    def simulate(self, keys: Sequence[Key]) -> Floats:
+        """(field, trajectory, time, vertex), at the dataset's vertices and times."""
+        together = BATCH_VALUES // self.mesh.vertex_count if self.integrator.system.is_shared else 1
+        size = max(together, 1)
+        batches = [self._simulate(keys[i : i + size]) for i in range(0, len(keys), size)]
+        return np.concatenate(batches, axis=1)
+
+    def _simulate(self, keys: Sequence[Key]) -> Floats:
+        simulation, equation = self.simulation, self.family.equation
+        waves = [[self.family.waves(key, i) for key in keys] for i in range(len(equation.fields))]
+        u = equation.initial_state(np.stack([self._sampler(field)(0) for field in waves]))
+        velocity: Floats | float = 0.0
+        if equation.order == 2:
+            rates = self._sampler([wave.filtered(1j * wave.frequencies) for wave in waves[0]])
+            u, velocity = self._smooth(u), self._smooth(rates(0)[None])
+        forcing = {}
+        if sources := [source for key in keys if (source := simulation.source(key))]:
+            forcing["source"] = self._sampler(sources)
+        if coefficients := [a for key in keys if (a := self.family.coefficient(key))]:
+            forcing["coefficient"] = self._sampler(coefficients)
+        if self.fixed.any():
+            forcing["boundary"] = self._sampler(waves[0], np.flatnonzero(self.fixed))
+        states = self.integrator.run(u, Forcing(**forcing), velocity)
+        frames = islice(states, simulation.skipped * self.substeps, None, self.substeps)
+        kept = [state[:, self.kept] for state in islice(frames, len(simulation.times))]
+        return np.stack(kept).transpose(1, 3, 0, 2)
+
+    def _sampler(
+        self, fields: Sequence[Field], where: Indices | slice = slice(None)
+    ) -> Callable[[float], Floats]:
+        """From a time to the fields' values (vertex, sample); zero except at `where`."""
+        histories = [field.at(self.mesh.vertices[where]) for field in fields]
+
+        def sample(time: float) -> Floats:
+            values = np.zeros((self.mesh.vertex_count, len(fields)))
+            values[where] = np.concatenate([history(np.array([time])) for history in histories]).T
+            return values
+
+        return sample
+
+    def _smooth(self, u: Floats) -> Floats:
+        """Two short steps of heat flow round off the creases' kinks, which would ring for ever."""
+        system = self._smoother
+        system.linearize(u, None)
+        for _ in range(2):
+            u = u + system.solve(system.weight * system.elements.diffusion(u, None))
+        return u
+
+    @cached_property
+    def _smoother(self) -> ImplicitSystem:
+        duration = 0.2 / self.family.wavenumber**2
+        return ImplicitSystem(FiniteElements(self.mesh, Heat()), self.fixed, duration, "lagged")
+
+
+def _refinements(mesh: Mesh, asked: int | None) -> int:
+    levels = asked or 2
+    while not asked and len(mesh.faces) * 4**levels < MIN_FINE_FACES:
+        levels += 1
+    if (vertices := len(mesh.faces) * 4**levels // 2) > limits.MAX_SIMULATED_VERTICES:
+        raise CurvbenchError(
+            f"Refined {levels} times, this mesh has about {vertices:,} vertices, past the limit of "
+            f"{limits.MAX_SIMULATED_VERTICES:,} for a simulation. Use fewer, as with --remesh 5000 "
+            "or a lower --resolution."
+        )
+    return levels
