@@ -1,1 +1,39 @@
-"""A benchmark for neural PDE solvers on curved surfaces."""
+"""A benchmark for neural PDE solvers on curved surfaces.
+
+The names in `__all__` are the public API. Each is imported on first use, so that the command
+line starts at once.
+"""
+
+import importlib
+from typing import Any
+
+_HOMES = {
+    "generate": "generators.generate",
+    "load_task": "generators.tasks",
+    "inspect_mesh": "manifolds.loading",
+    "verify": "evaluation.verify",
+    "evaluate": "evaluation.run",
+    "validation_score": "evaluation.run",
+    "plot": "plotting.plot",
+    "write_leaderboard": "leaderboard.report",
+    "catalogue": "leaderboard.catalogue",
+    "Dataset": "datasets.reader",
+    "Result": "evaluation.results",
+    "Predictor": "baselines.predictor",
+    "Geometry": "layers.geometry",
+    "Mesh": "manifolds.mesh",
+    "CurvbenchError": "core.errors",
+    "CurvbenchWarning": "core.errors",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'curvbench' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"curvbench.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,66 @@
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from itertools import product
+from typing import Any, get_args
+
+from curvbench.baselines.predictor import Predictor
+from curvbench.core.arrays import Floats
+from curvbench.core.errors import CurvbenchError, lookup
+from curvbench.datasets.samples import Inputs, Problem, Samples
+from curvbench.datasets.schema import Domain
+from curvbench.solvers.elements import CONSISTENT_SHARE, FiniteElements, Linearisation
+from curvbench.solvers.theta import ThetaScheme
+
+# By the equation's order. For waves, 1/12 is Numerov's method and ¼ the trapezoidal rule. Beyond 1,
+# θ damps the mesh's own error in the operator, which pays where the mesh is coarse.
+THETAS = {1: (0.0, 0.25, 0.5, 1.0, 2.0, 4.0), 2: (0.0, 1 / 12, 0.25, 0.5, 1.0, 2.0)}
+
+
+class FEM(Predictor):
+    """One step of linear surface finite elements, with the scheme chosen on validation data.
+
+    (M + θ Δtᵏ J) δ = Δtᵏ (−L(u)u + M(r + fᵗ)), for a lumped, consistent or averaged mass M, and
+    with J the stiffness at uᵗ (lagged) or the whole Jacobian there (newton).
+    """
+
+    needs = ("mesh", "equation")
+
+    def __init__(
+        self, *, mass: str = "lumped", theta: float = 0.5, linearisation: Linearisation = "newton"
+    ) -> None:
+        lookup("linearisation", linearisation, dict.fromkeys(get_args(Linearisation)))
+        if not isinstance(theta, int | float) or not theta >= 0:
+            raise CurvbenchError(f"fem's theta must be a number, at least 0, not {theta!r}.")
+        self.mass, self.theta, self.linearisation = mass, theta, linearisation
+
+    @classmethod
+    def candidates(cls, problem: Problem) -> Sequence[Mapping[str, Any]]:
+        assert problem.equation is not None
+        elements = FiniteElements(problem.domains[0].mesh, problem.equation)
+        linear = elements.has_linear_diffusion and not elements.has_reaction
+        kinds = ["lagged"] if linear else ["lagged", "newton"]
+        return [
+            {"mass": mass, "theta": theta, "linearisation": kind}
+            for mass, theta, kind in product(
+                CONSISTENT_SHARE, THETAS[problem.equation.order], kinds
+            )
+            if theta or kind == "lagged"
+        ]
+
+    def fit(self, problem: Problem, train: Samples) -> None:
+        equation, dt = problem.equation, problem.dt
+        assert equation is not None and dt is not None  # noqa: PT018
+
+        @lru_cache(maxsize=4)
+        def scheme(domain: Domain) -> ThetaScheme:
+            elements = FiniteElements(domain.mesh, equation, self.mass)
+            return ThetaScheme(elements, domain.dirichlet, dt, self.theta, self.linearisation)
+
+        self._scheme = scheme
+
+    def predict(self, inputs: Inputs) -> Floats:
+        latest = {name: values[:, -1].T for name, values in inputs.fields.items()}
+        difference = self._scheme(inputs.domain).difference(
+            inputs.current.T, latest.get("f", 0.0), latest.get("a"), inputs.prescribed_change.T
+        )
+        return inputs.extrapolated + difference.T

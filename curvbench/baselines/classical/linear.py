@@ -1,0 +1,80 @@
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from curvbench.baselines.predictor import Predictor
+from curvbench.core.arrays import Floats
+from curvbench.core.limits import require_count, require_memory, require_positive
+from curvbench.datasets.samples import Inputs, Problem, Samples
+from curvbench.manifolds.mesh import Mesh
+
+BATCH_VALUES = 2**20  # samples times vertices
+
+
+class Linear(Predictor):
+    """Least squares at each vertex, from every input within two edges of it to its change.
+
+    With `rings=0` it is the best pointwise linear fit.
+    """
+
+    needs = ("mesh", "fixed-mesh")
+
+    def __init__(self, *, rings: int = 2, ridge: float = 1e-8) -> None:
+        require_count("linear's rings", rings, 0, 10)
+        require_positive("linear's ridge", ridge)
+        self.rings, self.ridge = rings, ridge
+
+    @classmethod
+    def candidates(cls, problem: Problem) -> Sequence[Mapping[str, Any]]:
+        return [{"ridge": ridge} for ridge in (1e-12, 1e-10, 1e-8, 1e-6, 1e-4, 1e-2)]
+
+    def fit(self, problem: Problem, train: Samples) -> None:
+        mesh = problem.domains[0].mesh
+        channels = train.batch(0).inputs.channels().shape[-1]
+        # Row v of the pattern picks v's features from (vertex, channel), and then the constant.
+        near = sparse.kron(_neighbourhoods(mesh, self.rings), np.ones((1, channels)), format="csr")
+        pattern = sparse.hstack([near, np.ones((mesh.vertex_count, 1))], format="csr")
+        require_memory(
+            "linear", 8.0 * (np.diff(pattern.indptr) ** 2.0).sum(), "Use a mesh of fewer vertices."
+        )
+        picks = np.split(pattern.indices, pattern.indptr[1:-1])
+        grams = [np.zeros((len(pick), len(pick))) for pick in picks]
+        moments = [np.zeros((len(pick), len(problem.targets))) for pick in picks]
+        for batch in train.batches(max(BATCH_VALUES // mesh.vertex_count, 16)):
+            features, change = _features(batch.inputs), batch.truth - batch.inputs.extrapolated
+            for vertex, pick in enumerate(picks):
+                local = features[pick]
+                grams[vertex] += local @ local.T
+                moments[vertex] += local @ change[:, vertex]
+        weights = np.concatenate([self._solve(*pair) for pair in zip(grams, moments, strict=True)])
+        self._stencils = [
+            sparse.csr_array((column, pattern.indices, pattern.indptr), shape=pattern.shape)
+            for column in weights.T
+        ]
+
+    def predict(self, inputs: Inputs) -> Floats:
+        features = _features(inputs)
+        return inputs.extrapolated + np.stack([(s @ features).T for s in self._stencils], axis=-1)
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(int(np.count_nonzero(stencil.data)) for stencil in self._stencils)
+
+    def _solve(self, gram: Floats, moment: Floats) -> Floats:
+        """The ridge is relative to each feature's own size, so that units do not matter."""
+        sizes = np.diag(gram)
+        return np.linalg.solve(gram + np.diag(np.where(sizes > 0, self.ridge * sizes, 1)), moment)
+
+
+def _neighbourhoods(mesh: Mesh, rings: int) -> sparse.csr_array:
+    reach = sparse.eye_array(mesh.vertex_count, format="csr")
+    for _ in range(rings):
+        reach = reach + reach @ mesh.adjacency
+    return reach
+
+
+def _features(inputs: Inputs) -> Floats:
+    """(vertex · channel + 1, sample)"""
+    return np.vstack([inputs.channels().reshape(len(inputs), -1).T, np.ones(len(inputs))])

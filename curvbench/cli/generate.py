@@ -1,0 +1,56 @@
+from pathlib import Path
+from typing import Annotated
+
+from curvbench.cli.options import option, pairs
+
+
+def generate(
+    out: Annotated[Path, option("Where to write the zarr dataset.")],
+    task: Annotated[str | None, option("A frozen task, such as wrinkle/heat.")] = None,
+    surface: Annotated[str | None, option("See `curvbench list surfaces`.")] = None,
+    mesh: Annotated[Path | None, option("Your own mesh file.")] = None,
+    remesh: Annotated[int | None, option("Resample --mesh to about this many vertices.")] = None,
+    height: Annotated[str | None, option("Your own surface z(x, y).")] = None,
+    chart: Annotated[str | None, option("Your own surface: x, y, z as formulas in u, v.")] = None,
+    domain: Annotated[str | None, option("Their LOW:HIGH,LOW:HIGH. Default: -1:1.")] = None,
+    resolution: Annotated[
+        int | None, option("Vertices along a side; for the sphere, subdivisions.")
+    ] = None,
+    pde: Annotated[str | None, option("See `curvbench list pdes`. Default: heat.")] = None,
+    pde_arg: Annotated[list[str] | None, option("An option of the equation, as in p=4.")] = None,
+    conductivity: Annotated[str | None, option("Your own κ, in u, slope (|∇u|) and a.")] = None,
+    reaction: Annotated[str | None, option("Your own reaction term, in u and a.")] = None,
+    solution: Annotated[str | None, option("Your own solution, in x, y, z and t.")] = None,
+    coefficient: Annotated[str | None, option("Your own positive a, in x, y, z and t.")] = None,
+    param: Annotated[
+        list[str] | None, option("k=LOW:HIGH: a parameter of those two, drawn per trajectory.")
+    ] = None,
+    unforced: Annotated[bool, option("Simulate with no source.", "--unforced")] = False,
+    balance: Annotated[float | None, option("Operator over time derivative. Default: 1.")] = None,
+    refinements: Annotated[int | None, option("Of a simulation's mesh. Default: 2.")] = None,
+    trajectories: Annotated[int | None, option("Over all three splits. Default: 495.")] = None,
+    steps: Annotated[int | None, option("Samples in a trajectory. Default: 1.")] = None,
+    dt: Annotated[float | None, option("The time step. Default: fitted to the fields.")] = None,
+    seed: Annotated[int | None, option("Default: 0.")] = None,
+    dtype: Annotated[str | None, option("float32 (default) or float64.")] = None,
+    workers: Annotated[int, option("Processes. They do not change the values.")] = 1,
+    overwrite: Annotated[bool, option("Replace a dataset at --out.", "--overwrite")] = False,
+) -> None:
+    """Write a dataset: exact on symbolic surfaces, simulated on meshes."""
+    options = dict(locals())
+
+    import curvbench
+    from curvbench.core.formulas import parse_interval
+
+    ranges = pairs("--param", options.pop("param"), "NAME=LOW:HIGH")
+    options["params"] = {name: parse_interval(text) for name, text in ranges.items()} or None
+    options["pde_args"] = pairs("--pde-arg", options.pop("pde_arg")) or None
+    options["unforced"] = unforced or None
+    dataset = curvbench.generate(**options)
+    header = dataset.header
+    error = header.estimated_error
+    print(
+        f"Wrote {out}: {header.name}, {len(dataset):,} trajectories of {len(dataset.times)} frames "
+        f"on {dataset.arrays['dirichlet'].size:,} vertices, dt = {header.dt:.3g}. "
+        + (f"Estimated error of a step: {error['change']:.2%}." if error else "The truth is exact.")
+    )

@@ -1,0 +1,50 @@
+"""The `curvbench` command."""
+
+import signal
+import sys
+import warnings
+from typing import Any
+
+import typer
+
+from curvbench.cli.evaluate import evaluate
+from curvbench.cli.generate import generate
+from curvbench.cli.inspect import inspect
+from curvbench.cli.leaderboard import leaderboard
+from curvbench.cli.list import list_names
+from curvbench.cli.plot import plot
+from curvbench.cli.verify import verify
+from curvbench.core.errors import CurvbenchError, CurvbenchWarning
+from curvbench.core.progress import show_progress
+
+app = typer.Typer(
+    help="A benchmark for neural PDE solvers on curved surfaces.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (generate, verify, evaluate, leaderboard, plot, inspect):
+    app.command()(command)
+app.command("list")(list_names)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    showing = show_progress.set(True)
+    # Unwinding, as on Ctrl-C, removes what is half written.
+    handler = signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            warnings.simplefilter("default", CurvbenchWarning)
+            app(arguments, prog_name="curvbench")
+    except CurvbenchError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)
+    finally:
+        show_progress.reset(showing)
+        signal.signal(signal.SIGTERM, handler)
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"Warning: {message}", file=sys.stderr)

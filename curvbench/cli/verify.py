@@ -1,0 +1,29 @@
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from curvbench.cli.options import AsJson
+from curvbench.core.errors import CurvbenchError
+
+
+def verify(
+    path: Annotated[Path, typer.Argument(help="The dataset.")], as_json: AsJson = False
+) -> None:
+    """Check a dataset, and show which methods it tells apart."""
+    import curvbench
+
+    report = curvbench.verify(path)
+    if as_json:
+        print(json.dumps({"ok": report.ok, **asdict(report)}, indent=1))
+    else:
+        for check in report.checks:
+            print(f"{'ok    ' if check.ok else 'FAILED'} {check.name}: {check.detail}")
+        if report.scores:
+            print("\npaper_l2 on the validation split, where persistence scores 100:")
+        for method, value in report.scores.items():
+            print(f"  {method.replace('_', ' '):<20}{value:.3g}")
+    if faults := [f"{check.name}: {check.detail}" for check in report.checks if not check.ok]:
+        raise CurvbenchError(f"{path} failed verification. {'; '.join(faults)}.")

@@ -1,0 +1,184 @@
+"""Fits a model, choosing whatever there is to choose on validation data. The test split stays shut."""
+
+import math
+import random
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from curvbench.baselines.predictor import Predictor
+from curvbench.core import limits
+from curvbench.core.arrays import Floats
+from curvbench.core.errors import CurvbenchError, lookup
+from curvbench.core.progress import progress
+from curvbench.datasets.reader import Dataset
+from curvbench.datasets.samples import Inputs, Problem, Samples
+from curvbench.evaluation.budgets import BUDGETS
+from curvbench.evaluation.metrics import score
+from curvbench.evaluation.needs import require_applicable
+from curvbench.evaluation.registry import Model, blame
+from curvbench.evaluation.scaling import Scaling
+
+# A network whose best epoch is a hundred times worse than persistence has blown up.
+DIVERGED_SCORE = 1e4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """What the user asked for. Only `model_args` and `seed` reach a model that is no network."""
+
+    budget: str = "cpu"
+    seed: int = 0
+    device: str = "auto"
+    model_args: Mapping[str, Any] = field(default_factory=dict)
+    epochs: int | None = None
+    lr: float | None = None
+    batch_size: int | None = None
+    tune: bool = False
+
+    def __post_init__(self) -> None:
+        lookup("budget", self.budget, BUDGETS)
+        lookup("device", self.device, dict.fromkeys(["auto", "cpu", "cuda"]))
+        limits.require_count("--seed", self.seed, 0, limits.MAX_SEED)
+        for name, count in (("--epochs", self.epochs), ("--batch-size", self.batch_size)):
+            if count is not None:
+                limits.require_count(name, count, 1, 1_000_000)
+        if self.lr is not None:
+            limits.require_positive("--lr", self.lr)
+            if self.tune:
+                raise CurvbenchError("--tune searches for the learning rate: leave out --lr.")
+
+    def settings(self, model: Model, vertices: int) -> dict[str, Any]:
+        """With the budget's values filled in. These are part of a run's identity."""
+        settings: dict[str, Any] = {
+            "model": model.reference,
+            "source": model.source_digest,
+            "model_args": dict(self.model_args),
+        }
+        if not model.is_network:
+            return settings
+        budget, is_paper = BUDGETS[self.budget], self.budget == "paper"
+        size = getattr(model.cls, "paper_size", {}) if is_paper else {}
+        usual_rate = (not is_paper and model.searched_rate) or budget.default_rate
+        return settings | {
+            "model_args": {**size, **self.model_args},
+            "epochs": self.epochs or budget.epochs,
+            "batch_size": self.batch_size or budget.batch_size_on(vertices),
+            "lr": None if self.tune else self.lr or usual_rate,
+            "tune": self.tune,
+        }
+
+
+@dataclass
+class Fit:
+    predictor: Predictor
+    chosen: Mapping[str, Any]
+    validation: float  # `paper_l2`; infinite if the model diverged
+    history: dict[str, Any] | None = None
+    seconds: float = 0.0  # with the candidates that lost
+    search: list[dict[str, Any]] = field(default_factory=list)
+
+
+def fit_model(model: Model, dataset: Dataset, options: Options) -> Fit:
+    problem = dataset.problem
+    model.check_arguments(options.model_args)
+    require_applicable(model, problem)
+    train, validation = (required_samples(dataset, split) for split in ("train", "validation"))
+    fit_candidates = _train_networks if model.is_network else _fit_predictors
+    start, best, search = time.perf_counter(), None, []
+    for fit in fit_candidates(model, problem, train, validation, options):
+        if not math.isfinite(fit.validation):
+            fit.validation = math.inf
+        search.append({**fit.chosen, "paper_l2": fit.validation})
+        best = fit if best is None or fit.validation < best.validation else best
+    if best is None:
+        raise CurvbenchError(f"{model.name} offers no candidates. Return [{{}}] for its defaults.")
+    return replace(best, seconds=time.perf_counter() - start, search=search)
+
+
+def _fit_predictors(
+    model: Model, problem: Problem, train: Samples, validation: Samples, options: Options
+) -> Iterator[Fit]:
+    candidates = []
+    with blame(f"Listing {model.name}'s candidates"):
+        for offered in model.cls.candidates(problem):
+            if (candidate := {**offered, **options.model_args}) not in candidates:
+                candidates.append(candidate)
+    with progress(f"Fitting {model.name}", len(candidates)) as advance:
+        for candidate in candidates:
+            predictor = fit_predictor(model, candidate, problem, train, options.seed)
+            scores = score(partial(checked_prediction, model.name, predictor), validation)
+            advance()
+            yield Fit(predictor, candidate, scores["paper_l2"])
+
+
+def fit_predictor(
+    model: Model, settings: Mapping[str, Any], problem: Problem, train: Samples, seed: int
+) -> Predictor:
+    _seed_globals(seed)
+    with blame(f"Fitting {model.name}"):
+        predictor = model.cls(**settings)
+        predictor.fit(problem, train)
+    return predictor
+
+
+def _train_networks(
+    model: Model, problem: Problem, train: Samples, validation: Samples, options: Options
+) -> Iterator[Fit]:
+    # Imported here, so that classical models and `verify` start without torch.
+    from curvbench.evaluation import memory, neural, training
+
+    domain, device = problem.domains[0], neural.choose_device(options.device)
+    settings = options.settings(model, domain.mesh.vertex_count)
+    arguments, scaling = settings["model_args"], Scaling.fit(train)
+    schedule = {name: settings[name] for name in ("epochs", "batch_size")}
+    memory.require_room(
+        model, arguments, scaling, domain, min(schedule["batch_size"], len(train)), device
+    )
+    for lr in BUDGETS[options.budget].searched_rates if options.tune else [settings["lr"]]:
+        _seed_globals(options.seed)
+        predictor = neural.NeuralPredictor(model, arguments, scaling, domain, device)
+        predictor.rehearse(domain)
+        with blame(f"Training {model.name}"):
+            history = training.train(
+                predictor, train, validation, lr=lr, seed=options.seed, **schedule
+            )
+        error = min(history.validation, default=math.inf)
+        epoch = 1 + history.validation.index(error) if history.validation else None
+        if not predictor.parameter_count:
+            error = score(predictor.predict, validation)["paper_l2"]
+        if history.diverged or error > DIVERGED_SCORE:
+            error = math.inf
+        yield Fit(predictor, {"lr": lr, "epoch": epoch}, error, asdict(history))
+
+
+def _seed_globals(seed: int) -> None:
+    """A model may draw from any library's global generator."""
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(seed)
+
+
+def required_samples(dataset: Dataset, split: str) -> Samples:
+    if len(samples := dataset.samples(split)) == 0:
+        raise CurvbenchError(
+            f"{dataset.path} has no {split} samples. A dataset needs at least 3 trajectories."
+        )
+    return samples
+
+
+def checked_prediction(name: str, predictor: Predictor, inputs: Inputs) -> Floats:
+    with blame(f"{name}'s prediction"):
+        prediction = np.asarray(predictor.predict(inputs), dtype=float)
+    if prediction.shape != inputs.boundary.shape:
+        raise CurvbenchError(
+            f"{name} predicted shape {prediction.shape}, but must return "
+            f"(sample, vertex, target) = {inputs.boundary.shape}."
+        )
+    return prediction

@@ -1,0 +1,51 @@
+"""What a run ran on."""
+
+import os
+import platform
+import re
+import sys
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+
+def versions() -> dict[str, str]:
+    packages = ("curvbench", "numpy", "scipy", "sympy", "torch", "zarr")
+    return {"python": platform.python_version(), **{p: metadata.version(p) for p in packages}}
+
+
+def hardware(device: Any = None) -> dict[str, Any]:
+    """`device` is a network's torch device."""
+    facts = {
+        "system": platform.system(),
+        "processor": _processor(),
+        "cores": os.cpu_count(),
+        "memory_bytes": psutil.virtual_memory().total,
+        "device": "cpu",
+    }
+    if device is not None:
+        import torch
+
+        facts["threads"] = torch.get_num_threads()
+        if device.type == "cuda":
+            facts["device"] = torch.cuda.get_device_name(device)
+            facts["peak_device_memory_bytes"] = torch.cuda.max_memory_allocated(device)
+    return facts
+
+
+def peak_memory() -> int:
+    """The most bytes that this process has held."""
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def _processor() -> str:
+    listing = Path("/proc/cpuinfo")
+    name = re.search(r"model name\s*: (.*)", listing.read_text()) if listing.exists() else None
+    return name[1] if name else platform.processor() or platform.machine()

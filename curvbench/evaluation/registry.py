@@ -1,0 +1,183 @@
+"""Finds models: the built-in ones, other packages', and the user's own by file or module."""
+
+import importlib
+import importlib.util
+import json
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib import metadata, resources
+from inspect import Parameter, getsourcefile, signature
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from curvbench.baselines.predictor import Predictor
+from curvbench.core.errors import CurvbenchError, lookup, unknown
+from curvbench.core.fingerprints import fingerprint
+
+ENTRY_POINT_GROUP = "curvbench.models"
+
+BUILT_IN = {
+    name: f"curvbench.{location}"
+    for name, location in {
+        "persistence": "baselines.classical.persistence:Persistence",
+        "fem": "baselines.classical.fem:FEM",
+        "linear": "baselines.classical.linear:Linear",
+        "resnet": "baselines.resnet:ResNet",
+        "gcn": "baselines.graph.gcn:GCN",
+        "gat": "baselines.graph.gat:GAT",
+        "graph-unet": "baselines.graph.graph_unet:GraphUNet",
+        "mgkn": "baselines.graph.mgkn:MGKN",
+        "meshgraphnet": "baselines.graph.meshgraphnet:MeshGraphNet",
+        "deeponet": "baselines.spectral.deeponet:DeepONet",
+        "gino": "baselines.spectral.gino:GINO",
+        "geo-fno": "baselines.spectral.geo_fno:GeoFNO",
+        "diffusionnet": "baselines.spectral.diffusionnet:DiffusionNet",
+        "norm": "baselines.spectral.norm:NORM",
+        "transformer": "baselines.attention.transformer:Transformer",
+        "graph-transformer": "baselines.attention.graph_transformer:GraphTransformer",
+        "fourier-transformer": "baselines.attention.fourier_transformer:FourierTransformer",
+        "galerkin-transformer": "baselines.attention.galerkin_transformer:GalerkinTransformer",
+        "gnot": "baselines.attention.gnot:GNOT",
+        "transolver": "baselines.attention.transolver:Transolver",
+        "oformer": "baselines.attention.oformer:OFormer",
+        "ono": "baselines.attention.ono:ONO",
+        "la2former": "baselines.attention.la2former:LA2Former",
+        "gat-concat": "curvature.ablations:CurvatureConcatGAT",
+        "gat-linear-map": "curvature.ablations:SharedLinearGAT",
+        "curv-gat": "curvature.curv_gat:CurvGAT",
+        "curv-gt": "curvature.curv_gt:CurvGT",
+        "curv-gnot": "curvature.curv_gnot:CurvGNOT",
+        "curvformer": "curvature.curvformer:Curvformer",
+    }.items()
+}
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str  # on a leaderboard
+    reference: str  # what `--model` takes
+    cls: type[Any]
+
+    @property
+    def is_network(self) -> bool:
+        return not issubclass(self.cls, Predictor)
+
+    @property
+    def takes_geometry(self) -> bool:
+        return self.is_network and "geometry" in signature(self.cls).parameters
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        needs = getattr(self.cls, "needs", ("points",))
+        needs = (needs,) if isinstance(needs, str) else needs
+        return tuple(dict.fromkeys([*needs, *(["fixed-mesh"] if self.takes_geometry else [])]))
+
+    @property
+    def source_digest(self) -> str | None:
+        """Of the user's file, so that runs before and after an edit are not averaged."""
+        try:
+            file = None if self.reference in BUILT_IN else getsourcefile(self.cls)
+            return fingerprint(Path(file).read_text("utf-8", "replace")) if file else None
+        except (OSError, TypeError):  # It was typed into a notebook or a prompt.
+            return None
+
+    @property
+    def searched_rate(self) -> float | None:
+        """The winner of the learning-rate search that every built-in network had."""
+        record = resources.files(__package__) / "learning_rates.json"
+        rates = json.loads(record.read_text("utf-8")) if record.is_file() else {}
+        return rates.get(self.reference, {}).get("lr")
+
+    def check_arguments(self, arguments: Mapping[str, Any]) -> None:
+        parameters = signature(self.cls).parameters
+        given = ("in_channels", "out_channels", "geometry")
+        open_ended = any(p.kind is Parameter.VAR_KEYWORD for p in parameters.values())
+        for name in arguments:
+            if name in given or not (open_ended or name in parameters):
+                raise unknown(
+                    f"{self.name} argument", name, [p for p in parameters if p not in given]
+                )
+
+
+def registered_models() -> dict[str, str]:
+    """Each name's module:Class. A built-in name wins over another package's."""
+    plugins = {entry.name: entry.value for entry in metadata.entry_points(group=ENTRY_POINT_GROUP)}
+    return BUILT_IN | {name: value for name, value in plugins.items() if name not in BUILT_IN}
+
+
+def find_model(model: str | type) -> Model:
+    """From a name, FILE.py:Class, package.module:Class, or the class itself."""
+    if isinstance(model, type):
+        found = Model(model.__name__, f"{model.__module__}:{model.__qualname__}", model)
+    elif not isinstance(model, str):
+        raise CurvbenchError("Pass the model's class, not an instance: the harness builds it.")
+    elif ":" in model:
+        found = Model(model.rpartition(":")[2], model, _load_class(model))
+    elif model.endswith(".py"):
+        raise CurvbenchError(f"Name the class too, as in --model {model}:MyModel.")
+    else:
+        found = Model(model, model, _load_class(lookup("model", model, registered_models())))
+    if found.is_network:
+        from torch import nn
+
+        if not issubclass(found.cls, nn.Module):
+            raise CurvbenchError(
+                f"{found.reference} is neither a torch.nn.Module nor a curvbench.Predictor."
+            )
+    return found
+
+
+@contextmanager
+def blame(what: str) -> Iterator[None]:
+    """Report an exception in a model's code as one message, with the line that raised it."""
+    try:
+        yield
+    except CurvbenchError:
+        raise
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        harness = str(Path(__file__).parent)
+        own = [
+            frame
+            for frame in frames
+            if not frame.filename.startswith(("<", harness, sys.prefix, sys.base_prefix))
+        ]
+        place = f" at {own[-1].filename}, line {own[-1].lineno}" if own else ""
+        raise CurvbenchError(f"{what} failed{place}: {type(error).__name__}: {error}") from error
+
+
+def _load_class(reference: str) -> type:
+    location, _, name = reference.rpartition(":")
+    with blame(f"Importing {location}"):
+        module = _import_file(Path(location)) if location.endswith(".py") else _import(location)
+    classes = {key: value for key, value in vars(module).items() if isinstance(value, type)}
+    if name not in classes:
+        own = [key for key, value in classes.items() if value.__module__ == module.__name__]
+        raise unknown("class", name, own)
+    return classes[name]
+
+
+def _import(name: str) -> ModuleType:
+    if not name.startswith("curvbench."):
+        _search_too(Path.cwd())
+    return importlib.import_module(name)
+
+
+def _import_file(path: Path) -> ModuleType:
+    path = path.expanduser().resolve()
+    spec = importlib.util.spec_from_file_location(f"curvbench_user_{fingerprint(str(path))}", path)
+    if not path.is_file() or spec is None or spec.loader is None:
+        raise CurvbenchError(f"There is no file {path}.")
+    _search_too(path.parent)  # for the file's own imports, as when Python runs it
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _search_too(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))

@@ -1,0 +1,105 @@
+"""One run's record: a JSON file. docs/results.md is the specification."""
+
+import json
+import math
+import re
+from dataclasses import asdict, dataclass, field, fields
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+from curvbench.core.atomic import write_text
+from curvbench.core.errors import CurvbenchError
+from curvbench.core.fingerprints import fingerprint
+from curvbench.evaluation.metrics import METRICS
+
+FORMAT_VERSION = 1
+STATUSES = ("ok", "diverged", "not-applicable")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    model: str
+    task: str
+    seed: int
+    budget: str
+    status: str
+    fingerprint: str  # the dataset's
+    settings: dict[str, Any]
+    # The runs that this one ranks among: its budget, and any departure from it. None where no
+    # budget binds the model, which then ranks among all.
+    division: str | None
+    self_reported: bool = False
+    message: str | None = None
+    metrics: dict[str, float | None] = field(default_factory=lambda: dict.fromkeys(METRICS))
+    cost: dict[str, float | None] = field(default_factory=dict)
+    chosen: dict[str, Any] = field(default_factory=dict)  # on validation data
+    search: list[dict[str, Any]] = field(default_factory=list)
+    history: dict[str, Any] | None = None
+    # For each metric and test sample, the squared norms of the error and of its reference.
+    samples: dict[str, list[list[float]]] = field(default_factory=dict)
+    data: str | None = None  # the dataset's path, unless it is a task's
+    weights: str | None = None  # a file beside this one
+    versions: dict[str, str] = field(default_factory=dict)
+    hardware: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def stem(self) -> str:
+        """A file name that is the same exactly when the run is."""
+        identity = [self.model, self.fingerprint, self.budget, self.seed, self.settings]
+        task, model = (
+            re.sub(r"[^A-Za-z0-9]+", "-", s)[:40].strip("-") for s in (self.task, self.model)
+        )
+        return f"{task}--{model}--{fingerprint(identity)[:10]}"
+
+    def to_json(self) -> str:
+        """An object with one entry a line."""
+        entries = _finite({"format_version": FORMAT_VERSION, **asdict(self)})
+        lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in entries.items())
+        return "{\n" + ",\n".join(lines) + "\n}\n"
+
+    def save(self, folder: Path) -> Path:
+        write_text(path := folder / f"{self.stem}.json", self.to_json())
+        return path
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        try:
+            entries = json.loads(Path(path).read_bytes())
+            if entries["format_version"] > FORMAT_VERSION:
+                raise CurvbenchError(f"{path} has a newer result format. Upgrade curvbench.")
+            result = cls(**{f.name: entries[f.name] for f in fields(cls) if f.name in entries})
+            result._check()
+        except OSError as error:
+            raise CurvbenchError(f"Cannot read the result {path}: {error.strerror}.") from error
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            raise CurvbenchError(f"{path} is damaged, or is not a result: {error!r}.") from error
+        return result
+
+    def _check(self) -> None:
+        kinds: dict[Any, tuple[str, ...]] = {
+            str: ("model", "task", "budget", "fingerprint"),
+            int: ("seed",),
+            dict: ("settings", "metrics", "cost", "chosen"),
+            str | None: ("division", "message", "weights", "data"),
+        }
+        for kind, names in kinds.items():
+            for name in names:
+                if not isinstance(getattr(self, name), kind):
+                    raise TypeError(f"{name} has the wrong type")
+        if self.status not in STATUSES:
+            raise ValueError(f"the status {self.status!r} is unknown")
+        for value in (*(self.metrics[name] for name in METRICS), *self.cost.values()):
+            if value is not None and not 0 <= value < math.inf:
+                raise ValueError(f"{value} is no score or cost")
+        if self.status == "ok" and None in (self.metrics["rel_l2"], self.metrics["paper_l2"]):
+            raise ValueError("a finished run has no scores")
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no infinity."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
