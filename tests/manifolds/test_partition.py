@@ -4,9 +4,11 @@ from scipy.sparse.csgraph import shortest_path
 
 from curvbench.core.errors import CurvbenchError
 from curvbench.manifolds.frames import directed_edges, tangent_frames
+from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.partition import subtree_partition
 from curvbench.manifolds.surfaces import SURFACES
 from curvbench.manifolds.transport import edge_transport
+from curvbench.manifolds.triangulations import grid_faces
 
 MESH = SURFACES["wrinkle"].mesh(14)
 
@@ -52,3 +54,11 @@ def test_the_seed_decides():
 def test_a_negative_depth_is_refused():
     with pytest.raises(CurvbenchError, match="depth of 0 or more"):
         partition(-1)
+
+
+def test_a_torus_of_1024_vertices_has_the_papers_33_subtrees():
+    grid = SURFACES["torus"].geometry_at(np.mgrid[:32, :32].reshape(2, -1).T * np.pi / 16)
+    mesh = Mesh(grid.positions, grid_faces((32, 32), periodic=(True, True)))
+    counts = [len(subtree_partition(mesh, 4, np.random.default_rng(s)).roots) for s in range(100)]
+    assert np.mean(counts) == pytest.approx(33.51, abs=0.7)  # three standard errors of a difference
+    assert np.std(counts) == pytest.approx(1.61, abs=0.5)
