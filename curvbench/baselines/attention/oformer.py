@@ -1,0 +1,94 @@
+import math
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from curvbench.core.errors import CurvbenchError
+from curvbench.layers.blocks import mlp, with_positions
+from curvbench.layers.geometry import Geometry
+from curvbench.layers.linear_attention import head_width
+from curvbench.layers.network import Network
+from curvbench.layers.softmax_free import kernel_integral, merge_heads, split_heads, standardise
+
+# Rotary frequencies, in radians for each half of the shape's extent.
+LOWEST_FREQUENCY, HIGHEST_FREQUENCY = 1.0, 8.0
+
+
+class OFormer(Network):
+    """Galerkin attention with rotary positions, read out by queries that know only where they are.
+
+    Z = R(x)Q · (R(x)LN(K))ᵀ LN(V) / N, where R turns pairs of channels by angles proportional to
+    the coordinates. Queries, embedded by random Fourier features, attend to the encoded input, and
+    one step z ← z + MLP(z) advances time. Vertex areas stand for 1/N.
+
+    Li, Meidani and Barati Farimani, Transformer for Partial Differential Equations' Operator
+    Learning, 2023.
+    """
+
+    paper_size: ClassVar[Mapping[str, Any]] = {"width": 96, "latent": 256, "layers": 6, "heads": 4}
+    wave_vectors: Tensor  # (xyz, feature)
+
+    def __init__(
+        self,
+        *,
+        in_channels: int,
+        out_channels: int,
+        width: int = 32,
+        latent: int = 48,
+        layers: int = 2,
+        heads: int = 1,
+    ) -> None:
+        super().__init__()
+        self.lift = mlp(in_channels + 3, width, width)
+        self.attention = nn.ModuleList(RotaryAttention(width, width, heads) for _ in range(layers))
+        self.feed_forward = nn.ModuleList(mlp(width, width, width) for _ in range(layers))
+        self.register_buffer("wave_vectors", math.pi * torch.randn(3, latent))
+        self.embed = mlp(2 * latent, latent, latent)
+        self.cross_attention = RotaryAttention(latent, width, heads)
+        self.propagate = mlp(latent, latent, latent)
+        self.project = mlp(latent, latent // 2, out_channels)
+
+    def forward(self, x: Tensor, geometry: Geometry) -> Tensor:
+        positions, mass = geometry.unit_positions, geometry.mass
+        h = self.lift(with_positions(x, geometry))
+        for attention, feed_forward in zip(self.attention, self.feed_forward, strict=True):
+            h = h + attention(h, h, positions, mass)
+            h = h + feed_forward(h)
+        angles = positions @ self.wave_vectors
+        z = self.embed(torch.cat([angles.cos(), angles.sin()], dim=-1))[None]
+        z = z + self.cross_attention(z, h, positions, mass)
+        return self.project(z + self.propagate(z))
+
+
+class RotaryAttention(nn.Module):
+    def __init__(self, width: int, context_width: int, heads: int) -> None:
+        super().__init__()
+        channels = head_width(width, heads)
+        if channels % 2 or channels < 6:
+            raise CurvbenchError(
+                f"Rotary attention turns a pair of channels for each axis, but a head has "
+                f"{channels}. Choose widths that give each head an even number, at least 6."
+            )
+        self.heads = heads
+        self.query = nn.Linear(width, width)
+        self.key = nn.Linear(context_width, width)
+        self.value = nn.Linear(context_width, width)
+        self.out = nn.Linear(width, width)
+
+    def forward(self, h: Tensor, context: Tensor, positions: Tensor, mass: Tensor) -> Tensor:
+        queries = _rotate(split_heads(self.query(h), self.heads), positions)
+        keys = _rotate(standardise(split_heads(self.key(context), self.heads)), positions)
+        values = standardise(split_heads(self.value(context), self.heads))
+        return self.out(merge_heads(kernel_integral(queries, keys, values, mass)))
+
+
+def _rotate(h: Tensor, positions: Tensor) -> Tensor:
+    """Pairs of channels take the three axes in turn, at frequencies that rise geometrically."""
+    pairs = torch.arange(h.shape[-1] // 2, device=h.device)
+    rise = (pairs // 3).to(h.dtype) / max((len(pairs) - 1) // 3, 1)
+    frequencies = LOWEST_FREQUENCY * (HIGHEST_FREQUENCY / LOWEST_FREQUENCY) ** rise
+    angles = positions[:, pairs % 3] * frequencies
+    turns = torch.complex(angles.cos(), angles.sin())
+    return torch.view_as_real(torch.view_as_complex(h.unflatten(-1, (-1, 2))) * turns).flatten(-2)

@@ -1,0 +1,99 @@
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from curvbench.layers.blocks import mlp
+from curvbench.layers.geometry import Geometry
+from curvbench.layers.graph import Graph, mesh_graph
+from curvbench.layers.network import Need, Network
+
+DIFFERENCE_GAIN = 6  # a smooth field changes along an edge by a small share of its size
+
+
+class MeshGraphNet(Network):
+    """Message passing with a state on every edge, which starts from its direction and length.
+
+    eᵢⱼ += MLP(eᵢⱼ, hᵢ, hⱼ), then hᵢ += MLP(hᵢ, Σⱼ eᵢⱼ), each MLP ending in a layer norm. Absolute
+    positions are no input. The paper adds noise to its training inputs, to steady long rollouts;
+    here every model trains on the same clean data.
+
+    Pfaff et al., Learning Mesh-Based Simulation with Graph Networks, 2021.
+    """
+
+    needs: ClassVar[tuple[Need, ...]] = ("mesh",)
+    paper_size: ClassVar[Mapping[str, Any]] = {
+        "width": 128,
+        "edge_width": 128,
+        "layers": 15,
+        "hidden_layers": 2,
+    }
+    edge_length: Tensor  # the mean over the training steps so far
+    steps_seen: Tensor
+
+    def __init__(
+        self,
+        *,
+        in_channels: int,
+        out_channels: int,
+        width: int = 40,
+        edge_width: int = 16,
+        layers: int = 3,
+        hidden_layers: int = 1,
+    ) -> None:
+        super().__init__()
+        self.register_buffer("edge_length", torch.ones(()))
+        self.register_buffer("steps_seen", torch.zeros((), dtype=torch.int64))
+        self.encode_vertices = _normalised_mlp(in_channels, width, hidden_layers)
+        self.encode_edges = _normalised_mlp(4, edge_width, hidden_layers + 1)
+        self.steps = nn.ModuleList(
+            MessagePassing(width, edge_width, hidden_layers) for _ in range(layers)
+        )
+        self.decode = mlp(width, *[width] * hidden_layers, out_channels)
+
+    def forward(self, x: Tensor, geometry: Geometry) -> Tensor:
+        offsets = geometry.derived(_edge_offsets)
+        if self.training:
+            self.steps_seen += 1
+            self.edge_length += (offsets[:, 3].mean() - self.edge_length) / self.steps_seen
+        h = self.encode_vertices(x.transpose(0, 1))
+        e = self.encode_edges(offsets / self.edge_length)[:, None]
+        for step in self.steps:
+            h, e = step(h, e, mesh_graph(geometry))
+        return self.decode(h).transpose(0, 1)
+
+
+class MessagePassing(nn.Module):
+    """On (vertex, batch, channel) and (edge, batch, channel)."""
+
+    def __init__(self, width: int, edge_width: int, hidden_layers: int) -> None:
+        super().__init__()
+        # The edge MLP's first layer, in three parts: there are six times fewer vertices than edges.
+        self.from_edge = nn.Linear(edge_width, edge_width)
+        self.from_receiver = nn.Linear(width, edge_width, bias=False)
+        self.from_sender = nn.Linear(width, edge_width, bias=False)
+        # Starting from differences hⱼ − hᵢ, it finds derivatives far sooner.
+        self.from_receiver.weight.data *= DIFFERENCE_GAIN
+        self.from_sender.weight.data = -self.from_receiver.weight.data
+        self.update_edge = _normalised_mlp(edge_width, edge_width, hidden_layers - 1)
+        self.update_vertex = _normalised_mlp(width + edge_width, width, hidden_layers)
+
+    def forward(self, h: Tensor, e: Tensor, graph: Graph) -> tuple[Tensor, Tensor]:
+        hidden = graph.at_receivers(self.from_receiver(h))
+        hidden += graph.at_senders(self.from_sender(h))
+        hidden += self.from_edge(e)
+        e = e + self.update_edge(nn.functional.silu(hidden))
+        return h + self.update_vertex(torch.cat([h, graph.sum(e)], dim=-1)), e
+
+
+def _normalised_mlp(fan_in: int, width: int, hidden_layers: int) -> nn.Sequential:
+    widths = [width] * (hidden_layers + 1)
+    return nn.Sequential(mlp(fan_in, *widths, activation=nn.SiLU), nn.LayerNorm(width))
+
+
+def _edge_offsets(geometry: Geometry) -> Tensor:
+    """(edge, 4): xᵢ − xⱼ and its length, subtracted in double precision."""
+    receivers, senders = geometry.mesh.vertices[geometry.edges.cpu().numpy()]
+    offsets = geometry.tensor(receivers - senders)
+    return torch.cat([offsets, offsets.norm(dim=1, keepdim=True)], dim=1)

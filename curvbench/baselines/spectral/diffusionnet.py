@@ -1,0 +1,89 @@
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+
+from curvbench.layers.blocks import mlp, with_positions
+from curvbench.layers.eigenbasis import Eigenbasis
+from curvbench.layers.geometry import Geometry, exact_frames
+from curvbench.layers.network import Need, Network
+from curvbench.layers.sparse import SparseMatrix
+from curvbench.manifolds.frames import frame_gradient
+
+EQUAL_EIGENVALUES = 1e-5  # as a share of the greater
+
+
+class DiffusionNet(Network):
+    """Each channel diffuses over the surface for a learned time; an MLP reads that and its slopes.
+
+    u = Φ e^(−Λt) ΦᵀM h, g = tanh Re(conj(w) ⊙ Aw) with w = ∇u as a complex number, and
+    h ← h + MLP(h, u, g). Lengths stay in the data's units, on which the equations depend; there is
+    no dropout; and times are learned as logarithms, starting spread over three decades.
+
+    Sharp et al., DiffusionNet: Discretization Agnostic Learning on Surfaces, 2022.
+    """
+
+    needs: ClassVar[tuple[Need, ...]] = ("mesh", "orientation")
+    paper_size: ClassVar[Mapping[str, Any]] = {"width": 128, "layers": 4, "modes": 128}
+
+    def __init__(
+        self,
+        *,
+        in_channels: int,
+        out_channels: int,
+        width: int = 32,
+        layers: int = 3,
+        modes: int = 128,
+    ) -> None:
+        super().__init__()
+        self.modes = modes
+        self.lift = nn.Linear(in_channels + 3, width)
+        self.blocks = nn.ModuleList(DiffusionBlock(width) for _ in range(layers))
+        self.project = nn.Linear(width, out_channels)
+
+    def forward(self, x: Tensor, geometry: Geometry) -> Tensor:
+        basis = geometry.derived(_whole_eigenspaces, self.modes)
+        h = self.lift(with_positions(x, geometry).transpose(0, 1))
+        for block in self.blocks:
+            h = h + block(h, basis, geometry.derived(_gradient))
+        return self.project(h).transpose(0, 1)
+
+
+class DiffusionBlock(nn.Module):
+    """On (vertex, batch, channel)."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.log_times = nn.Parameter(torch.logspace(-3, 0, width).log())
+        self.real = nn.Linear(width, width, bias=False)
+        self.imaginary = nn.Linear(width, width, bias=False)
+        self.mlp = mlp(3 * width, width, width, width)
+
+    def forward(self, h: Tensor, basis: Eigenbasis, gradient: SparseMatrix) -> Tensor:
+        u = self.diffuse(h, basis)
+        x, y = (gradient @ u).chunk(2)
+        products = x * (self.real(x) - self.imaginary(y)) + y * (self.real(y) + self.imaginary(x))
+        return self.mlp(torch.cat([h, u, products.tanh()], dim=-1))
+
+    def diffuse(self, h: Tensor, basis: Eigenbasis) -> Tensor:
+        # Below e⁻³⁰ nothing matters, and subnormal numbers are slow.
+        decay = (-basis.eigenvalues[:, None] * self.log_times.exp()).clamp(min=-30).exp()
+        modes = basis.to_modes(h.flatten(1)) * decay.repeat(1, h.shape[1])
+        return basis.to_vertices(modes).view_as(h)
+
+
+def _gradient(geometry: Geometry) -> SparseMatrix:
+    """(2 · vertex, vertex): the derivatives along every first axis, then along every second."""
+    matrix = frame_gradient(geometry.mesh, geometry.derived(exact_frames))
+    return SparseMatrix.from_scipy(sparse.vstack([matrix[0::2], matrix[1::2]]), geometry)
+
+
+def _whole_eigenspaces(geometry: Geometry, count: int) -> Eigenbasis:
+    """At most `count` modes. Part of an eigenspace would be an arbitrary part, so it is dropped."""
+    basis = geometry.eigenbasis(count + 1)
+    if len(basis.eigenvalues) <= count:
+        return basis
+    kept = basis.eigenvalues < (1 - EQUAL_EIGENVALUES) * basis.eigenvalues[-1]
+    return Eigenbasis(basis.eigenvalues[kept], basis.eigenvectors[:, kept], basis.mass)
