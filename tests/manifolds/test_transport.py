@@ -97,6 +97,12 @@ def test_edge_transport_is_exact_on_a_sphere_with_exact_normals():
     np.testing.assert_allclose(edge_transport(mesh, exact.frames), expected, atol=1e-12)
 
 
+def chart_coordinates(surface, resolution):
+    sides = zip(surface.domain, surface.grid_shape(resolution), surface.periodic, strict=True)
+    axes = [np.linspace(*ends, count, endpoint=not wraps) for ends, count, wraps in sides]
+    return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, 2)
+
+
 def transport_error(name, resolution):
     """The error for each unit of length, against many short steps along the surface itself."""
     surface = SURFACES[name]
@@ -104,7 +110,7 @@ def transport_error(name, resolution):
     frames, (receivers, senders) = tangent_frames(mesh), directed_edges(mesh)
     chosen = np.random.default_rng(0).permutation(len(senders))[:400]
     receivers, senders = receivers[chosen], senders[chosen]
-    chart = surface.triangulate(resolution)[0]
+    chart = chart_coordinates(surface, resolution)
     step = (chart[receivers] - chart[senders] + np.pi) % (2 * np.pi) - np.pi
     vectors = frames[senders, 0]
     normals = [
@@ -145,7 +151,7 @@ def holonomy_error(name, resolution):
     holonomy = np.prod([by_edge[edge] for edge in zip(np.roll(loop, -1), loop, strict=True)])
 
     # The integral of K is the signed area that the normals sweep out on the unit sphere.
-    chart = surface.triangulate(resolution)[0]
+    chart = chart_coordinates(surface, resolution)
     axes = np.linspace(chart[index[top, left]], chart[index[bottom, right]], 150).T
     grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, 2)
     n = surface.geometry_at(grid).normals.reshape(150, 150, 3)
