@@ -1,4 +1,4 @@
-"""Fits a model, choosing whatever there is to choose on validation data. The test split stays shut."""
+"""Fits a model, making every choice on validation data. The test split stays shut."""
 
 import math
 import random

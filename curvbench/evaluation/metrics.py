@@ -19,7 +19,7 @@ SCORING_VALUES = 2**15  # samples times vertices in one batch
 
 @dataclass(frozen=True)
 class Scores:
-    """For each metric, each sample's squared norms (sample, 2): the error's, and its reference's."""
+    """For each metric, the squared norms (sample, 2) of the error and of its reference."""
 
     terms: dict[str, Floats]
 

@@ -1,6 +1,7 @@
 """From a recipe to a dataset on disk."""
 
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from curvbench.datasets.writer import FieldWriter, create_dataset, require_vacan
 from curvbench.generators.family import Key
 from curvbench.generators.manufactured import Manufactured
 from curvbench.generators.polyhedra import Polyhedron, bunny_polyhedron
-from curvbench.generators.recipe import BUNNY, GENERATOR_VERSION, Recipe
+from curvbench.generators.recipe import BUNNY, Recipe
 from curvbench.generators.simulated import Simulated
 from curvbench.manifolds.mesh import Mesh
 
@@ -31,7 +32,7 @@ def make_generator(recipe: Recipe, mesh: Mesh | None = None) -> Generator:
     return Simulated(recipe, mesh)
 
 
-def trajectory_keys(split: Indices, rows: range) -> list[Key]:
+def trajectory_keys(split: Indices, rows: Iterable[int]) -> list[Key]:
     """Splits are stored one after another."""
     return [Key(int(split[row]), row - int(np.searchsorted(split, split[row]))) for row in rows]
 
@@ -130,7 +131,7 @@ def _header(
     return Header(
         name=f"{surface}/{pde}" + ("" if recipe.task else f"@{recipe.fingerprint[:6]}"),
         fingerprint=recipe.fingerprint,
-        recipe={"generator_version": GENERATOR_VERSION, **asdict(recipe)},
+        recipe=recipe.to_attributes(),
         inputs=[name for name in fields if name != "f" or recipe.is_forced],
         targets=list(family.equation.fields),
         window=family.equation.order,

@@ -24,6 +24,11 @@ _SOLUTION, _COEFFICIENT, _PARAMETERS, _SECOND_FIELD = range(4)
 _CALIBRATION = 3  # a split of its own, after train, validation and test
 
 
+def highest_wavenumber(area: float) -> float:
+    """Two waves fit across a square of this area."""
+    return 4 * math.pi / math.sqrt(area)
+
+
 class Key(NamedTuple):
     """With the seed, all that a trajectory depends on."""
 
@@ -40,7 +45,7 @@ class Family:
 
     @property
     def wavenumber(self) -> float:
-        return 4 * math.pi / math.sqrt(self.area)
+        return highest_wavenumber(self.area)
 
     @property
     def dt(self) -> float:

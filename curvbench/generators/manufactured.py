@@ -35,7 +35,9 @@ class Manufactured:
         """u, f and perhaps a, each (trajectory, time, vertex), and ∂ₜᵏu as "rate"."""
         equation, vertices = self.family.equation, self.domain.mesh.vertex_count
         names = ["u", "f", "rate", "a"] if equation.coefficient else ["u", "f", "rate"]
-        fields = {name: np.empty((len(keys), len(self.times), vertices)) for name in names}
+        fields: dict[str, Floats] = {
+            name: np.empty((len(keys), len(self.times), vertices)) for name in names
+        }
         width = max(BLOCK_VALUES // len(self.times), 16)
         for start in range(0, vertices, width):
             block = slice(start, start + width)

@@ -9,7 +9,10 @@ from typing import Any
 import numpy as np
 
 from curvbench.core.arrays import Indices
+from curvbench.core.errors import warn
 from curvbench.core.fingerprints import fingerprint
+from curvbench.generators.family import highest_wavenumber
+from curvbench.manifolds.bunny import bunny
 from curvbench.manifolds.mesh import Mesh
 
 # H1 norms and nonlinear equations depend on the unit of length, so every mesh gets one area.
@@ -41,10 +44,16 @@ class Polyhedron:
 
 
 def bunny_polyhedron() -> Polyhedron:
-    from curvbench.manifolds.bunny import bunny
-
     return Polyhedron("bunny", bunny())
 
 
 def load_polyhedron(path: str | PathLike[str], remesh: int | None) -> Polyhedron:
-    raise NotImplementedError(Path(path))
+    from curvbench.manifolds.loading import load_mesh  # slow to import
+    from curvbench.manifolds.quality import warn_if_poor
+    from curvbench.manifolds.repair import describe
+
+    loaded = load_mesh(path, remesh=remesh)
+    if repairs := describe(loaded.repairs):
+        warn(f"The mesh was changed. {' '.join(repairs)}")
+    warn_if_poor(loaded.mesh, 2 * math.pi / highest_wavenumber(loaded.mesh.area))
+    return Polyhedron(Path(path).stem, loaded.mesh, loaded.file_vertex, loaded.repairs)

@@ -5,7 +5,8 @@ import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import Any
+from inspect import signature
+from typing import Any, Self
 
 from curvbench.core import limits
 from curvbench.core.errors import CurvbenchError, lookup
@@ -54,6 +55,19 @@ class Recipe:
         self._check_surface()
         self._check_equation()
         self._check_formulas()
+
+    def to_attributes(self) -> dict[str, Any]:
+        return {"generator_version": GENERATOR_VERSION, **asdict(self)}
+
+    @classmethod
+    def from_attributes(cls, attributes: Mapping[str, Any]) -> Self | None:
+        """None if the dataset was not made by this version of the generator."""
+        options = dict(attributes)
+        if options.pop("generator_version", None) != GENERATOR_VERSION:
+            return None
+        for name in options:
+            lookup("option", name, signature(cls).parameters)
+        return cls(**options)
 
     @property
     def fingerprint(self) -> str:

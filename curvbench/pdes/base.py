@@ -1,7 +1,7 @@
-"""An equation ∂ₜᵏu = div(κ∇u) + r + f states k, κ and r once. Sources and solvers derive from it."""
+"""An equation ∂ₜᵏu = div(κ∇u) + r + f states k, κ and r once, for sources and solvers alike."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self, TypeAlias
 
 from sympy import Expr, Rational, S, Symbol
 
@@ -18,7 +18,7 @@ class State(NamedTuple):
     a: Symbol = Symbol("a", positive=True)
 
 
-Term = Expr | tuple[Expr, ...]  # one expression, or one for each field
+Term: TypeAlias = Expr | tuple[Expr, ...]  # one expression, or one for each field
 
 
 class Equation:

@@ -139,7 +139,7 @@ def _chart_derivatives(surface: ParametricSurface) -> ArrayFunction:
     )
 
 
-def _require_regular(regular: Mask, coordinates: Floats, fault: str) -> None:
+def _require_regular(regular: Mask | np.bool_, coordinates: Floats, fault: str) -> None:
     if not regular.all():
         p, q = coordinates[np.argmin(regular)]
         raise CurvbenchError(

@@ -1,0 +1,87 @@
+"""`curvbench list`: everything that has a name."""
+
+from collections.abc import Callable
+from inspect import getdoc, signature
+from typing import Any
+
+from curvbench.core.errors import CurvbenchError, lookup
+from curvbench.evaluation.registry import find_model, registered_models
+from curvbench.generators.recipe import BUNNY
+from curvbench.generators.tasks import TASKS, task_recipe
+from curvbench.manifolds.bunny import bunny
+from curvbench.manifolds.surfaces import SURFACES
+from curvbench.pdes import EQUATIONS
+
+Entries = list[dict[str, Any]]
+
+
+def catalogue(kind: str) -> Entries:
+    """The "surfaces", "pdes", "tasks", or "models", each with a "name"."""
+    listings: dict[str, Callable[[], Entries]] = {
+        "surfaces": _surfaces,
+        "pdes": _pdes,
+        "tasks": _tasks,
+        "models": _models,
+    }
+    return lookup("kind", kind, listings)()
+
+
+def _surfaces() -> Entries:
+    symbolic = [
+        {
+            "name": name,
+            "vertices": surface.vertex_count(surface.default_resolution),
+            "resolution": surface.default_resolution,
+            "description": _summary(surface),
+        }
+        for name, surface in SURFACES.items()
+    ]
+    scan = {"name": BUNNY, "vertices": bunny().vertex_count, "resolution": None}
+    return [*symbolic, {**scan, "description": "The Stanford bunny, a mesh."}]
+
+
+def _pdes() -> Entries:
+    return [
+        {"name": name, "equation": _summary(equation), "options": _defaults(equation)}
+        for name, equation in EQUATIONS.items()
+    ]
+
+
+def _tasks() -> Entries:
+    recipes = {name: task_recipe(name) for name in TASKS}
+    return [
+        {
+            "name": name,
+            "truth": "exact" if r.is_exact else "numerical",
+            "fingerprint": r.fingerprint,
+        }
+        for name, r in recipes.items()
+    ]
+
+
+def _models() -> Entries:
+    return [_model(name) for name in registered_models()]
+
+
+def _model(name: str) -> dict[str, Any]:
+    entry = {"name": name, "needs": [], "cpu_size": {}, "paper_size": {}}
+    try:
+        model = find_model(name)
+    except CurvbenchError as error:  # Another package's faulty model must not hide the rest.
+        return entry | {"description": f"Cannot be loaded. {error}"}
+    return entry | {
+        "needs": list(model.needs),
+        "cpu_size": _defaults(model.cls) if model.is_network else {},
+        "paper_size": dict(getattr(model.cls, "paper_size", {})),
+        "description": _summary(model.cls),
+    }
+
+
+def _summary(documented: object) -> str:
+    return " ".join((getdoc(documented) or "").partition("\n\n")[0].split())
+
+
+def _defaults(cls: type) -> dict[str, Any]:
+    plain = bool | int | float | str | None
+    parameters = signature(cls).parameters.values()
+    return {p.name: p.default for p in parameters if isinstance(p.default, plain)}

@@ -1,0 +1,87 @@
+"""Fields drawn side by side on a surface."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from matplotlib.animation import PillowWriter
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+from mpl_toolkits.mplot3d.art3d import Poly3DCollection
+
+from curvbench.core.arrays import Floats
+from curvbench.manifolds.mesh import Mesh
+
+FRAMES_PER_SECOND = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    name: str
+    values: Floats  # (frame, vertex)
+    scale_like: Floats | None = None  # values whose colours this panel shares
+
+    def colours(self) -> tuple[str, Normalize]:
+        """Fixed over time. A field of both signs gets white at zero."""
+        values = self.values if self.scale_like is None else self.scale_like
+        low, high = float(values.min()), float(values.max())
+        if low < 0 < high or low == high:
+            reach = max(abs(low), abs(high)) or 1
+            return "RdBu_r", Normalize(-reach, reach)
+        return "viridis", Normalize(low, high)
+
+
+class SurfaceFigure:
+    def __init__(self, mesh: Mesh, panels: Sequence[Panel], titles: Sequence[str]) -> None:
+        """`titles` has one for each frame."""
+        self.mesh, self.panels, self.titles = mesh, panels, titles
+        self.figure = Figure(figsize=(4.4 * len(panels) + 0.6, 4.6), layout="constrained")
+        self._artists = [self._draw(panel, place) for place, panel in enumerate(panels, 1)]
+
+    def show(self, frame: int) -> None:
+        self.figure.suptitle(self.titles[frame], parse_math=False)
+        for artist, panel in zip(self._artists, self.panels, strict=True):
+            values = panel.values[frame]
+            artist.set_array(
+                values[self.mesh.faces].mean(axis=1) if len(self.mesh.faces) else values
+            )
+
+    def save_picture(self, path: Path, frame: int) -> None:
+        self.show(frame)
+        self.figure.savefig(path, dpi=130)
+
+    def save_animation(self, path: Path) -> None:
+        writer = PillowWriter(fps=FRAMES_PER_SECOND)
+        with writer.saving(self.figure, path, dpi=80):
+            for frame in range(len(self.titles)):
+                self.show(frame)
+                writer.grab_frame()
+                self.figure.set_layout_engine("none")  # Or the panels would jitter.
+
+    def _draw(self, panel: Panel, place: int) -> Poly3DCollection:
+        vertices, (cmap, norm) = self.mesh.vertices, panel.colours()
+        axes = self.figure.add_subplot(1, len(self.panels), place, projection="3d")
+        if len(self.mesh.faces):
+            # Faint edges show the shape, where shading would falsify the colours.
+            width = min(12 / np.sqrt(len(self.mesh.faces)), 0.5)
+            artist = Poly3DCollection(vertices[self.mesh.faces], edgecolor="#0005", linewidth=width)
+            axes.add_collection3d(artist)
+        else:
+            artist = axes.scatter(*vertices.T, c=panel.values[0], depthshade=False)
+        artist.set(cmap=cmap, norm=norm)
+        low, high = vertices.min(axis=0), vertices.max(axis=0)
+        margin = 1e-3 * (high - low).max()
+        axes.set(
+            **{
+                f"{x}lim": (a - margin, b + margin)
+                for x, a, b in zip("xyz", low, high, strict=True)
+            }
+        )
+        axes.set_box_aspect(high - low + 2 * margin, zoom=1.1)
+        axes.view_init(elev=35, azim=-65)
+        axes.set_axis_off()
+        self.figure.colorbar(
+            artist, ax=axes, location="bottom", shrink=0.7, pad=0, label=panel.name
+        )
+        return artist
