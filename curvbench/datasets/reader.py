@@ -75,6 +75,18 @@ class Dataset:
             raise DamagedDataset(self.path, f"the variable {name} holds values that are not finite")
         return values
 
+    def chunks(self, name: str) -> list[range]:
+        """The rows of each of a variable's chunks."""
+        array = self.arrays[name]
+        rows = range(array.shape[0])
+        return [rows[start : start + array.chunks[0]] for start in rows[:: array.chunks[0]]]
+
+    def read_through(self) -> None:
+        """Raise if any chunk is damaged, even one that the work at hand would not read."""
+        for name in self.arrays:
+            for rows in self.chunks(name):
+                self.read(name, slice(rows.start, rows.stop))
+
     @cached_property
     def domains(self) -> list[Domain]:
         vertices, mass = self.read("vertices"), self.read("mass")

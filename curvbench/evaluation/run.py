@@ -55,6 +55,7 @@ def evaluate(
     if out is not None:
         require_writable(Path(out))
     dataset = open_data(task, data)
+    dataset.read_through()
     test = required_samples(dataset, "test")
     vertices = dataset.domains[0].mesh.vertex_count
     blank = Result(

@@ -46,9 +46,7 @@ class Report:
 def verify(path: str | PathLike[str]) -> Report:
     try:
         dataset = Dataset(path)
-        for name in dataset.arrays:
-            for rows in _chunks(dataset, name):
-                dataset.read(name, slice(rows.start, rows.stop))
+        dataset.read_through()
         mesh = dataset.domains[0].mesh
     except DamagedDataset as damage:
         return Report([Check("storage", False, damage.fault)])
@@ -67,16 +65,10 @@ def verify(path: str | PathLike[str]) -> Report:
     return Report(checks, scores)
 
 
-def _chunks(dataset: Dataset, name: str) -> list[range]:
-    array = dataset.arrays[name]
-    rows = range(array.shape[0])
-    return [rows[start : start + array.chunks[0]] for start in rows[:: array.chunks[0]]]
-
-
 def _repeats(dataset: Dataset) -> Iterator[Check]:
     header = dataset.header
     twins, splits_of_frame = defaultdict(list), defaultdict(set)
-    for rows in _chunks(dataset, header.targets[0]):
+    for rows in dataset.chunks(header.targets[0]):
         fields = {name: dataset.read(name, np.array(rows)) for name in dataset.field_names}
         for i, row in enumerate(rows):
             twins[fingerprint("", *(values[i] for values in fields.values()))].append(row)
@@ -93,7 +85,7 @@ def _repeats(dataset: Dataset) -> Iterator[Check]:
 
 def _against_recipe(dataset: Dataset, generator: Generator) -> Iterator[Check]:
     """The stored source against ∂ₜᵏu − div(κ∇u) − r, and the other fields against theirs."""
-    is_exact, chunks = dataset.header.truth == "exact", _chunks(dataset, "u")
+    is_exact, chunks = dataset.header.truth == "exact", dataset.chunks("u")
     tolerance = TOLERANCE[dataset.arrays["u"].dtype.name] if is_exact else SIMULATION_TOLERANCE
     if not is_exact:
         chunks = [range(1), range(len(dataset) - 1, len(dataset))]

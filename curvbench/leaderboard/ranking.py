@@ -1,4 +1,4 @@
-"""Results into ranked tables. Runs on different data, or in different divisions, never share one."""
+"""Results into tables. Runs on different data, or in different divisions, never share one."""
 
 import json
 import math
