@@ -12,15 +12,12 @@ import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from curvbench.layers.geometry import Geometry, exact_frames
-from curvbench.layers.graph import Graph, mesh_graph
+from curvbench.layers.slots import SlotAttention
 from curvbench.layers.sparse import SparseMatrix, row_sums
 from curvbench.manifolds.frames import directed_edges, frame_gradient
 from curvbench.manifolds.transport import edge_transport
-
-Pair = tuple[SparseMatrix, SparseMatrix]
 
 
 def gradients(scalars: Tensor, geometry: Geometry) -> Tensor:
@@ -34,8 +31,7 @@ def attend(h: Tensor, tensors: Tensor, gate_bias: Tensor, geometry: Geometry) ->
     h′ᵢ = σ(W̃hᵢ + W Σⱼ αᵢⱼ Γhⱼ), with αᵢⱼ = softmaxⱼ ⟨Ahᵢ, Γhⱼ⟩ and σ(v) = v sigmoid(|v|² + b).
     """
     score, message, own = tensors
-    graph, transport = mesh_graph(geometry), geometry.derived(_transport)
-    mean = _TransportedMean.apply(transform(score, h), h, graph, transport)
+    mean = geometry.derived(_transported_mean)(transform(score, h), h.flatten(0, 1)[None])
     total = transform(own, h) + transform(message, mean)
     bias = gate_bias.repeat_interleave(h.shape[-1]).view(h.shape[-2:])
     return total * torch.sigmoid((total * total).sum(0) + bias)
@@ -79,49 +75,16 @@ def _block_pattern(
     return entries.flatten(), torch.arange(0, entries.numel() + 1, columns, device=device)
 
 
-class _TransportedMean(torch.autograd.Function):
-    """Σⱼ softmaxⱼ⟨qᵢ, Γhⱼ⟩ Γhⱼ. Arrays on edges are the whole cost, so they are few and reused."""
-
-    @staticmethod
-    def forward(ctx: Any, queries: Tensor, h: Tensor, graph: Graph, transport: Pair) -> Tensor:
-        first, second = (component @ h.flatten(0, 1) for component in transport)
-        scores, scratch = (component.index_select(0, graph.receivers) for component in queries)
-        weights = graph.softmax(scores.mul_(first).addcmul_(scratch, second))
-        mean = torch.stack([graph.sum(torch.mul(weights, x, out=scratch)) for x in (first, second)])
-        ctx.graph, ctx.transport = graph, transport
-        ctx.save_for_backward(queries, first, second, weights, mean)
-        return mean
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None, None]:
-        queries, first, second, weights, mean = ctx.saved_tensors
-        graph = ctx.graph
-        # For the scores it is α (⟨g, Γh⟩ − ⟨g, mean⟩), and for what arrived, α g + that times q.
-        spread = [component.index_select(0, graph.receivers) for component in grad]
-        for_scores = (grad * mean).sum(0).neg_().index_select(0, graph.receivers)
-        for_scores.addcmul_(spread[0], first).addcmul_(spread[1], second).mul_(weights)
-        for_h, for_queries, scratch = [], [], torch.empty_like(weights)
-        for axis, arrived in enumerate((first, second)):
-            torch.index_select(queries[axis], 0, graph.receivers, out=scratch)
-            for_arrived = spread[axis].mul_(weights).addcmul_(scratch, for_scores)
-            for_h.append(ctx.transport[axis].T @ for_arrived)
-            for_queries.append(graph.sum(torch.mul(for_scores, arrived, out=scratch)))
-        return torch.stack(for_queries), for_h[0].add_(for_h[1]).view_as(grad), None, None
-
-
 def _gradient(geometry: Geometry) -> SparseMatrix:
     matrix = frame_gradient(geometry.mesh, geometry.derived(exact_frames))
     matrix = sparse.vstack([matrix[0::2], matrix[1::2]])
     return SparseMatrix.from_scipy(matrix * math.sqrt(geometry.mesh.area) / (4 * math.pi), geometry)
 
 
-def _transport(geometry: Geometry) -> Pair:
-    """From rows (2, vertex), each component of Γhⱼ on the edges: fetched and turned in one step."""
-    senders = directed_edges(geometry.mesh)[1]
+def _transported_mean(geometry: Geometry) -> SlotAttention:
+    """Its sources are (2, vertex), from which it fetches each component of Γhⱼ in one step."""
+    receivers, senders = directed_edges(geometry.mesh)
     turns = edge_transport(geometry.mesh, geometry.derived(exact_frames))
     fetch = sparse.csr_array((turns, senders, np.arange(len(senders) + 1)))
     turn = sparse.hstack([fetch, 1j * fetch], format="csr")
-    return SparseMatrix.from_scipy(turn.real, geometry), SparseMatrix.from_scipy(
-        turn.imag, geometry
-    )
+    return SlotAttention(receivers, [turn.real, turn.imag], geometry)

@@ -137,7 +137,7 @@ def exact_frames(geometry: Geometry) -> Floats:
     frames = tangent_frames(geometry.mesh)
     if geometry._frame_angles is None:
         return frames
-    return rotation_matrices(np.exp(-1j * geometry._frame_angles)) @ frames
+    return rotation_matrices(np.exp(-1j * np.asarray(geometry._frame_angles))) @ frames
 
 
 def _unit_positions(geometry: Geometry) -> Tensor:

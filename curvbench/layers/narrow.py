@@ -5,9 +5,6 @@ elementwise operations then leave them, so that torch's inner loops run over the
 channels that is about three times as fast, and with many it is no slower.
 """
 
-from typing import Any
-
-import torch
 from torch import Tensor, nn
 from torch.nn.functional import batch_norm
 
@@ -30,21 +27,6 @@ def narrow_layer_norm(x: Tensor) -> Tensor:
 
 def narrow_mlp(fan_in: int, width: int, fan_out: int) -> nn.Sequential:
     return nn.Sequential(NarrowLinear(fan_in, width), nn.SiLU(), NarrowLinear(width, fan_out))
-
-
-def by_point(x: Tensor) -> Tensor:
-    """`x.contiguous()`, for sparse kernels. Its gradient returns channel by channel."""
-    return _ByPoint.apply(x)
-
-
-class _ByPoint(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor) -> Tensor:
-        return _by_channel(x).T.contiguous().view(x.shape)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Tensor:
-        return _shaped_like(grad, _by_channel(grad).contiguous())
 
 
 def _by_channel(x: Tensor) -> Tensor:

@@ -211,3 +211,12 @@ def test_mistakes_are_explained():
         CotangentReadout(PLAIN).double()(random(1, COUNT, 6), PLAIN)
     with pytest.raises(CurvbenchError, match="batch, vertex, head"):
         gradient_lift(random(COUNT, 3), PLAIN)
+
+
+def test_a_vertex_with_many_neighbours_has_the_right_gradients():
+    angles = np.linspace(0, 2 * np.pi, 20, endpoint=False)
+    rim = np.stack([np.cos(angles), np.sin(angles), 0.1 * np.sin(3 * angles)], axis=1)
+    faces = [(20, i, (i + 1) % 20) for i in range(20)]
+    cone = Geometry(Mesh(np.vstack([rim, [0, 0, 1]]), np.array(faces)), dtype=torch.float64)
+    layer = randomised(CurvatureAwareAttention(cone, heads=2))
+    assert torch.autograd.gradcheck(lambda h: layer(h, cone), random(2, 21, 2, 2), fast_mode=True)

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from curvbench.layers.narrow import NarrowLinear, by_point, narrow_layer_norm
+from curvbench.layers.narrow import NarrowLinear, narrow_layer_norm
 
 
 def assert_alike(narrow, usual, shape, parameters=()):
@@ -19,5 +19,4 @@ def test_values_and_gradients_are_the_usual_ones(shape, bias):
     torch.manual_seed(0)
     layer = NarrowLinear(5, 4, bias).double()
     assert_alike(layer, lambda x: nn.Linear.forward(layer, x), shape, list(layer.parameters()))
-    assert_alike(lambda x: by_point(layer(x)), layer, shape)
     assert_alike(narrow_layer_norm, nn.LayerNorm(5, elementwise_affine=False), shape)

@@ -2,28 +2,24 @@ import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+from scipy import sparse
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
 from curvbench.baselines.graph.gat import GraphAttention
 from curvbench.layers.blocks import with_positions
 from curvbench.layers.geometry import Geometry
-from curvbench.layers.graph import Graph, mesh_graph
+from curvbench.layers.graph import mesh_graph
 from curvbench.layers.linear_attention import head_width
-from curvbench.layers.narrow import (
-    NarrowLinear,
-    by_point,
-    narrow_layer_norm,
-    narrow_linear,
-    narrow_mlp,
-)
+from curvbench.layers.narrow import NarrowLinear, narrow_layer_norm, narrow_linear, narrow_mlp
 from curvbench.layers.network import Need, Network
+from curvbench.layers.slots import SlotAttention
 
 
 class NeighbourAttention(nn.Module):
-    """Σⱼ softmaxⱼ(qᵢ·kⱼ/√d) vⱼ over a graph, with one head: (vertex, batch, width) in and out.
+    """Σⱼ softmaxⱼ(qᵢ·kⱼ/√d) vⱼ over each vertex and its neighbours, on (vertex, batch, width).
 
-    With one head an output projection would only repeat the values' own.
+    It has one head, so an output projection would only repeat the values' own.
     """
 
     def __init__(self, width: int) -> None:
@@ -32,12 +28,18 @@ class NeighbourAttention(nn.Module):
         self.key = nn.Linear(width, width, bias=False)  # The softmax would cancel a bias.
         self.value = NarrowLinear(width, width)
 
-    def forward(self, h: Tensor, graph: Graph) -> Tensor:
+    def forward(self, h: Tensor, geometry: Geometry) -> Tensor:
         # qᵢ·kⱼ = (Kᵀqᵢ)·hⱼ and Σⱼ αᵢⱼ Vhⱼ = V Σⱼ αᵢⱼ hⱼ, so h itself serves as keys and values.
         back = self.key.weight.T / math.sqrt(h.shape[-1])
         probes = narrow_linear(h, back @ self.query.weight, back @ self.query.bias)
-        probes, h = by_point(probes), by_point(h)
-        return self.value(graph.aggregate(graph.softmax(graph.products(probes, h)), h))
+        mean = geometry.derived(_neighbour_mean)(probes.movedim(-1, 0), h.movedim(-1, 0))
+        return self.value(mean.movedim(0, -1))
+
+
+def _neighbour_mean(geometry: Geometry) -> SlotAttention:
+    vertices = sparse.eye_array(geometry.vertex_count, format="csr")
+    receivers, senders = (geometry.mesh.adjacency + vertices).tocoo().coords
+    return SlotAttention(receivers, [vertices[senders]], geometry)
 
 
 class NeighbourBlock(nn.Module):
@@ -48,8 +50,8 @@ class NeighbourBlock(nn.Module):
         self.attend = NeighbourAttention(width)
         self.feed_forward = narrow_mlp(width, width, width)
 
-    def forward(self, h: Tensor, graph: Graph) -> Tensor:
-        h = h + self.attend(narrow_layer_norm(h), graph)
+    def forward(self, h: Tensor, geometry: Geometry) -> Tensor:
+        h = h + self.attend(narrow_layer_norm(h), geometry)
         return h + self.feed_forward(narrow_layer_norm(h))
 
 
@@ -85,7 +87,7 @@ class GraphTransformer(Network):
         h = self.lift(with_positions(x, geometry).transpose(0, 1).contiguous())
         for attend, block in zip(self.attend, self.blocks, strict=True):
             h = h + silu(self._gather(attend, h, geometry))
-            h = block(h, mesh_graph(geometry, loops=True))
+            h = block(h, geometry)
         return self.project(h).transpose(0, 1)
 
     def _gather(self, attend: nn.Module, h: Tensor, geometry: Geometry) -> Tensor:
