@@ -1,0 +1,151 @@
+"""Polygons as files list them, and the triangles that cover them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from curvbench.core.arrays import Floats, Indices
+from curvbench.core.errors import CurvbenchError, warn
+from curvbench.manifolds.limits import MAX_CONCAVE_CORNERS, check_arrays, check_size
+from curvbench.manifolds.topology import positions_within
+
+STRAIGHT = 1e-7  # The sine below which a corner counts as no turn.
+
+
+@dataclass(frozen=True, eq=False)
+class Polygons:
+    """`corners` lists each polygon's vertices in turn, from zero; `sizes` says how many each has.
+
+    `first_number` is what the format calls its first vertex, for messages.
+    """
+
+    vertices: Floats
+    corners: Indices
+    sizes: Indices
+    first_number: int = 0
+
+    @classmethod
+    def of_triangles(cls, vertices: Floats, faces: Indices) -> "Polygons":
+        return cls(vertices, faces.ravel(), np.full(faces.size // 3, 3))
+
+
+def runs(values: np.ndarray, starts: Indices, sizes: Indices) -> np.ndarray:
+    """values[start : start + size] for each start and size, end to end."""
+    return values[starts.repeat(sizes) + positions_within(sizes)]
+
+
+def strip_triangles(corners: Indices, sizes: Indices) -> Indices:
+    """Every other triangle of a strip is listed backwards. Those that join strips are left out."""
+    counts = (sizes - 2).clip(min=0)
+    step = positions_within(counts)
+    first = (sizes.cumsum() - sizes).repeat(counts) + step
+    faces = corners[np.stack([first + step % 2, first + 1 - step % 2, first + 2], axis=1)]
+    return faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)]
+
+
+def triangulate(polygons: Polygons) -> Indices:
+    """n − 2 triangles for each polygon, in the file's order. Points and lines give none."""
+    vertices, corners, sizes = polygons.vertices, polygons.corners, polygons.sizes
+    counts = (sizes - 2).clip(min=0)
+    check_size(faces=int(counts.sum()))
+    check_arrays(vertices, corners if counts.any() else corners[:0], polygons.first_number)
+    if np.all(sizes == 3):
+        return corners.reshape(-1, 3)
+
+    faces = np.empty((counts.sum(), 3), np.int64)
+    first_corner, first_face = sizes.cumsum() - sizes, counts.cumsum() - counts
+    tangled = 0
+    for size in np.unique(sizes[sizes >= 3]):
+        chosen = sizes == size
+        rings = corners[first_corner[chosen, None] + np.arange(size)]
+        triangles, failures = _cover(vertices, rings)
+        faces[first_face[chosen, None] + np.arange(size - 2)] = triangles
+        tangled += failures
+    if tangled:
+        warn(
+            f"{tangled:,} of the mesh's polygons cross themselves, so their triangles may overlap. "
+            "Triangulate the mesh in the program that made it."
+        )
+    return faces
+
+
+def _cover(vertices: Floats, rings: Indices) -> tuple[Indices, int]:
+    """(polygon, triangle, corner), and the number of polygons that no triangles cover."""
+    size = rings.shape[1]
+    fan = np.stack([np.zeros(size - 2, int), np.arange(1, size - 1), np.arange(2, size)], axis=1)
+    triangles = rings[:, fan]
+    if size == 3:
+        return triangles, 0
+    # A fan from the first corner covers most polygons, and one from the second all other quads.
+    left = np.flatnonzero(~_fan_covers(vertices[rings]))
+    turned = np.roll(rings[left], -1, axis=1)
+    covers = _fan_covers(vertices[turned])
+    triangles[left[covers]] = turned[covers][:, fan]
+    failures = 0
+    for polygon in left[~covers]:
+        ears = _clip_ears(vertices[rings[polygon]])
+        if ears is None:
+            failures += 1
+        else:
+            triangles[polygon] = rings[polygon][ears]
+    return triangles, failures
+
+
+def _fan_covers(points: Floats) -> np.ndarray:
+    spokes = points[:, 1:] - points[:, :1]
+    blades = np.cross(spokes[:, :-1], spokes[:, 1:])
+    normal = blades.sum(axis=1, keepdims=True)
+    lengths = np.linalg.norm(spokes, axis=2)
+    least = STRAIGHT * lengths[:, :-1] * lengths[:, 1:] * np.linalg.norm(normal, axis=2)
+    return ((blades * normal).sum(axis=2) > least).all(axis=1)
+
+
+def _clip_ears(points: Floats) -> list[list[int]] | None:
+    """Cut off convex corners that hold no other corner. None if the polygon crosses itself."""
+    if len(points) > MAX_CONCAVE_CORNERS:
+        raise CurvbenchError(
+            f"It has a concave polygon of {len(points):,} corners, and the limit is "
+            f"{MAX_CONCAVE_CORNERS:,}. Triangulate it in the program that made it."
+        )
+    flat = _in_plane(points)
+    ring, ears, misses = list(range(len(points))), [], 0
+    while len(ring) > 3 and misses < len(ring):
+        if _is_ear(flat, *ring[:3]):
+            ears.append(ring[:3])
+            del ring[1]
+            misses = 0
+        else:
+            misses += 1
+        ring.append(ring.pop(0))
+    rest = [[ring[0], ring[index], ring[index + 1]] for index in range(1, len(ring) - 1)]
+    # What is left must be one last triangle, or have no area.
+    return ears + rest if all(_turn(*flat[ear]) >= -STRAIGHT for ear in rest) else None
+
+
+def _in_plane(points: Floats) -> np.ndarray:
+    """Complex coordinates within the unit disc, in which the polygon runs anticlockwise."""
+    centred = points - points.mean(axis=0)
+    normal = np.cross(centred, np.roll(centred, -1, axis=0)).sum(axis=0)
+    radius = np.linalg.norm(centred, axis=1).max()
+    axes = np.linalg.svd(centred, full_matrices=False)[2]
+    if np.linalg.norm(normal) > STRAIGHT * radius**2:
+        axes = np.linalg.svd(normal[None])[2][1:]
+    handedness = 1j if np.cross(axes[0], axes[1]) @ normal >= 0 else -1j
+    return (centred @ axes[0] + handedness * (centred @ axes[1])) / (radius or 1)
+
+
+def _turn(a: complex, b: complex, c: complex | np.ndarray) -> np.ndarray:
+    """Twice the signed area of the triangle."""
+    return np.imag(np.conj(b - a) * (c - a))
+
+
+def _is_ear(flat: np.ndarray, *corners: int) -> bool:
+    a, b, c = flat[list(corners)]
+    if a == b or b == c:
+        return True
+    if _turn(a, b, c) <= STRAIGHT * abs(b - a) * abs(c - b):
+        return False
+    others = flat[(flat != a) & (flat != b) & (flat != c)]  # A bridge to a hole repeats corners.
+    for tail, head in (c, a), (a, b), (b, c):
+        others = others[_turn(tail, head, others) >= -STRAIGHT * abs(head - tail) ** 2]
+    return len(others) == 0

@@ -1,0 +1,179 @@
+"""What all parsers share: bytes to text, text to numbers, and reads that cannot overrun."""
+
+import codecs
+import re
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from curvbench.core.arrays import Floats, Indices
+from curvbench.core.errors import CurvbenchError
+from curvbench.manifolds import limits
+
+BLOCK_BYTES = 2**22
+WHITESPACE = re.compile(rb"\s")
+LOOKALIKES = {"\ufeff": b"", "\u00a0": b" ", "\u2009": b" ", "\u202f": b" ", "\u2212": b"-"}
+
+
+def damaged(cause: str) -> CurvbenchError:
+    return CurvbenchError(f"{cause}. Copy or export it again.")
+
+
+def truncated(what: str) -> CurvbenchError:
+    return damaged(f"It is truncated: it ends within its {what}")
+
+
+def quoted(text: bytes) -> str:
+    """A short piece of the file that is safe to print."""
+    return repr(text.strip()[:40].decode(errors="replace"))
+
+
+@contextmanager
+def expecting(format_name: str) -> Iterator[None]:
+    """In a tree of JSON or XML, anything may be missing or of the wrong type."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        detail = f"{type(error).__name__}: {str(error)[:80]!r}"
+        raise damaged(f"It is not valid {format_name} ({detail})") from None
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise CurvbenchError("It is not a regular file. Give the path of the mesh file itself.")
+        if status.st_size > limits.MAX_FILE_BYTES:
+            raise CurvbenchError(
+                f"It is too large: {status.st_size:,} bytes, and the limit is "
+                f"{limits.MAX_FILE_BYTES:,}. Export a coarser mesh, or a binary format."
+            )
+        data = path.read_bytes()
+    except FileNotFoundError:
+        raise CurvbenchError("It does not exist. Check the path.") from None
+    except OSError as error:
+        raise CurvbenchError(f"{error.strerror}. Check the path and its permissions.") from None
+    if not data or data.isspace():
+        raise damaged("It is empty")
+    if data.startswith(b"version https://git-lfs"):
+        raise CurvbenchError("It is a Git LFS pointer. Fetch the file with `git lfs pull`.")
+    return data
+
+
+def as_utf8(data: bytes) -> bytes:
+    """Undo UTF-16, UTF-32 and byte-order marks. Other files, binary ones too, pass unchanged."""
+    for encoding in "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be":
+        start = data[:32].decode(encoding, errors="replace").removeprefix("\ufeff")
+        is_marked = data.startswith("\ufeff".encode(encoding))
+        if is_marked or (start.isascii() and "\0" not in start):
+            data = data.decode(encoding, errors="replace").encode()
+            break
+    return data.removeprefix(codecs.BOM_UTF8)
+
+
+def plain_text(data: bytes) -> bytes:
+    """Lower-case text whose lines end in \\n. Bytes outside ASCII matter only in comments."""
+    text = as_utf8(data).rstrip(b"\0\x1a")
+    if b"\0" in text:
+        raise damaged("It holds binary data where text is expected")
+    if not text.isascii():
+        for lookalike, meant in LOOKALIKES.items():
+            text = text.replace(lookalike.encode(), meant)
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n").lower()
+
+
+def without_comments(text: bytes) -> bytes:
+    return re.sub(rb"#(?<!1\.#).*", b"", text)  # Windows writes NaN as 1.#IND.
+
+
+def numbers(text: bytes) -> Floats:
+    """All the words of the text. Blocks bound the memory that they take as objects."""
+    blocks, start = [np.empty(0)], 0
+    while start < len(text):
+        gap = WHITESPACE.search(text, start + BLOCK_BYTES)
+        end = gap.end() if gap else len(text)
+        words = text[start:end].split()
+        try:
+            blocks.append(np.fromiter(map(float, words), np.float64, len(words)))
+        except ValueError:
+            blocks.append(np.array([_number(word) for word in words]))
+        start = end
+    return np.concatenate(blocks)
+
+
+def _number(word: bytes) -> float:
+    try:
+        return float(word)
+    except ValueError:
+        if re.fullmatch(rb"[-+]?(1\.#(ind|inf|qnan|snan).*|nan\(\w*\))", word):  # From Windows.
+            return np.nan
+        if re.fullmatch(rb"[-+]?\d+\.\d*d[-+]?\d+", word):  # From Fortran.
+            return float(word.replace(b"d", b"e"))
+    hint = "Write numbers with a decimal point and no commas." if b"," in word else "Mend it."
+    raise CurvbenchError(f"It has {quoted(word)} where a number is expected. {hint}")
+
+
+def word_counts(lines: Iterable[bytes]) -> Indices:
+    return np.fromiter((len(line.split()) for line in lines), np.int64)
+
+
+def integers(values: np.ndarray) -> Indices:
+    if values.dtype.kind == "f":
+        with np.errstate(invalid="ignore"):
+            is_whole = (np.abs(values) < 2**53) & (values == np.floor(values))
+        if not is_whole.all():
+            raise damaged(f"It has {values[~is_whole][0]} where an index or a count is expected")
+    return values.astype(np.int64)
+
+
+def reals(values: np.ndarray) -> Floats:
+    with np.errstate(invalid="ignore"):  # Signalling NaNs are refused later, by name.
+        return values.astype(np.float64)
+
+
+def count_in(word: bytes) -> int:
+    if not word.isdigit() or len(word) > 18:
+        raise damaged(f"It has {quoted(word)} where a count is expected")
+    return int(word)
+
+
+class Stream:
+    """Typed reads from binary data, or from text, whose numbers all become float64."""
+
+    def __init__(self, data: bytes, byte_order: str | None, position: int = 0) -> None:
+        self.data = data if byte_order else numbers(data).tobytes()
+        self.byte_order = byte_order
+        self.position = position
+
+    @property
+    def remaining(self) -> int:
+        return len(self.data) - self.position
+
+    def stored(self, kind: DTypeLike) -> np.dtype:
+        if self.byte_order is None:
+            return np.dtype(np.float64)
+        return np.dtype(kind).newbyteorder(">" if self.byte_order == ">" else "<")
+
+    def records(self, count: int, layout: np.dtype, what: str) -> np.ndarray:
+        if count < 0:
+            raise damaged(f"It has a negative count in its {what}")
+        if count * layout.itemsize > self.remaining:
+            raise truncated(what)
+        values = np.frombuffer(self.data, layout, count, self.position)
+        self.position += values.nbytes
+        return values
+
+    def take(self, count: int, kind: DTypeLike, what: str) -> np.ndarray:
+        return self.records(count, self.stored(kind), what)
+
+    def counts(self, count: int, kind: DTypeLike, what: str) -> list[int]:
+        return integers(self.take(count, kind, what)).tolist()
+
+    def expect_end(self, what: str) -> None:
+        rest = self.data[self.position :]
+        if rest.strip(b"\0\x1a \r\n") if self.byte_order else rest:
+            raise damaged(f"It holds more {what} than its header says")

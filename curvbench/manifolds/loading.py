@@ -1,0 +1,53 @@
+"""From a mesh file to a surface that is fit for simulation, or to a report on it."""
+
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from curvbench.core.errors import CurvbenchError
+from curvbench.manifolds import remeshing
+from curvbench.manifolds.files import read_triangles
+from curvbench.manifolds.quality import complaints, quality
+from curvbench.manifolds.repair import LoadedMesh, clean, make_manifold, repair
+from curvbench.manifolds.topology import Edges
+
+__all__ = ["LoadedMesh", "inspect_mesh", "load_mesh", "repair"]
+
+
+def load_mesh(path: str | PathLike[str], *, remesh: int | None = None) -> LoadedMesh:
+    """Read and repair a mesh file. `remesh` asks for about that many well-shaped vertices."""
+    if remesh is None:
+        return make_manifold(_read_and_clean(Path(path)))
+    remeshing.check_count(remesh)
+    loaded = load_mesh(path)
+    mesh = remeshing.remesh(loaded.mesh, remesh)
+    repairs = loaded.repairs | {"remeshed_vertices": mesh.vertex_count}
+    return replace(loaded, mesh=mesh, file_vertex=None, repairs=repairs)
+
+
+def inspect_mesh(path: str | PathLike[str]) -> dict[str, Any]:
+    """Plain data on a mesh file, in its units, after welding and cleaning but before any cut."""
+    cleaned = _read_and_clean(Path(path))
+    loaded = make_manifold(cleaned)
+    mesh, edges = cleaned.mesh, Edges(cleaned.mesh.faces)
+    return {
+        "vertices": mesh.vertex_count,
+        "faces": len(mesh.faces),
+        "area": mesh.area,
+        "components": edges.component_count,
+        "boundary_loops": edges.boundary_loop_count,
+        "euler_characteristic": mesh.vertex_count - len(edges.keys) + len(mesh.faces),
+        "orientable": loaded.mesh.is_oriented,
+        "bounds": [mesh.vertices.min(axis=0).tolist(), mesh.vertices.max(axis=0).tolist()],
+        "quality": quality(mesh),
+        "repairs": loaded.repairs,
+        "warnings": complaints(mesh),
+    }
+
+
+def _read_and_clean(path: Path) -> LoadedMesh:
+    try:
+        return clean(*read_triangles(path))
+    except CurvbenchError as error:
+        raise CurvbenchError(f"Cannot use {str(path)!r} as a mesh. {error}") from None
