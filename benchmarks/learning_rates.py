@@ -58,12 +58,12 @@ def search(names: list[str], again: bool, runs: float) -> None:
             if (runs := runs - 1) < 0:
                 return
             score = validation_score(name, data=dataset, budget=BUDGET, seed=SEED, lr=rate)
-            print(f"{name} at {rate}: {score:.4g}", flush=True)
             scores[str(rate)] = float(f"{score:.4g}") if math.isfinite(score) else None
             finite = {float(rate): score for rate, score in scores.items() if score is not None}
             is_decided = finite and len(scores) == len(rates)
             winner = {"lr": min(finite, key=finite.__getitem__)} if is_decided else {}
             write(name, {**winner, "scores": scores, **setting})
+            print(f"{name} at {rate}: {score:.4g}", flush=True)
 
 
 if __name__ == "__main__":
