@@ -10,6 +10,7 @@ from curvbench.manifolds.limits import MAX_CONCAVE_CORNERS, check_arrays, check_
 from curvbench.manifolds.topology import positions_within
 
 STRAIGHT = 1e-7  # The sine below which a corner counts as no turn.
+FOLDED = -0.45  # The cosine between the normals of a quad's halves below which it is concave.
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,8 +95,13 @@ def _cover(vertices: Floats, rings: Indices) -> tuple[Indices, int]:
 def _fan_covers(points: Floats) -> np.ndarray:
     spokes = points[:, 1:] - points[:, :1]
     blades = np.cross(spokes[:, :-1], spokes[:, 1:])
-    normal = blades.sum(axis=1, keepdims=True)
     lengths = np.linalg.norm(spokes, axis=2)
+    if points.shape[1] == 4:
+        # A bent quad keeps the diagonal that other programs draw, unless it folds back on itself.
+        areas = np.linalg.norm(blades, axis=2)
+        is_solid = (areas > STRAIGHT * lengths[:, :-1] * lengths[:, 1:]).all(axis=1)
+        return is_solid & (blades.prod(axis=1).sum(axis=1) > FOLDED * areas.prod(axis=1))
+    normal = blades.sum(axis=1, keepdims=True)
     least = STRAIGHT * lengths[:, :-1] * lengths[:, 1:] * np.linalg.norm(normal, axis=2)
     return ((blades * normal).sum(axis=2) > least).all(axis=1)
 

@@ -15,7 +15,7 @@ from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.remeshing.collapse import collapse_short_edges
 from curvbench.manifolds.remeshing.draft import first_draft
 from curvbench.manifolds.remeshing.projection import Projector
-from curvbench.manifolds.remeshing.steps import flip_to_delaunay, relax, split_long_edges
+from curvbench.manifolds.remeshing.steps import LONG, flip_to_delaunay, relax, split
 
 __all__ = ["remesh"]
 
@@ -49,11 +49,17 @@ def remesh(mesh: Mesh, vertex_count: int) -> Mesh:
         if round_ > halvings:
             excess = draft.vertex_count / vertex_count
             length = float(np.clip(length * np.clip(excess**0.4, 0.9, 1.1), 0.7, 1.5))
-        draft = collapse_short_edges(split_long_edges(draft, length), length, random)
+        draft = collapse_short_edges(split(draft, draft.lengths > LONG * length), length, random)
         draft = flip_to_delaunay(draft, length, random)
         if round_ >= halvings - 1:
             draft = relax(draft, onto_surface, onto_creases)
+    # A regular mesh has all its edges long or none, and so may have stopped well short.
+    if (missing := vertex_count - draft.vertex_count) > vertex_count / 10:
+        longest = np.argsort(-draft.lengths * random.uniform(1, 1.1, len(draft.lengths)))[:missing]
+        draft = split(draft, np.isin(np.arange(len(draft.lengths)), longest))
+        length *= math.sqrt(1 - missing / vertex_count)
     for _ in range(POLISHING_ROUNDS):
+        draft = collapse_short_edges(draft, length / 2, random)
         draft = flip_to_delaunay(relax(draft, onto_surface, onto_creases), length, random)
 
     result = Mesh(draft.vertices * unit + centre, draft.faces)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from curvbench.core.arrays import Floats, Indices
+from curvbench.core.arrays import Floats, Indices, Mask
 from curvbench.manifolds.remeshing.draft import (
     FREE,
     ON_CREASE,
@@ -22,9 +22,9 @@ DEEPEST_FLIP = 0.23
 FLIP_ROUNDS = 12
 
 
-def split_long_edges(draft: Draft, length: float) -> Draft:
+def split(draft: Draft, is_long: Mask) -> Draft:
     """Halve every long edge once. A face with several is split along the longest first."""
-    table, is_long = draft.table, draft.lengths > LONG * length
+    table = draft.table
     midpoints = np.where(is_long, draft.vertex_count + is_long.cumsum() - 1, -1)
     faces = draft.faces
     edges = table.find(faces, np.roll(faces, -1, axis=1))
@@ -107,11 +107,12 @@ def relax(draft: Draft, onto_surface: Projector, onto_creases: Projector) -> Dra
 
 def _shifts_on_surface(draft: Draft) -> Floats:
     shares = draft.incidence * draft.face_areas / (3 * draft.vertex_areas[:, None])
-    shifts = shares @ draft.vertices[draft.faces].mean(axis=1) - draft.vertices
+    neighbours = draft.adjacency @ draft.vertices / draft.adjacency.sum(axis=1)[:, None]
+    shifts = neighbours - draft.vertices
     # The mean of n nᵀ picks out the normal part, whichever way each face is wound.
     normals = draft.face_normals
     across = shares @ (normals[:, :, None] * normals[:, None, :]).reshape(-1, 9)
-    return 1.3 * (shifts - np.einsum("vij,vj->vi", across.reshape(-1, 3, 3), shifts))
+    return 0.8 * (shifts - np.einsum("vij,vj->vi", across.reshape(-1, 3, 3), shifts))
 
 
 def _shifts_on_creases(draft: Draft) -> Floats:
