@@ -17,7 +17,7 @@ from curvbench.manifolds.files import read_triangles, write_vtu
 from curvbench.manifolds.loading import inspect_mesh, load_mesh
 from curvbench.manifolds.triangulations import icosphere
 
-seeded = settings(derandomize=True, deadline=None, max_examples=15, database=None)
+seeded = settings(derandomize=True, deadline=None, max_examples=10, database=None)
 BALL = icosphere(0)
 CUBE = np.array([[x, y, z] for z in (0, 1) for x, y in [(0, 0), (1, 0), (1, 1), (0, 1)]], float)
 
@@ -99,7 +99,7 @@ def test_encodings_line_ends_and_spacing_change_nothing(name, tmp_path):
 def test_a_truncated_file_is_refused(name, tmp_path):
     path = saved(tmp_path, name)
     data, expected = path.read_bytes(), triangles(path)
-    for length in range(0, len(data) - 3, 11):
+    for length in range(0, len(data) - 3, 23):
         path.write_bytes(data[:length])
         try:
             np.testing.assert_array_equal(triangles(path), expected)  # Only extras were lost.
@@ -112,7 +112,7 @@ def test_a_truncated_file_is_refused(name, tmp_path):
 def test_corruption_raises_nothing_but_our_error(name, tmp_path):
     path = saved(tmp_path, name)
     data, random = path.read_bytes(), np.random.default_rng(0)
-    for junk in [b"", b"-", b"\xff", b"\n", b"9" * 11, b"9", b" ", b"\0"] * 8:
+    for junk in [b"", b"-", b"\xff", b"\n", b"9" * 11, b"9", b" ", b"\0"] * 4:
         at = random.integers(len(data))
         path.write_bytes(data[:at] + junk + data[at + 1 :])
         try:

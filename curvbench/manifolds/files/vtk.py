@@ -88,6 +88,8 @@ def parse(data: bytes) -> Polygons:
 class Reader:
     def __init__(self, data: bytes) -> None:
         data = scanning.as_utf8(data)
+        if HEADER.match(data) is None and b"\0" not in data:  # Its spaces may be unusual ones.
+            data = scanning.plain_text(data)
         header = HEADER.match(data)
         if header is None:
             raise damaged("It is truncated or not a legacy VTK file: its header is not complete")
