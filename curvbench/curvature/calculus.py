@@ -37,10 +37,11 @@ class Calculus:
                 -on_faces.T * (mesh.face_areas.repeat(2) / unit**2),
             )
         )
-        diffusion = time * stiffness(mesh)
-        self._insulated = self._held = _factorise(areas, diffusion)
-        if mesh.on_boundary.any():
-            self._held = _factorise(areas, diffusion * ~mesh.on_boundary[:, None])
+        diffusion, rim = time * stiffness(mesh), mesh.on_boundary
+        inner_rows = diffusion * ~rim[:, None]
+        self._from_rim = SparseMatrix.from_scipy(inner_rows @ sparse.diags_array(-1.0 * rim), geometry)
+        self._insulated = _factorise(areas, diffusion)
+        self._held = _factorise(areas, inner_rows * ~rim) if rim.any() else self._insulated
 
     def vertex_gradient(self, u: Tensor) -> Tensor:
         return (self._vertex_gradient @ u).unflatten(0, (-1, 2))
@@ -64,14 +65,9 @@ class Calculus:
         """
         count = rim_values.shape[1]
         held, insulated = load.split([count, load.shape[1] - count], dim=1)
-        held = torch.where(self._rim, self.areas * rim_values, held)
-        return torch.cat(
-            [
-                _Solve.apply(held, self._held, False),
-                _Solve.apply(insulated, self._insulated, False),
-            ],
-            dim=1,
-        )
+        held = torch.where(self._rim, self.areas * rim_values, held + self._from_rim @ rim_values)
+        parts = _Solve.apply(held, self._held), _Solve.apply(insulated, self._insulated)
+        return torch.cat(parts, dim=1)
 
 
 def _face_frame_gradient(mesh: Mesh) -> sparse.csr_array:
@@ -85,7 +81,7 @@ def _face_frame_gradient(mesh: Mesh) -> sparse.csr_array:
 
 def _factorise(areas: Floats, diffusion: sparse.sparray) -> SuperLU:
     matrix = sparse.csc_array(sparse.diags_array(areas) + diffusion)
-    # It is positive definite off the rim, so it needs no pivoting, and the factors stay sparse.
+    # It is positive definite, so it needs no pivoting, and the factors stay sparse.
     return splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
 
 
@@ -93,12 +89,12 @@ class _Solve(torch.autograd.Function):
     """Torch has no sparse factorisation, so this step runs on the CPU, in float64."""
 
     @staticmethod
-    def forward(ctx: Any, load: Tensor, factors: SuperLU, transposed: bool) -> Tensor:
-        ctx.factors, ctx.transposed = factors, transposed
+    def forward(ctx: Any, load: Tensor, factors: SuperLU) -> Tensor:
+        ctx.factors = factors
         columns = load.detach().flatten(1).cpu().double().numpy()
-        solution = torch.from_numpy(factors.solve(columns, "T" if transposed else "N"))
+        solution = torch.from_numpy(factors.solve(columns))
         return load.new_empty(load.shape).copy_(solution.view(load.shape))
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        return _Solve.apply(grad, ctx.factors, not ctx.transposed), None, None
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return _Solve.apply(grad, ctx.factors), None  # The matrix is symmetric.
