@@ -35,7 +35,7 @@ def seconds_by_sympy() -> float:
         flux = volume * sympy.sqrt(gradient.dot(partials)) * gradient
         source = u.diff(t) - (flux[0].diff(p) + flux[1].diff(q)) / volume
         function = sympy.lambdify([p, q, t], [u, source], cse=True, docstring_limit=0)
-        _, f = function(*generator.domain.mesh.vertices.T[:2], generator.times[:, None])
+        _, f = function(*surface.mesh().vertices.T[:2], generator.times[:, None])
         durations.append(time.perf_counter() - start)
         np.testing.assert_allclose(f, generator.trajectories([key])["f"][0], atol=1e-8)
     return median(durations)

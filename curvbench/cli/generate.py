@@ -1,6 +1,7 @@
 from pathlib import Path
 from typing import Annotated
 
+from curvbench.cli import options as shared
 from curvbench.cli.options import option, pairs
 
 
@@ -9,7 +10,7 @@ def generate(
     task: Annotated[str | None, option("A frozen task, such as wrinkle/heat.")] = None,
     surface: Annotated[str | None, option("See `curvbench list surfaces`.")] = None,
     mesh: Annotated[Path | None, option("Your own mesh file.")] = None,
-    remesh: Annotated[int | None, option("Resample --mesh to about this many vertices.")] = None,
+    remesh: shared.Remesh = None,
     height: Annotated[str | None, option("Your own surface z(x, y).")] = None,
     chart: Annotated[str | None, option("Your own surface: x, y, z as formulas in u, v.")] = None,
     domain: Annotated[str | None, option("Their LOW:HIGH,LOW:HIGH. Default: -1:1.")] = None,
@@ -33,8 +34,9 @@ def generate(
     dt: Annotated[float | None, option("The time step. Default: fitted to the fields.")] = None,
     seed: Annotated[int | None, option("Default: 0.")] = None,
     dtype: Annotated[str | None, option("float32 (default) or float64.")] = None,
-    workers: Annotated[int, option("Processes. They do not change the values.")] = 1,
-    overwrite: Annotated[bool, option("Replace a dataset at --out.", "--overwrite")] = False,
+    workers: shared.Workers = 1,
+    scheduler: shared.Scheduler = None,
+    overwrite: shared.Overwrite = False,
 ) -> None:
     """Write a dataset: exact on symbolic surfaces, simulated on meshes."""
     options = dict(locals())

@@ -13,6 +13,8 @@ from curvbench.cli.inspect import inspect
 from curvbench.cli.leaderboard import leaderboard
 from curvbench.cli.list import list_names
 from curvbench.cli.plot import plot
+from curvbench.cli.predict import predict
+from curvbench.cli.sweep import sweep
 from curvbench.cli.verify import verify
 from curvbench.core.errors import CurvbenchError, CurvbenchWarning
 from curvbench.core.progress import show_progress
@@ -24,7 +26,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (generate, verify, evaluate, leaderboard, plot, inspect):
+for command in (generate, verify, evaluate, sweep, leaderboard, predict, plot, inspect):
     app.command()(command)
 app.command("list")(list_names)
 

@@ -7,11 +7,27 @@ import typer
 
 from curvbench.core.errors import CurvbenchError
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
+
+def option(text: str, *names: str) -> Any:
+    return typer.Option(*names, help=text)
 
 
-def option(text: str, *names: str, **settings: Any) -> Any:
-    return typer.Option(*names, help=text, **settings)
+AsJson = Annotated[bool, option("Print only JSON on standard output.", "--json")]
+Overwrite = Annotated[bool, option("Replace a dataset at --out.", "--overwrite")]
+Remesh = Annotated[int | None, option("Resample --mesh to about this many vertices.")]
+Workers = Annotated[int, option("Processes on this machine.")]
+Scheduler = Annotated[str | None, option("The address of a Dask scheduler, instead of --workers.")]
+Budget = Annotated[str, option("smoke, cpu or paper.")]
+Device = Annotated[str, option("auto, cpu or cuda.")]
+Epochs = Annotated[int | None, option("Override the budget's; the run ranks apart.")]
+BatchSize = Epochs
+Rate = Annotated[float | None, option("The peak learning rate.")]
+Noise = Annotated[float, option("On the training inputs, relative to a step's typical change.")]
+Tune = Annotated[bool, option("Search the learning rate on validation data.", "--tune")]
+Probes = Annotated[
+    list[str] | None,
+    option("rollout, resolution, remesh, rigid, frequency, curvature, cost or all. Repeatable."),
+]
 
 
 def pairs(flag: str, items: list[str] | None, form: str = "KEY=VALUE") -> dict[str, str]:

@@ -14,6 +14,7 @@ MAX_SIMULATED_VERTICES = 2_000_000  # after refinement
 MAX_TRAJECTORIES = 1_000_000
 MAX_STEPS = 10_000
 MAX_TRAJECTORY_VALUES = 50_000_000  # frames times vertices: a trajectory is held in memory whole
+MAX_SHAPE_VALUES = 100_000_000  # trajectories times vertices, on random shapes
 MAX_SEED = 2**32 - 1
 MAX_WORKERS = 256
 
@@ -26,6 +27,14 @@ def require_count(name: str, value: object, low: int, high: int) -> None:
 def require_positive(name: str, value: object) -> None:
     if not isinstance(value, Real) or not 0 < float(value) < math.inf:
         raise CurvbenchError(f"{name} must be a positive, finite number, not {value}.")
+
+
+def require_trajectory(frames: int, vertices: int) -> None:
+    if frames * vertices > MAX_TRAJECTORY_VALUES:
+        raise CurvbenchError(
+            f"A trajectory of {frames:,} frames on {vertices:,} vertices is past the limit of "
+            f"{MAX_TRAJECTORY_VALUES:,} values. Ask for fewer --steps or vertices."
+        )
 
 
 def require_disk(path: Path, size: float) -> None:

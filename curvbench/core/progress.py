@@ -1,19 +1,32 @@
 """Progress bars, on standard error. The command line turns them on."""
 
+import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 show_progress = ContextVar("show_progress", default=False)
+_display: ContextVar[Progress | None] = ContextVar("display", default=None)
 
 
 @contextmanager
 def progress(title: str, total: int) -> Iterator[Callable[..., None]]:
-    """Yields `advance(amount=1, note="")`."""
-    with Progress(
+    """Yields `advance(amount=1, note="")`. A bar within another goes away when it is done."""
+    with ExitStack() as stack:
+        outer = _display.get()
+        bars = outer or stack.enter_context(_new_display())
+        stack.callback(_display.reset, _display.set(bars))
+        task = bars.add_task(title, total=total, note="")
+        if outer:
+            stack.callback(bars.remove_task, task)
+        yield lambda amount=1, note="": bars.update(task, advance=amount, note=note)
+
+
+def _new_display() -> Progress:
+    return Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
         MofNCompleteColumn(),
@@ -21,7 +34,6 @@ def progress(title: str, total: int) -> Iterator[Callable[..., None]]:
         TextColumn("{task.fields[note]}", markup=False),
         console=Console(stderr=True),
         refresh_per_second=4,
+        speed_estimate_period=math.inf,  # A sweep's steps may be hours apart.
         disable=not show_progress.get(),
-    ) as bars:
-        task = bars.add_task(title, total=total, note="")
-        yield lambda amount=1, note="": bars.update(task, advance=amount, note=note)
+    )

@@ -1,41 +1,63 @@
-"""The same jobs, run here or in worker processes, with the same bits either way."""
+"""The same jobs, run here, in worker processes or on a Dask cluster."""
 
 import multiprocessing
 import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from threadpoolctl import threadpool_limits
-
 from curvbench.core.errors import CurvbenchError
+from curvbench.core.limits import MAX_WORKERS, require_count
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
 
-_work: Callable[[Any], Any]  # Set once in each worker, so that what it caches serves every job.
+CONNECT_SECONDS = 10
+
+_work: Callable[[Any], Any]  # Set once in each local worker, rather than sent with every job.
+# Seeds and thread counts belong to a whole process, so one with several threads takes turns.
+_one_at_a_time = threading.Lock()
 
 
-def run_jobs(
-    work: Callable[[Job], Outcome], jobs: Sequence[Job], workers: int = 1
+@dataclass(frozen=True)
+class Workers:
+    count: int = 1
+    scheduler: str | None = None
+
+    def __post_init__(self) -> None:
+        require_count("--workers", self.count, 1, MAX_WORKERS)
+        if self.scheduler is not None and self.count > 1:
+            raise CurvbenchError("Give --workers or --scheduler: a cluster has its own workers.")
+
+    def run(self, work: Callable[[Job], Outcome], jobs: Sequence[Job]) -> Iterator[Outcome]:
+        """`work(job)` for each job, as they finish. On a cluster a job may run more than once."""
+        if self.scheduler is not None:
+            return _on_cluster(work, jobs, self.scheduler)
+        count = min(self.count, len(jobs))
+        return _in_processes(work, jobs, count) if count > 1 else map(work, jobs)
+
+
+def _in_processes(
+    work: Callable[[Job], Outcome], jobs: Sequence[Job], count: int
 ) -> Iterator[Outcome]:
-    """`work(job)` for each job, in order. BLAS keeps to one thread, since threads reorder sums."""
-    workers = min(workers, len(jobs))
-    if workers <= 1:
-        with threadpool_limits(1):
-            yield from map(work, jobs)
-        return
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start, (work,))
+    others = set(multiprocessing.active_children())
+    pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start, (work,))
     try:
-        yield from pool.map(_run, jobs)
+        for future in as_completed([pool.submit(_run_locally, job) for job in jobs]):
+            yield future.result()
     except BrokenProcessPool:
         raise CurvbenchError(
             "A worker process died, perhaps for lack of memory: try fewer --workers. "
             "A script that uses workers needs an `if __name__ == '__main__':` guard."
         ) from None
+    except BaseException:  # The pool would wait for running jobs, which may take hours.
+        for worker in set(multiprocessing.active_children()) - others:
+            worker.kill()
+        raise
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -43,12 +65,11 @@ def run_jobs(
 def _start(work: Callable[[Any], Any]) -> None:
     global _work
     _work = work
-    threadpool_limits(1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent hears Ctrl-C and tidies up.
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
-def _run(job: Any) -> Any:
+def _run_locally(job: Any) -> Any:
     return _work(job)
 
 
@@ -56,3 +77,34 @@ def _exit_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
+
+
+def _on_cluster(
+    work: Callable[[Job], Outcome], jobs: Sequence[Job], address: str
+) -> Iterator[Outcome]:
+    try:
+        import distributed
+    except ImportError:
+        raise CurvbenchError('--scheduler needs Dask: pip install ".[cluster]".') from None
+    try:
+        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise CurvbenchError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
+    with client:
+        # As a task's result, not scattered data, the work outlives the worker that holds it.
+        shared = client.submit(_identity, work, pure=False)
+        futures = [client.submit(_run_alone, shared, job, pure=False) for job in jobs]
+        try:
+            for future in distributed.as_completed(futures, loop=client.loop):
+                yield future.result()
+        except distributed.KilledWorker as error:
+            raise CurvbenchError(f"A job kept killing its workers: {error}") from None
+
+
+def _identity(work: Outcome) -> Outcome:
+    return work
+
+
+def _run_alone(work: Callable[[Job], Outcome], job: Job) -> Outcome:
+    with _one_at_a_time:
+        return work(job)

@@ -13,7 +13,7 @@ import numpy as np
 import zarr
 
 from curvbench.core.arrays import Floats, Indices
-from curvbench.core.errors import CurvbenchError
+from curvbench.core.errors import CurvbenchError, lookup
 from curvbench.datasets.samples import Problem, Samples
 from curvbench.datasets.schema import FORMAT_KEY, Domain, Header, Split
 from curvbench.manifolds.mesh import Mesh
@@ -114,7 +114,9 @@ class Dataset:
 
     def samples(self, split: str) -> Samples:
         """The samples of "train", "validation" or "test"."""
-        trajectories = np.flatnonzero(self.split == Split[split.upper()])
+        trajectories = np.flatnonzero(
+            self.split == lookup("split", split.lower(), {s.name.lower(): s for s in Split})
+        )
         arrays = [self.arrays[name] for name in self.field_names]
         return Samples(
             header=self.header,

@@ -96,23 +96,30 @@ class Samples:
     def batches(self, size: int, rng: np.random.Generator | None = None) -> Iterator[Batch]:
         """Every sample once, shuffled if `rng` is given. A batch keeps to one shape."""
         for places in self._buffers(rng):
-            fields = (
-                self._everything if len(places) == len(self.trajectories) else self._load(places)
-            )
-            shapes = self.shape_index[places].repeat(self.windows)
-            groups = []
-            for shape in np.unique(shapes):
-                members = np.flatnonzero(shapes == shape)
-                members = rng.permutation(members) if rng else members
-                groups += np.split(members, range(size, len(members), size))
+            fields = self._buffered(places)
+            groups = _groups(self.shape_index[places].repeat(self.windows), size, rng)
             for group in rng.permutation(len(groups)) if rng else range(len(groups)):
                 rows, starts = np.divmod(groups[group], self.windows)
                 yield self._batch(fields, rows, starts, places[rows])
+            del fields  # before the next buffer is read
+
+    def sequences(self, size: int) -> Iterator[list[Batch]]:
+        """Some trajectories on one shape at a time, as a batch for each step."""
+        for places in self._buffers(None):
+            fields = self._buffered(places)
+            for rows in _groups(self.shape_index[places], size, None):
+                starts = (np.full(len(rows), step) for step in range(self.windows))
+                yield [self._batch(fields, rows, start, places[rows]) for start in starts]
 
     def batch(self, index: int) -> Batch:
         """One sample."""
         places, starts = np.divmod([index], self.windows)
+        if len(self.trajectories) * self.trajectory_bytes <= BUFFER_BYTES:
+            return self._batch(self._everything, places, starts, places)
         return self._batch(self._load(places), np.array([0]), starts, places)
+
+    def _buffered(self, places: Indices) -> dict[str, Floats]:
+        return self._everything if len(places) == len(self.trajectories) else self._load(places)
 
     def _buffers(self, rng: np.random.Generator | None) -> Iterator[Indices]:
         """Places in this split, grouped into whole chunks that fit in a buffer."""
@@ -151,3 +158,13 @@ class Samples:
             order=header.order,
         )
         return Batch(inputs, truth, places * self.windows + starts)
+
+
+def _groups(shapes: Indices, size: int, rng: np.random.Generator | None) -> list[Indices]:
+    """Positions in `shapes`, in groups of up to `size` that each keep to one shape."""
+    groups = []
+    for shape in np.unique(shapes):
+        members = np.flatnonzero(shapes == shape)
+        members = rng.permutation(members) if rng else members
+        groups += np.split(members, range(size, len(members), size))
+    return groups

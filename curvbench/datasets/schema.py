@@ -54,7 +54,7 @@ class Header:
     order: int  # of the time derivative; 0 in a steady problem
     dt: float | None
     equation: dict[str, Any] | None  # the arguments of `make_equation`
-    truth: str  # "exact" or "numerical"
+    truth: str  # "exact" or "numerical"; "predicted" in a model's output
     estimated_error: dict[str, float] | None = None
     scale: float = 1.0  # the stored vertices over those of the user's file
     repairs: Any = None

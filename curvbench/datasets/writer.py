@@ -27,6 +27,8 @@ class FieldWriter:
     chunks: Sequence[range]
 
     def write(self, chunk: range, fields: Mapping[str, Floats]) -> None:
+        if not self.folder.is_dir():
+            raise CurvbenchError(f"A worker cannot see {self.folder}. Put --out on shared storage.")
         for name, values in fields.items():
             array = zarr.open_array(self.folder / name, mode="r+")
             with np.errstate(over="ignore"):
@@ -51,7 +53,10 @@ def create_dataset(
     most_per_chunk: int = 64,
     overwrite: bool = False,
 ) -> Iterator[FieldWriter]:
-    """Yields a writer for `fields`, which maps their names to their dimensions."""
+    """Yields a writer for `fields`, which maps their names to their dimensions.
+
+    `domains` has one for each trajectory, or just one for all.
+    """
     require_vacant(out, overwrite)
     sizes = {"trajectory": len(split), "time": len(times), "vertex": domains[0].mesh.vertex_count}
     shapes = {name: tuple(sizes[axis] for axis in axes) for name, axes in fields.items()}
@@ -69,10 +74,12 @@ def create_dataset(
             _create_array(folder / name, fields[name], shape, (rows, *shape[1:]), np.dtype(dtype))
         everything = range(len(split))
         yield FieldWriter(folder, [everything[i : i + rows] for i in everything[::rows]])
+        for leftover in folder.glob("*/*.partial"):  # of a worker that was killed as it wrote
+            leftover.unlink()
         # Last of all: without its group's metadata, nothing opens a killed run's remains.
         zarr.create_group(folder, attributes=header.to_attributes())
         require_vacant(out, overwrite)
-        _swap(folder, out, scratch / "old")
+        _swap(folder, out, scratch / "old", overwrite)
 
 
 def require_vacant(out: Path, overwrite: bool) -> None:
@@ -100,9 +107,9 @@ def _is_only_a_dataset(path: Path) -> bool:
         return False
 
 
-def _swap(new: Path, out: Path, old: Path) -> None:
+def _swap(new: Path, out: Path, old: Path, overwrite: bool) -> None:
     try:
-        if out.exists():
+        if overwrite and out.exists():
             out.rename(old)
         new.rename(out)
     finally:
@@ -113,6 +120,9 @@ def _swap(new: Path, out: Path, old: Path) -> None:
 
 def _geometry(domains: Sequence[Domain]) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
     """Shapes share their faces and prescribed vertices."""
+    number = {domain: i for i, domain in enumerate(dict.fromkeys(domains))}
+    index = np.array([number[domain] for domain in domains], np.int32)
+    domains = list(number)
     vertices = np.stack([domain.mesh.vertices for domain in domains])
     mass = np.stack([domain.mass for domain in domains])
     shape, pick = (("shape",), slice(None)) if len(domains) > 1 else ((), 0)
@@ -121,6 +131,7 @@ def _geometry(domains: Sequence[Domain]) -> dict[str, tuple[tuple[str, ...], np.
         "mass": ((*shape, "vertex"), mass[pick]),
         "faces": (("face", "corner"), domains[0].mesh.faces.astype(np.int32)),
         "dirichlet": (("vertex",), domains[0].dirichlet),
+        **({"shape_index": (("trajectory",), index)} if shape else {}),
     }
 
 

@@ -5,8 +5,9 @@ import random
 import sys
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,7 @@ class Options:
     epochs: int | None = None
     lr: float | None = None
     batch_size: int | None = None
+    noise: float = 0.0
     tune: bool = False
 
     def __post_init__(self) -> None:
@@ -48,6 +50,8 @@ class Options:
         for name, count in (("--epochs", self.epochs), ("--batch-size", self.batch_size)):
             if count is not None:
                 limits.require_count(name, count, 1, 1_000_000)
+        if self.noise:
+            limits.require_positive("--noise", self.noise)
         if self.lr is not None:
             limits.require_positive("--lr", self.lr)
             if self.tune:
@@ -71,7 +75,17 @@ class Options:
             "batch_size": self.batch_size or budget.batch_size_on(vertices),
             "lr": None if self.tune else self.lr or usual_rate,
             "tune": self.tune,
+            **({"noise": self.noise} if self.noise else {}),
         }
+
+    def division(self, vertices: int) -> str:
+        """The budget's name, with any departure from it."""
+        budget, parts = BUDGETS[self.budget], [self.budget]
+        if self.epochs not in (None, budget.epochs):
+            parts.append(f"epochs {self.epochs}")
+        if self.batch_size not in (None, budget.batch_size_on(vertices)):
+            parts.append(f"batch size {self.batch_size}")
+        return ", ".join(parts)
 
 
 @dataclass
@@ -80,25 +94,33 @@ class Fit:
     chosen: Mapping[str, Any]
     validation: float  # `paper_l2`; infinite if the model diverged
     history: dict[str, Any] | None = None
+    samples_per_second: float | None = None
     seconds: float = 0.0  # with the candidates that lost
     search: list[dict[str, Any]] = field(default_factory=list)
 
 
-def fit_model(model: Model, dataset: Dataset, options: Options) -> Fit:
+def fit_model(
+    model: Model, dataset: Dataset, options: Options, checkpoints: Path | None = None
+) -> Fit:
+    """With a folder for `checkpoints`, a network's training survives an interruption."""
     problem = dataset.problem
     model.check_arguments(options.model_args)
     require_applicable(model, problem)
     train, validation = (required_samples(dataset, split) for split in ("train", "validation"))
-    fit_candidates = _train_networks if model.is_network else _fit_predictors
-    start, best, search = time.perf_counter(), None, []
-    for fit in fit_candidates(model, problem, train, validation, options):
+    if model.is_network:
+        fits = _train_networks(model, problem, train, validation, options, checkpoints)
+    else:
+        fits = _fit_predictors(model, problem, train, validation, options)
+    best, search, seconds = None, [], 0.0
+    for fit in fits:
+        seconds += fit.seconds
         if not math.isfinite(fit.validation):
             fit.validation = math.inf
         search.append({**fit.chosen, "paper_l2": fit.validation})
         best = fit if best is None or fit.validation < best.validation else best
     if best is None:
         raise CurvbenchError(f"{model.name} offers no candidates. Return [{{}}] for its defaults.")
-    return replace(best, seconds=time.perf_counter() - start, search=search)
+    return replace(best, seconds=seconds, search=search)
 
 
 def _fit_predictors(
@@ -111,10 +133,11 @@ def _fit_predictors(
                 candidates.append(candidate)
     with progress(f"Fitting {model.name}", len(candidates)) as advance:
         for candidate in candidates:
+            start = time.perf_counter()
             predictor = fit_predictor(model, candidate, problem, train, options.seed)
             scores = score(partial(checked_prediction, model.name, predictor), validation)
             advance()
-            yield Fit(predictor, candidate, scores["paper_l2"])
+            yield Fit(predictor, candidate, scores["paper_l2"], seconds=time.perf_counter() - start)
 
 
 def fit_predictor(
@@ -128,33 +151,45 @@ def fit_predictor(
 
 
 def _train_networks(
-    model: Model, problem: Problem, train: Samples, validation: Samples, options: Options
+    model: Model,
+    problem: Problem,
+    train: Samples,
+    validation: Samples,
+    options: Options,
+    checkpoints: Path | None,
 ) -> Iterator[Fit]:
     # Imported here, so that classical models and `verify` start without torch.
-    from curvbench.evaluation import memory, neural, training
+    from curvbench.evaluation import memory, neural
+    from curvbench.evaluation.training import Schedule, Training
 
     domain, device = problem.domains[0], neural.choose_device(options.device)
     settings = options.settings(model, domain.mesh.vertex_count)
-    arguments, scaling = settings["model_args"], Scaling.fit(train)
-    schedule = {name: settings[name] for name in ("epochs", "batch_size")}
-    memory.require_room(
-        model, arguments, scaling, domain, min(schedule["batch_size"], len(train)), device
-    )
+    arguments, epochs, batch_size = (settings[k] for k in ("model_args", "epochs", "batch_size"))
+    scaling = Scaling.fit(train)
+    memory.require_room(model, arguments, scaling, domain, min(batch_size, len(train)), device)
     for lr in BUDGETS[options.budget].searched_rates if options.tune else [settings["lr"]]:
         _seed_globals(options.seed)
         predictor = neural.NeuralPredictor(model, arguments, scaling, domain, device)
         predictor.rehearse(domain)
+        if not predictor.parameter_count:
+            yield Fit(predictor, {}, score(predictor.predict, validation)["paper_l2"])
+            return
+        schedule = Schedule(
+            epochs=epochs, batch_size=batch_size, lr=lr, seed=options.seed, noise=options.noise
+        )
+        checkpoint = checkpoints / f"{lr}.safetensors" if checkpoints else None
         with blame(f"Training {model.name}"):
-            history = training.train(
-                predictor, train, validation, lr=lr, seed=options.seed, **schedule
-            )
+            history = Training(predictor, schedule).run(train, validation, checkpoint)
         error = min(history.validation, default=math.inf)
         epoch = 1 + history.validation.index(error) if history.validation else None
-        if not predictor.parameter_count:
-            error = score(predictor.predict, validation)["paper_l2"]
-        if history.diverged or error > DIVERGED_SCORE:
-            error = math.inf
-        yield Fit(predictor, {"lr": lr, "epoch": epoch}, error, asdict(history))
+        yield Fit(
+            predictor,
+            chosen={"lr": lr, "epoch": epoch},
+            validation=math.inf if history.diverged or error > DIVERGED_SCORE else error,
+            history={"loss": history.loss, "validation": history.validation},
+            samples_per_second=len(history.loss) * len(train) / history.step_seconds,
+            seconds=history.seconds,
+        )
 
 
 def _seed_globals(seed: int) -> None:

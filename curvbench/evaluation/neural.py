@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, fields
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,10 @@ def choose_device(name: str) -> torch.device:
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
 
 
+def geometry_of(domain: Domain, device: torch.device) -> Geometry:
+    return Geometry(domain.mesh, mass=domain.mass, grid_shape=domain.grid_shape, device=device)
+
+
 def build_network(
     model: Model, arguments: Mapping[str, Any], scaling: Scaling, geometry: Geometry
 ) -> nn.Module:
@@ -48,10 +52,7 @@ class NeuralPredictor(Predictor):
         domain: Domain,
         device: torch.device,
     ) -> None:
-        @lru_cache(CACHED_SHAPES)
-        def geometry(shape: Domain) -> Geometry:
-            return Geometry(shape.mesh, mass=shape.mass, grid_shape=shape.grid_shape, device=device)
-
+        geometry = lru_cache(CACHED_SHAPES)(partial(geometry_of, device=device))
         self.name, self.scaling, self.geometry = model.name, scaling, geometry
         self.network = build_network(model, arguments, scaling, geometry(domain))
 

@@ -7,6 +7,24 @@ import numpy as np
 
 from curvbench.core.errors import CurvbenchError
 from curvbench.datasets.samples import Samples
+from curvbench.evaluation.fitting import required_samples
+from curvbench.evaluation.metrics import Scores, score_batches, scoring_batch_size
+from curvbench.generators.tasks import Data, task_or_dataset
+
+
+def score_predictions(
+    predictions: str | PathLike[str] | np.ndarray, data: Data, split: str = "test"
+) -> dict[str, float | None]:
+    """The four metrics of predictions in physical units, on one split of a task or dataset."""
+    return score_file(predictions, required_samples(task_or_dataset(data), split)).as_dict()
+
+
+def score_file(source: str | PathLike[str] | np.ndarray, samples: Samples) -> Scores:
+    values, batches = (
+        load_predictions(source, samples),
+        samples.batches(scoring_batch_size(samples)),
+    )
+    return score_batches((batch, values[batch.index].astype(float)) for batch in batches)
 
 
 def load_predictions(source: str | PathLike[str] | np.ndarray, test: Samples) -> np.ndarray:
@@ -17,8 +35,8 @@ def load_predictions(source: str | PathLike[str] | np.ndarray, test: Samples) ->
     trailing = [(vertices,), (vertices, 1)] if targets == 1 else [(vertices, targets)]
     if values.shape not in [first + last for first in leading for last in trailing]:
         raise CurvbenchError(
-            f"The predictions have shape {values.shape}, but the test split needs "
-            f"{leading[0] + trailing[0]}: (test sample, vertex{', channel' * (targets > 1)}), "
+            f"The predictions have shape {values.shape}, but this split needs "
+            f"{leading[0] + trailing[0]}: (sample, vertex{', channel' * (targets > 1)}), "
             f"or {leading[1] + trailing[0]} with a time axis. Each is the frame after a sample's "
             "inputs, in the dataset's order."
         )
@@ -28,7 +46,7 @@ def load_predictions(source: str | PathLike[str] | np.ndarray, test: Samples) ->
     for sample, prediction in enumerate(values):
         if not np.isfinite(prediction).all():
             raise CurvbenchError(
-                f"The prediction for test sample {sample} is not finite: it holds NaN or infinity."
+                f"The prediction for sample {sample} is not finite: it holds NaN or infinity."
             )
     return values
 

@@ -19,6 +19,7 @@ from curvbench.core.errors import CurvbenchError, lookup, unknown
 from curvbench.core.fingerprints import fingerprint
 
 ENTRY_POINT_GROUP = "curvbench.models"
+FROM_THE_HARNESS = ("in_channels", "out_channels", "geometry")
 
 BUILT_IN = {
     name: f"curvbench.{location}"
@@ -92,15 +93,16 @@ class Model:
         rates = json.loads(record.read_text("utf-8")) if record.is_file() else {}
         return rates.get(self.reference, {}).get("lr")
 
-    def check_arguments(self, arguments: Mapping[str, Any]) -> None:
+    def takes(self, argument: str) -> bool:
         parameters = signature(self.cls).parameters
-        given = ("in_channels", "out_channels", "geometry")
         open_ended = any(p.kind is Parameter.VAR_KEYWORD for p in parameters.values())
+        return argument not in FROM_THE_HARNESS and (open_ended or argument in parameters)
+
+    def check_arguments(self, arguments: Mapping[str, Any]) -> None:
         for name in arguments:
-            if name in given or not (open_ended or name in parameters):
-                raise unknown(
-                    f"{self.name} argument", name, [p for p in parameters if p not in given]
-                )
+            if not self.takes(name):
+                known = filter(self.takes, signature(self.cls).parameters)
+                raise unknown(f"{self.name} argument", name, known)
 
 
 def registered_models() -> dict[str, str]:

@@ -1,12 +1,15 @@
-"""One run's record: a JSON file. docs/results.md is the specification."""
+"""One run's record: a JSON file. docs/datasets.md is the specification."""
 
 import json
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
+
+import numpy as np
 
 from curvbench.core.atomic import write_text
 from curvbench.core.errors import CurvbenchError
@@ -14,7 +17,7 @@ from curvbench.core.fingerprints import fingerprint
 from curvbench.evaluation.metrics import METRICS
 
 FORMAT_VERSION = 1
-STATUSES = ("ok", "diverged", "not-applicable")
+STATUSES = ("ok", "diverged", "not-applicable", "failed")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +41,7 @@ class Result:
     history: dict[str, Any] | None = None
     # For each metric and test sample, the squared norms of the error and of its reference.
     samples: dict[str, list[list[float]]] = field(default_factory=dict)
+    probes: dict[str, dict[str, Any]] = field(default_factory=dict)
     data: str | None = None  # the dataset's path, unless it is a task's
     weights: str | None = None  # a file beside this one
     versions: dict[str, str] = field(default_factory=dict)
@@ -54,12 +58,15 @@ class Result:
 
     def to_json(self) -> str:
         """An object with one entry a line."""
-        entries = _finite({"format_version": FORMAT_VERSION, **asdict(self)})
+        entries = storable({"format_version": FORMAT_VERSION, **asdict(self)})
         lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in entries.items())
         return "{\n" + ",\n".join(lines) + "\n}\n"
 
     def save(self, folder: Path) -> Path:
-        write_text(path := folder / f"{self.stem}.json", self.to_json())
+        return self.write(folder / f"{self.stem}.json")
+
+    def write(self, path: Path) -> Path:
+        write_text(path, self.to_json())
         return path
 
     @classmethod
@@ -80,7 +87,7 @@ class Result:
         kinds: dict[Any, tuple[str, ...]] = {
             str: ("model", "task", "budget", "fingerprint"),
             int: ("seed",),
-            dict: ("settings", "metrics", "cost", "chosen"),
+            dict: ("settings", "metrics", "cost", "chosen", "probes"),
             str | None: ("division", "message", "weights", "data"),
         }
         for kind, names in kinds.items():
@@ -96,10 +103,14 @@ class Result:
             raise ValueError("a finished run has no scores")
 
 
-def _finite(value: Any) -> Any:
-    """JSON has no infinity."""
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+def storable(value: Any) -> Any:
+    """As JSON will hold it: what is not finite becomes null, and what is foreign its repr."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, Mapping):
+        return {str(key): storable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [storable(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value if isinstance(value, str | int | float | None) else repr(value)

@@ -1,8 +1,8 @@
 """`curvbench evaluate`, as a function."""
 
-import json
 import math
 import time
+from collections.abc import Iterable
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -24,13 +24,15 @@ from curvbench.evaluation.fitting import (
     fit_model,
     required_samples,
 )
-from curvbench.evaluation.metrics import Scores, score, score_batches, scoring_batch_size
-from curvbench.evaluation.predictions import load_predictions
+from curvbench.evaluation.metrics import Scores, score
+from curvbench.evaluation.predictions import score_file
+from curvbench.evaluation.probes import Subject, probe_names, run_probes
 from curvbench.evaluation.registry import Model, find_model
-from curvbench.evaluation.results import Result
-from curvbench.generators.tasks import load_task
+from curvbench.evaluation.results import Result, storable
+from curvbench.evaluation.saved import SavedRun
+from curvbench.generators.tasks import Data, open_data
 
-Data = str | PathLike[str] | Dataset
+File = str | PathLike[str]
 
 
 def evaluate(
@@ -38,48 +40,45 @@ def evaluate(
     *,
     task: str | None = None,
     data: Data | None = None,
-    predictions: str | PathLike[str] | np.ndarray | None = None,
+    predictions: File | np.ndarray | None = None,
+    from_run: File | None = None,
+    probes: str | Iterable[str] = (),
     name: str | None = None,
-    out: str | PathLike[str] | None = None,
+    out: File | None = None,
     **options: Any,
 ) -> Result:
     """Fit a model, or take `predictions`, and score it once on the test split of `task` or `data`.
 
     The options are `budget`, `seed`, `device`, `model_args` (a dict), `epochs`, `lr`,
-    `batch_size` and `tune`. With `out`, the result and any weights are saved in that folder.
+    `batch_size`, `noise` and `tune`. With `out`, the result and any weights are saved in that
+    folder. `from_run` names a saved result, to which the `probes` are added without retraining.
     """
+    asked, names = Options(**options), probe_names(probes)
+    folder = None if out is None else Path(out)
+    if from_run is not None:
+        if predictions is not None or name or asked != Options(device=asked.device):
+            raise CurvbenchError("A saved run keeps its settings: --from takes no new ones.")
+        saved = SavedRun.open(from_run, model)
+        return saved.probe(names, saved.dataset(task, data), asked.device, folder)
     if (model is None) == (predictions is None):
-        raise CurvbenchError("Give one of --model and --predictions.")
-    asked = Options(**options)
+        raise CurvbenchError("Give one of --model, --predictions and --from.")
+    if predictions is not None and names:
+        raise CurvbenchError("A probe needs a model to run, and --predictions has none.")
     found = None if model is None else find_model(model)
-    if out is not None:
-        require_writable(Path(out))
+    if folder:
+        require_writable(folder)
     dataset = open_data(task, data)
-    dataset.read_through()
-    test = required_samples(dataset, "test")
-    vertices = dataset.domains[0].mesh.vertex_count
-    blank = Result(
-        model=name or (found.name if found else "predictions"),
-        task=dataset.header.name,
-        seed=asked.seed,
-        budget=asked.budget,
-        status="ok",
-        fingerprint=dataset.header.fingerprint,
-        settings=_storable(asked.settings(found, vertices)) if found else {},
-        division=asked.budget if not found or found.is_network else None,
-        data=None if task else str(dataset.path),
-        versions=machine.versions(),
-        hardware=machine.hardware(),
-    )
+    if isinstance(predictions, str | PathLike):
+        name = name or Path(predictions).stem
+    header, vertices = dataset.header, dataset.domains[0].mesh.vertex_count
+    blank = blank_result(found, asked, header.name, header.fingerprint, vertices)
+    blank = replace(blank, model=name or blank.model, data=None if task else str(dataset.path))
     if found:
-        result = _run_model(blank, found, dataset, test, asked, None if out is None else Path(out))
-    else:
-        assert predictions is not None
-        if name is None and not isinstance(predictions, np.ndarray):
-            blank = replace(blank, model=Path(predictions).stem)
-        result = _score_predictions(blank, load_predictions(predictions, test), test)
-    if out is not None:
-        result.save(Path(out))
+        return run_model(blank, found, dataset, asked, names, folder)
+    assert predictions is not None
+    result = _scored(blank, score_file(predictions, _test_samples(dataset)))
+    if folder:
+        result.save(folder)
     return result
 
 
@@ -90,60 +89,102 @@ def validation_score(
     return fit_model(find_model(model), open_data(task, data), Options(**options)).validation
 
 
-def open_data(task: str | None, data: Data | None) -> Dataset:
-    if task is not None and data is None:
-        return load_task(task)
-    if task is None and data is not None:
-        return data if isinstance(data, Dataset) else Dataset(data)
-    raise CurvbenchError("Give one of --task and --data.")
-
-
-def _score_predictions(blank: Result, values: np.ndarray, test: Samples) -> Result:
-    batches = test.batches(scoring_batch_size(test))
-    scores = score_batches((batch, values[batch.index].astype(float)) for batch in batches)
-    return _scored(replace(blank, self_reported=True), scores)
-
-
-def _run_model(
-    blank: Result, model: Model, dataset: Dataset, test: Samples, asked: Options, out: Path | None
+def blank_result(
+    model: Model | None, asked: Options, task: str, fingerprint: str, vertices: int
 ) -> Result:
-    try:
-        fit = fit_model(model, dataset, asked)
-    except NotApplicable as reason:
-        return replace(blank, status="not-applicable", message=str(reason))
-    cost = {
-        "parameters": fit.predictor.parameter_count,
-        "training_seconds": fit.seconds,
-        "train_samples_per_second": (fit.history or {}).get("samples_per_second"),
-    }
-    result = replace(
-        blank, chosen=_storable(fit.chosen), search=_storable(fit.search), history=fit.history
+    """A run's identity, known before it starts. Without a model, it is self-reported."""
+    return Result(
+        model=model.name if model else "predictions",
+        task=task,
+        seed=asked.seed,
+        budget=asked.budget,
+        status="ok",
+        fingerprint=fingerprint,
+        settings=storable(asked.settings(model, vertices)) if model else {},
+        division=asked.division(vertices) if not model or model.is_network else None,
+        self_reported=model is None,
+        versions=machine.versions(),
+        hardware=machine.hardware(),
     )
-    if model.is_network:
-        division = _division(asked, blank.settings, fit, test.domains[0].mesh.vertex_count)
-        device = fit.predictor.geometry(test.domains[0]).device  # type: ignore[attr-defined]
-        result = replace(result, division=division, hardware=machine.hardware(device))
-    if math.isinf(fit.validation):
-        message = f"{result.model} diverged." + " Try a lower --lr." * model.is_network
-        return replace(result, status="diverged", message=message, cost=cost)
 
+
+def run_model(
+    blank: Result,
+    model: Model,
+    dataset: Dataset,
+    asked: Options,
+    probes: list[str],
+    out: Path | None,
+    checkpoints: Path | None = None,
+) -> Result:
+    test = _test_samples(dataset)
+    try:
+        fit = fit_model(model, dataset, asked, checkpoints)
+    except NotApplicable as reason:
+        result = replace(blank, status="not-applicable", message=str(reason))
+    else:
+        result = _tested(_fitted(blank, model, fit, test), fit, test)
+    if out and model.is_network and result.status == "ok":
+        result = replace(result, weights=f"{result.stem}.safetensors")
+        with atomic_file(out / f"{result.stem}.safetensors") as path:
+            fit.predictor.save(path)  # type: ignore[attr-defined]
+    if out:
+        result.save(out)  # before the probes, which may take long
+    if probes and result.status == "ok":
+        reports = run_probes(Subject(model, fit.predictor, dataset, result), probes)
+        result = replace(result, probes=storable(reports))
+        if out:
+            result.save(out)
+    return result
+
+
+def _test_samples(dataset: Dataset) -> Samples:
+    if dataset.header.truth == "predicted":
+        raise CurvbenchError(f"{dataset.path} holds a model's predictions, not truth to score on.")
+    dataset.read_through()
+    return required_samples(dataset, "test")
+
+
+def _fitted(blank: Result, model: Model, fit: Fit, test: Samples) -> Result:
+    parameters = fit.predictor.parameter_count
+    result = replace(
+        blank,
+        chosen=storable(fit.chosen),
+        search=storable(fit.search),
+        history=fit.history,
+        cost={
+            "parameters": parameters,
+            "training_seconds": fit.seconds,
+            "train_samples_per_second": fit.samples_per_second,
+        },
+    )
+    if not model.is_network:
+        return result
+    if (ceiling := BUDGETS[blank.budget].parameter_ceiling) and parameters > ceiling:
+        warn(f"This model is over the budget's ceiling of {ceiling:,} parameters: it ranks apart.")
+        result = replace(result, division=f"{result.division}, over {ceiling:,} parameters")
+    device = fit.predictor.geometry(test.domains[0]).device  # type: ignore[attr-defined]
+    return replace(result, hardware=machine.hardware(device))
+
+
+def _tested(result: Result, fit: Fit, test: Samples) -> Result:
+    if math.isinf(fit.validation):
+        advice = " Try a lower --lr." if fit.history else ""
+        return replace(result, status="diverged", message=f"{result.model} diverged.{advice}")
     durations = []
 
     def timed(inputs: Inputs) -> Floats:
         start = time.perf_counter()
-        prediction = checked_prediction(model.name, fit.predictor, inputs)
+        prediction = checked_prediction(result.model, fit.predictor, inputs)
         durations.append(time.perf_counter() - start)
         return prediction
 
-    scores = score(timed, test, blank.settings.get("batch_size"))
-    cost["inference_seconds_per_sample"] = sum(durations) / len(test)
-    cost["peak_memory_bytes"] = machine.peak_memory()
-    result = _scored(replace(result, cost=cost), scores)
-    if model.is_network and out is not None:
-        result = replace(result, weights=f"{result.stem}.safetensors")
-        with atomic_file(out / f"{result.stem}.safetensors") as path:
-            fit.predictor.save(path)  # type: ignore[attr-defined]
-    return result
+    scores = score(timed, test, result.settings.get("batch_size"))
+    usage = {
+        "inference_seconds_per_sample": sum(durations) / len(test),
+        "peak_memory_bytes": machine.peak_memory(),
+    }
+    return _scored(replace(result, cost={**result.cost, **usage}), scores)
 
 
 def _scored(result: Result, scores: Scores) -> Result:
@@ -155,22 +196,3 @@ def _scored(result: Result, scores: Scores) -> Result:
         for metric, terms in scores.terms.items()
     }
     return replace(result, metrics=scores.as_dict(), samples=samples)
-
-
-def _division(asked: Options, settings: dict[str, Any], fit: Fit, vertices: int) -> str:
-    budget, parts = BUDGETS[asked.budget], [asked.budget]
-    if settings["epochs"] != budget.epochs:
-        parts.append(f"epochs {settings['epochs']}")
-    if settings["batch_size"] != budget.batch_size_on(vertices):
-        parts.append(f"batch size {settings['batch_size']}")
-    if budget.parameter_ceiling and fit.predictor.parameter_count > budget.parameter_ceiling:
-        parts.append(f"over {budget.parameter_ceiling:,} parameters")
-        warn(f"This model has {parts[-1]}, the {asked.budget} budget's ceiling, so it ranks apart.")
-    return ", ".join(parts)
-
-
-def _storable(settings: Any) -> Any:
-    """As a result file will hold them. What JSON cannot hold becomes its repr."""
-    return json.loads(
-        json.dumps(settings, default=lambda x: x.item() if isinstance(x, np.generic) else repr(x))
-    )

@@ -1,16 +1,21 @@
 """A finished run, as a predictor again."""
 
-from dataclasses import dataclass
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Self
 
 from curvbench.baselines.predictor import Predictor
+from curvbench.core.atomic import atomic_file
 from curvbench.core.errors import CurvbenchError, warn
 from curvbench.datasets.reader import Dataset
 from curvbench.evaluation.fitting import fit_predictor
+from curvbench.evaluation.probes import Subject, run_probes
 from curvbench.evaluation.registry import Model, find_model, registered_models
-from curvbench.evaluation.results import Result
+from curvbench.evaluation.results import Result, storable
+from curvbench.generators.tasks import Data, open_data
 
 
 @dataclass(frozen=True)
@@ -20,8 +25,9 @@ class SavedRun:
     model: Model
 
     @classmethod
-    def open(cls, path: str | PathLike[str], model: str | type | None = None) -> Self:
+    def open(cls, run: str | PathLike[str], model: str | type | None = None) -> Self:
         """A result file may come from anyone, so code that it names runs only if `model` does."""
+        path = _result_file(Path(run))
         result = Result.load(path)
         if result.status != "ok" or result.self_reported:
             raise CurvbenchError(f"{path} holds no model: the run failed, or was self-reported.")
@@ -31,20 +37,61 @@ class SavedRun:
                 f"This run's model is the user's own, {reference!r}. Name it again with --model."
             )
         found = find_model(model or str(reference))
+        if found.reference.rpartition(":")[2] != str(reference).rpartition(":")[2]:
+            raise CurvbenchError(f"{path} is a run of {reference}, not of {found.reference}.")
         if found.source_digest != result.settings.get("source"):
             warn(f"The code of {found.name} is not what it was when this run was made.")
-        return cls(Path(path), result, found)
+        return cls(path, result, found)
+
+    @property
+    def weights(self) -> Path:
+        return self.path.with_name(Path(self.result.weights or "weights.safetensors").name)
+
+    def dataset(self, task: str | None = None, data: Data | None = None) -> Dataset:
+        """The one that the run was fitted on. Name it if it has moved."""
+        if task is None and data is None:
+            task, data = (None, self.result.data) if self.result.data else (self.result.task, None)
+        dataset = open_data(task, data)
+        if dataset.header.fingerprint != self.result.fingerprint:
+            raise CurvbenchError(
+                f"{self.path} was fitted on {self.result.task}, not on {dataset.header.name}."
+            )
+        return dataset
 
     def predictor(self, dataset: Dataset, device: str = "auto") -> Predictor:
-        """`dataset` is the one that the run was fitted on."""
-        result = self.result
-        if dataset.header.fingerprint != result.fingerprint:
-            raise CurvbenchError(f"{self.path} was fitted on {result.task}, not on {dataset.path}.")
+        """A network loads its weights. Any other model is fitted again, as it was chosen."""
+        result, dataset = self.result, self.dataset(data=dataset)
         if not self.model.is_network:
             train = dataset.samples("train")
             return fit_predictor(self.model, result.chosen, dataset.problem, train, result.seed)
         from curvbench.evaluation.neural import NeuralPredictor, choose_device
 
-        weights = self.path.with_name(Path(result.weights or "weights.safetensors").name)
         arguments, domain = result.settings["model_args"], dataset.domains[0]
-        return NeuralPredictor.load(weights, self.model, arguments, domain, choose_device(device))
+        return NeuralPredictor.load(
+            self.weights, self.model, arguments, domain, choose_device(device)
+        )
+
+    def probe(
+        self, names: Sequence[str], dataset: Dataset, device: str, out: Path | None
+    ) -> Result:
+        """The result with these probes too, saved in its own place or in the folder `out`."""
+        subject = Subject(self.model, self.predictor(dataset, device), dataset, self.result)
+        probes = self.result.probes | storable(run_probes(subject, list(names)))
+        result = replace(self.result, probes=probes)
+        if out is None or out.resolve() == self.path.resolve().parent:
+            result.write(self.path)
+            return result
+        if result.weights:
+            with atomic_file(out / self.weights.name) as copy:
+                shutil.copyfile(self.weights, copy)
+        result.save(out)
+        return result
+
+
+def _result_file(run: Path) -> Path:
+    """From a result, its weights, or a folder that holds just one."""
+    if not run.is_dir():
+        return run if run.suffix == ".json" else run.with_suffix(".json")
+    if len(files := list(run.glob("*.json"))) != 1:
+        raise CurvbenchError(f"{run} holds {len(files)} results. Name one's .json file.")
+    return files[0]

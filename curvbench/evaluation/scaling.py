@@ -36,7 +36,11 @@ class Scaling:
         return cls(mean, scale, change_scale)
 
     def encode(self, inputs: Inputs) -> Floats:
-        return (inputs.channels() - self.input_mean) / self.input_scale
+        channels = inputs.channels()
+        # A closed surface has no prescribed change, which a model from an open one expects.
+        if absent := len(self.input_mean) - channels.shape[-1]:
+            channels = np.pad(channels, [(0, 0), (0, 0), (0, absent)])
+        return (channels - self.input_mean) / self.input_scale
 
     def target(self, inputs: Inputs, truth: Floats) -> Floats:
         return (truth - inputs.extrapolated) / self.change_scale

@@ -1,15 +1,22 @@
 """The one training loop."""
 
+import json
 import math
 import time
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
 from torch import Tensor
 
+from curvbench.core.atomic import atomic_file
+from curvbench.core.errors import CurvbenchError
 from curvbench.core.progress import progress
 from curvbench.datasets.samples import Batch, Samples
+from curvbench.evaluation.losses import mass_weighted_loss
 from curvbench.evaluation.metrics import score
 from curvbench.evaluation.neural import NeuralPredictor
 from curvbench.evaluation.scaling import loss_weights
@@ -18,78 +25,135 @@ WARM_UP = 0.1  # of all steps
 GRADIENT_CLIP = 1.0
 
 
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    epochs: int
+    batch_size: int
+    lr: float
+    seed: int
+    noise: float = 0.0  # on the input state, in units of the typical change
+
+    def rate(self, seen: int, samples: int) -> float:
+        """One cycle: a linear rise to `lr`, and a cosine fall to 0."""
+        step, steps = seen // self.batch_size, math.ceil(self.epochs * samples / self.batch_size)
+        rise = max(WARM_UP * steps, 1)
+        if step < rise:
+            return self.lr * min((step + 1) / rise, 1)
+        return self.lr * ((1 + math.cos(math.pi * (step - rise) / max(steps - rise, 1))) / 2)
+
+
 @dataclass
 class History:
     """For each epoch, the mean training loss and the validation `paper_l2`."""
 
     loss: list[float] = field(default_factory=list)
     validation: list[float] = field(default_factory=list)
-    samples_per_second: float | None = None
+    seconds: float = 0.0
+    step_seconds: float = 0.0  # without validation
     diverged: bool = False
 
 
-def mass_weighted_loss(predictor: NeuralPredictor, batch: Batch) -> Tensor:
-    """The mean square error of the scaled change, over the area that is not prescribed."""
-    inputs, domain = batch.inputs, batch.inputs.domain
-    geometry = predictor.geometry(domain)
-    error = predictor.forward(inputs) - geometry.tensor(
-        predictor.scaling.target(inputs, batch.truth)
-    )
-    weights = geometry.tensor(loss_weights(domain.mass, domain.dirichlet))
-    return (error.square().mean(dim=(0, 2)) * weights).sum()
+class Training:
+    def __init__(self, predictor: NeuralPredictor, schedule: Schedule) -> None:
+        self.predictor, self.schedule = predictor, schedule
+        self.history, self.best = History(), predictor.snapshot()
+        self.parameters = [p for p in predictor.network.parameters() if p.requires_grad]
+        self.fused = not any(parameter.is_complex() for parameter in self.parameters)
+        self.optimizer = torch.optim.Adam(self.parameters, fused=self.fused)
+        self.rng = np.random.default_rng(schedule.seed)
 
+    def run(self, train: Samples, validation: Samples, checkpoint: Path | None = None) -> History:
+        """Leaves the network with the weights of the epoch that was best on validation.
 
-def one_cycle(step: int, steps: int) -> float:
-    """A linear rise to 1, and a cosine fall to 0."""
-    rise = max(WARM_UP * steps, 1)
-    if step < rise:
-        return min((step + 1) / rise, 1)
-    return (1 + math.cos(math.pi * (step - rise) / max(steps - rise, 1))) / 2
-
-
-def train(
-    predictor: NeuralPredictor,
-    samples: Samples,
-    validation: Samples,
-    *,
-    epochs: int,
-    batch_size: int,
-    lr: float,
-    seed: int,
-) -> History:
-    """Leaves the network with the weights of the epoch that was best on validation."""
-    network, history = predictor.network, History()
-    parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    if not parameters:
+        With a `checkpoint` file, each epoch is saved there, and training goes on from it.
+        """
+        if checkpoint and checkpoint.exists():
+            self._restore(checkpoint)
+        history, epochs = self.history, self.schedule.epochs
+        with progress(f"Training {self.predictor.name}", epochs) as advance:
+            advance(len(history.loss))
+            while len(history.loss) < epochs:
+                start = time.perf_counter()
+                loss = self._epoch(train)
+                error = score(self.predictor.predict, validation, self.schedule.batch_size)[
+                    "paper_l2"
+                ]
+                history.seconds += time.perf_counter() - start
+                if not math.isfinite(loss + error):
+                    history.diverged = True
+                    break
+                if error < min(history.validation, default=math.inf):
+                    self.best = self.predictor.snapshot()
+                history.loss.append(loss)
+                history.validation.append(error)
+                if checkpoint:
+                    self._save(checkpoint)
+                advance(note=f"validation paper_l2 {error:.3g}")
+        self.predictor.network.load_state_dict(self.best)
         return history
-    fused = not any(parameter.is_complex() for parameter in parameters)
-    optimizer = torch.optim.Adam(parameters, lr, fused=fused)
-    rng = np.random.default_rng(seed)
-    best, seen, seconds = predictor.snapshot(), 0, 0.0
-    with progress(f"Training {predictor.name}", epochs) as advance:
-        for _ in range(epochs):
-            network.train()
-            start, total = time.perf_counter(), 0.0
-            for batch in samples.batches(batch_size, rng):
-                pace = one_cycle(seen // batch_size, math.ceil(epochs * len(samples) / batch_size))
-                optimizer.param_groups[0]["lr"] = lr * pace
-                optimizer.zero_grad()
-                loss = mass_weighted_loss(predictor, batch)
-                loss.backward()
-                torch.nn.utils.clip_grad_norm_(parameters, GRADIENT_CLIP, foreach=fused)
-                optimizer.step()
-                seen += len(batch.inputs)
-                total += loss.item() * len(batch.inputs)
-            seconds += time.perf_counter() - start
-            history.samples_per_second = seen / seconds
-            error = score(predictor.predict, validation, batch_size)["paper_l2"]
-            if not math.isfinite(total + error):
-                history.diverged = True
-                break
-            if error < min(history.validation, default=math.inf):
-                best = predictor.snapshot()
-            history.loss.append(total / len(samples))
-            history.validation.append(error)
-            advance(note=f"validation paper_l2 {error:.3g}")
-    network.load_state_dict(best)
-    return history
+
+    def _epoch(self, samples: Samples) -> float:
+        self.predictor.network.train()
+        start, total, seen = time.perf_counter(), 0.0, len(self.history.loss) * len(samples)
+        for batch in samples.batches(self.schedule.batch_size, self.rng):
+            self.optimizer.param_groups[0]["lr"] = self.schedule.rate(seen, len(samples))
+            self.optimizer.zero_grad()
+            loss = self._loss(self._disturbed(batch) if self.schedule.noise else batch)
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(self.parameters, GRADIENT_CLIP, foreach=self.fused)
+            self.optimizer.step()
+            seen += len(batch.inputs)
+            total += loss.item() * len(batch.inputs)
+        self.history.step_seconds += time.perf_counter() - start
+        return total / len(samples)
+
+    def _loss(self, batch: Batch) -> Tensor:
+        """Of the scaled change, over the area that is not prescribed."""
+        inputs, domain = batch.inputs, batch.inputs.domain
+        geometry = self.predictor.geometry(domain)
+        target = geometry.tensor(self.predictor.scaling.target(inputs, batch.truth))
+        weights = geometry.tensor(loss_weights(domain.mass, domain.dirichlet))
+        return mass_weighted_loss(self.predictor.forward(inputs), target, weights)
+
+    def _disturbed(self, batch: Batch) -> Batch:
+        """The truth stays, so the network learns to undo errors like its own in a rollout."""
+        inputs, fields = batch.inputs, dict(batch.inputs.fields)
+        for name, scale in zip(inputs.targets, self.predictor.scaling.change_scale, strict=True):
+            if name in fields:
+                noise = self.rng.normal(0, self.schedule.noise * scale, fields[name].shape)
+                fields[name] = fields[name] + noise * ~inputs.domain.dirichlet
+        return replace(batch, inputs=replace(inputs, fields=fields))
+
+    def _save(self, path: Path) -> None:
+        parts = {"network": self.predictor.snapshot(), "best": self.best}
+        parts |= {str(i): state for i, state in self.optimizer.state_dict()["state"].items()}
+        parts["random"] = {"cpu": torch.get_rng_state()}
+        if self.parameters[0].is_cuda:
+            parts["random"]["cuda"] = torch.cuda.get_rng_state()
+        tensors = {
+            f"{part}/{key}": tensor.cpu().contiguous()
+            for part, state in parts.items()
+            for key, tensor in state.items()
+        }
+        notes = json.dumps([asdict(self.history), self.rng.bit_generator.state])
+        with atomic_file(path) as partial:
+            save_file(tensors, partial, {"notes": notes})
+
+    def _restore(self, path: Path) -> None:
+        parts: dict[str, dict[str, Tensor]] = {}
+        try:
+            with safe_open(path, "pt") as file:
+                history, self.rng.bit_generator.state = json.loads(file.metadata()["notes"])
+                for name in file.keys():  # noqa: SIM118 (it is no dict)
+                    part, _, key = name.partition("/")
+                    parts.setdefault(part, {})[key] = file.get_tensor(name).clone()
+        except SafetensorError as error:
+            raise CurvbenchError(f"The checkpoint {path} is damaged. Delete it.") from error
+        self.history, self.best = History(**history), parts.pop("best")
+        self.predictor.network.load_state_dict(parts.pop("network"))
+        generators = parts.pop("random")
+        torch.set_rng_state(generators["cpu"])
+        if "cuda" in generators and self.parameters[0].is_cuda:
+            torch.cuda.set_rng_state(generators["cuda"])
+        moments = {int(index): state for index, state in parts.items()}
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})

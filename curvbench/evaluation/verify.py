@@ -105,8 +105,13 @@ def _against_recipe(dataset: Dataset, generator: Generator) -> Iterator[Check]:
     if is_exact:
         residual = worst.pop("f")
         yield Check("residual", residual < tolerance, f"{residual:.1e} with the exact operator")
-    moved = np.abs(dataset.domains[0].mesh.vertices - generator.domain.mesh.vertices).max()
-    worst["vertices"] = float(moved)
+    firsts = np.unique(dataset.shape_index, return_index=True)[1].tolist()
+    shapes = zip(
+        dataset.domains, generator.domains(trajectory_keys(dataset.split, firsts)), strict=True
+    )
+    worst["vertices"] = max(
+        float(np.abs(a.mesh.vertices - b.mesh.vertices).max()) for a, b in shapes
+    )
     worst["time"] = float(np.abs(dataset.times - generator.times).max() / generator.times[-1])
     name = max(worst, key=worst.__getitem__)
     which = "all trajectories" if is_exact else "the first and last trajectories, simulated again"

@@ -1,18 +1,19 @@
 """From a recipe to a dataset on disk."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from curvbench.core import limits
 from curvbench.core.arrays import Indices
-from curvbench.core.errors import CurvbenchError, warn
+from curvbench.core.errors import warn
 from curvbench.core.progress import progress
-from curvbench.core.workers import run_jobs
-from curvbench.datasets.schema import MOVING, STATIC, Header, default_split
+from curvbench.core.workers import Workers
+from curvbench.datasets.schema import MOVING, STATIC, Header
 from curvbench.datasets.writer import FieldWriter, create_dataset, require_vacant
 from curvbench.generators.family import Key
 from curvbench.generators.manufactured import Manufactured
@@ -22,6 +23,7 @@ from curvbench.generators.simulated import Simulated
 from curvbench.manifolds.mesh import Mesh
 
 WORRYING_ERROR = 0.02
+ALONE = Workers()
 
 Generator = Manufactured | Simulated
 
@@ -42,25 +44,27 @@ def build(
     recipe: Recipe,
     polyhedron: Polyhedron | None = None,
     *,
-    workers: int = 1,
+    workers: Workers = ALONE,
     overwrite: bool = False,
 ) -> None:
-    limits.require_count("--workers", workers, 1, limits.MAX_WORKERS)
     require_vacant(out, overwrite)
     if recipe.surface == BUNNY:
         polyhedron = bunny_polyhedron()
-    mesh = polyhedron.mesh if polyhedron else None
-    _require_room(out, recipe, mesh)
-    generator = make_generator(recipe, mesh)
+    mesh, split = polyhedron.mesh if polyhedron else None, recipe.split
+    # What is too large is refused before any work is done on it.
+    frames, vertices = recipe.frames, recipe.vertex_count(mesh)
+    limits.require_trajectory(frames, vertices)
+    limits.require_disk(out, 2 * len(split) * frames * vertices * np.dtype(recipe.dtype).itemsize)
+    with threadpool_limits(1):
+        generator = make_generator(recipe, mesh)
     equation = generator.family.equation
     fields: dict[str, tuple[str, ...]] = dict.fromkeys([*equation.fields, "f"], MOVING)
     if equation.coefficient:
         fields["a"] = MOVING if equation.coefficient == "moving" else STATIC
-    split = default_split(recipe.trajectories)
     with create_dataset(
         out,
         _header(recipe, generator, polyhedron, list(fields)),
-        [generator.domain],
+        generator.domains(trajectory_keys(split, range(len(split)))),
         fields=fields,
         times=generator.times,
         split=split,
@@ -69,49 +73,36 @@ def build(
         most_per_chunk=generator.trajectories_per_chunk,
         overwrite=overwrite,
     ) as writer:
-        work = ChunkMaker(recipe, mesh, writer, fields, split, generator if workers == 1 else None)
-        with progress("Generating", recipe.trajectories) as advance:
-            for count in run_jobs(work, writer.chunks, workers):
+        work = ChunkMaker(recipe, mesh, writer, fields, generator)
+        with progress("Generating", len(split)) as advance:
+            for count in workers.run(work, writer.chunks):
                 advance(count)
-    if recipe.solution is not None and not recipe.params and recipe.trajectories > 1:
+    if recipe.solution is not None and not recipe.params and len(split) > 1:
         warn("Without a --param, every trajectory has the same solution, in all three splits.")
 
 
 @dataclass
 class ChunkMaker:
-    """Small enough to send to a worker, which then builds its own generator."""
-
     recipe: Recipe
     mesh: Mesh | None
     writer: FieldWriter
     fields: dict[str, tuple[str, ...]]
-    split: Indices
-    generator: Generator | None = field(default=None, repr=False)
+    generator: Generator | None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker builds its own generator, which holds compiled functions and factorisations."""
+        return vars(self) | {"generator": None}
 
     def __call__(self, chunk: range) -> int:
-        self.generator = self.generator or make_generator(self.recipe, self.mesh)
-        made = self.generator.trajectories(trajectory_keys(self.split, chunk))
+        with threadpool_limits(1):  # Threads would reorder sums, and so change the last bits.
+            self.generator = self.generator or make_generator(self.recipe, self.mesh)
+            made = self.generator.trajectories(trajectory_keys(self.recipe.split, chunk))
         stored = {
             name: made[name] if axes == MOVING else made[name][:, 0]
             for name, axes in self.fields.items()
         }
         self.writer.write(chunk, stored)
         return len(chunk)
-
-
-def _require_room(out: Path, recipe: Recipe, mesh: Mesh | None) -> None:
-    """Refuse what is too large before any work is done on it."""
-    if surface := recipe.symbolic_surface:
-        resolution = surface.default_resolution if recipe.resolution is None else recipe.resolution
-        vertices = surface.vertex_count(resolution)
-    else:
-        vertices = mesh.vertex_count if mesh else 0
-    if (values := vertices * recipe.frames) > limits.MAX_TRAJECTORY_VALUES:
-        raise CurvbenchError(
-            f"A trajectory of {recipe.frames:,} frames on {vertices:,} vertices is past the limit "
-            f"of {limits.MAX_TRAJECTORY_VALUES:,} values. Ask for fewer --steps or vertices."
-        )
-    limits.require_disk(out, 2 * recipe.trajectories * values * np.dtype(recipe.dtype).itemsize)
 
 
 def _header(

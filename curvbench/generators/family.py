@@ -20,8 +20,11 @@ TYPICAL_PHASE = {1: 0.02, 2: 0.25}
 FORMULA_STEP = 0.01
 CALIBRATION_DRAWS = 64
 
-_SOLUTION, _COEFFICIENT, _PARAMETERS, _SECOND_FIELD = range(4)
-_CALIBRATION = 3  # a split of its own, after train, validation and test
+FRESH_PROBES = ("rollout", "frequency")  # The others pose the same solutions on another mesh.
+FINER_FIELDS = 1.5  # times the wavenumbers, in the frequency probe
+
+PARTS = ("u", "a", "parameters", "v", "shape")  # Each draws from its own stream. Only append.
+CALIBRATION = 3  # a split of its own, after train, validation and test
 
 
 def highest_wavenumber(area: float) -> float:
@@ -56,8 +59,11 @@ class Family:
         return TYPICAL_PHASE[self.equation.order] * math.sqrt(3) / self.frequency
 
     def waves(self, key: Key, field: int = 0) -> PlaneWaves:
-        rng = self._rng(key, _SECOND_FIELD if field else _SOLUTION)
-        return PlaneWaves.draw(rng, self.wavenumber, self.frequency)
+        rng = random_stream(self.recipe, key, "uv"[field])
+        is_finer = self.recipe.probe == "frequency" and key.split != CALIBRATION
+        return PlaneWaves.draw(
+            rng, self.wavenumber * (FINER_FIELDS if is_finer else 1), self.frequency
+        )
 
     def solution(self, key: Key) -> Field:
         if self.recipe.solution is None:
@@ -70,7 +76,9 @@ class Family:
         if self.recipe.coefficient is not None:
             return FormulaField(self.recipe.coefficient, self._parameters(key), positive=True)
         frequency = self.frequency if self.equation.coefficient == "moving" else 0
-        return LogNormal(PlaneWaves.draw(self._rng(key, _COEFFICIENT), self.wavenumber, frequency))
+        return LogNormal(
+            PlaneWaves.draw(random_stream(self.recipe, key, "a"), self.wavenumber, frequency)
+        )
 
     def jets(self, key: Key, positions: Floats, times: Floats) -> tuple[Jet, Jet | None]:
         a = self.coefficient(key)
@@ -80,7 +88,7 @@ class Family:
         self, quantity: Callable[[Jet, Jet | None], Floats], positions: Floats, mass: Floats
     ) -> float:
         """The root mean square of quantity(u, a) over the surface and the family."""
-        keys = (Key(_CALIBRATION, i) for i in range(CALIBRATION_DRAWS))
+        keys = (Key(CALIBRATION, i) for i in range(CALIBRATION_DRAWS))
         squares = [quantity(*self.jets(key, positions, np.zeros(1)))[0] ** 2 for key in keys]
         return math.sqrt(np.average(np.mean(squares, axis=0), weights=mass))
 
@@ -101,12 +109,16 @@ class Family:
         return replace(self, frequency=(rate * math.sqrt(2 * order + 1)) ** (1 / order))
 
     def _parameters(self, key: Key) -> dict[str, float]:
-        rng, ranges = self._rng(key, _PARAMETERS), self.recipe.params
+        rng, ranges = random_stream(self.recipe, key, "parameters"), self.recipe.params
         return {name: rng.uniform(*ranges[name]) for name in sorted(ranges)}
 
-    def _rng(self, key: Key, part: int) -> np.random.Generator:
-        seed, task = self.recipe.seed, self.recipe.task
-        if key.split == _CALIBRATION:  # so that every seed has the same pace and time step
-            seed, task = 0, None
-        stream = 0 if task is None else 1 + (zlib.crc32(task.encode()) >> 1)
-        return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream, *key, part)))
+
+def random_stream(recipe: Recipe, key: Key, part: str) -> np.random.Generator:
+    seed, origin = recipe.seed, recipe.task
+    if key.split == CALIBRATION:  # so that every seed has the same pace and time step
+        seed, origin = 0, None
+    elif recipe.probe in FRESH_PROBES:
+        origin = f"{origin}/{recipe.probe}"
+    stream = 0 if origin is None else 1 + (zlib.crc32(origin.encode()) >> 1)
+    spawn_key = (stream, *key, PARTS.index(part))
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=spawn_key))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from curvbench.core.errors import CurvbenchError, lookup
+from curvbench.core.workers import Workers
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.writer import require_vacant
 from curvbench.generators.build import build
@@ -23,6 +24,7 @@ def generate(
     mesh: str | PathLike[str] | None = None,
     remesh: int | None = None,
     workers: int = 1,
+    scheduler: str | None = None,
     overwrite: bool = False,
     **options: Any,
 ) -> Dataset:
@@ -33,9 +35,10 @@ def generate(
     `coefficient`, `params` (a dict of (low, high)), `unforced`, `balance`, `refinements`,
     `domain`, `resolution`, `trajectories`, `steps`, `dt`, `seed` and `dtype`.
     """
-    out = Path(out)
+    out, team = Path(out), Workers(workers, scheduler)
+    known = {name: None for name in signature(Recipe).parameters if name != "probe"}
     for name in options:
-        lookup("option", name, signature(Recipe).parameters)
+        lookup("option", name, known)
     options = {name: _plain(name, value) for name, value in options.items() if value is not None}
     if remesh is not None and mesh is None:
         raise CurvbenchError("--remesh goes with --mesh. Symbolic surfaces take --resolution.")
@@ -54,7 +57,7 @@ def generate(
         recipe = Recipe(mesh=polyhedron.fingerprint, **options)
     else:
         recipe = Recipe(**options)
-    build(out, recipe, polyhedron, workers=workers, overwrite=overwrite)
+    build(out, recipe, polyhedron, workers=team, overwrite=overwrite)
     return Dataset(out)
 
 

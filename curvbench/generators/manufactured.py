@@ -1,7 +1,8 @@
 """Exact truth: choose u, and let f be whatever makes it a solution."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
+from itertools import groupby
 
 import numpy as np
 
@@ -9,39 +10,66 @@ from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
 from curvbench.datasets.schema import Domain
 from curvbench.generators.exact import exact_operator
-from curvbench.generators.family import Family, Key
+from curvbench.generators.family import CALIBRATION, Family, Key, random_stream
 from curvbench.generators.recipe import Recipe
-from curvbench.manifolds.surfaces import ParametricSurface
+from curvbench.manifolds.mesh import Mesh
+from curvbench.manifolds.surfaces.base import ExactGeometry, ParametricSurface
+from curvbench.manifolds.surfaces.shapes import RandomShape
 
 BLOCK_VALUES = 2**15  # frames times vertices at once, so that a field's derivatives stay in cache
+TRAJECTORIES_PER_SHAPE = 8
+CALIBRATION_SHAPES = 16
 
 
 class Manufactured:
     trajectories_per_chunk = 64
 
     def __init__(self, recipe: Recipe, surface: ParametricSurface) -> None:
+        self.recipe, self.surface = recipe, surface
+        self._sample = lru_cache(maxsize=1)(partial(_sample, recipe))
         # The pace comes from the default mesh, so that every resolution has the same solutions.
-        mesh, self.geometry = surface.sample()
-        equation = recipe.equation(mesh.area)
-        operator = partial(exact_operator, equation, self.geometry)
-        family = Family(recipe, equation, mesh.area)
-        self.family = family.balanced(operator, mesh.vertices, mesh.vertex_areas)
-        if recipe.resolution is not None:
-            mesh, self.geometry = surface.sample(recipe.resolution)
-        self.domain = Domain(mesh, mesh.vertex_areas, mesh.on_boundary)
+        count = CALIBRATION_SHAPES if isinstance(surface, RandomShape) else 1
+        keys = (Key(CALIBRATION, i * TRAJECTORIES_PER_SHAPE) for i in range(count))
+        meshes, geometries = zip(*(self.shape(key).sample() for key in keys), strict=True)
+        area = float(np.mean([mesh.area for mesh in meshes]))
+        geometry = ExactGeometry.concatenate(geometries)[::count]
+        mass = np.concatenate([mesh.vertex_areas for mesh in meshes])[::count]
+        equation = recipe.equation(area)
+        operator = partial(exact_operator, equation, geometry)
+        self.family = Family(recipe, equation, area).balanced(operator, geometry.positions, mass)
         self.times = self.family.dt * np.arange(recipe.frames)
+
+    def shape(self, key: Key) -> ParametricSurface:
+        if not isinstance(self.surface, RandomShape):
+            return self.surface
+        group = Key(key.split, key.position // TRAJECTORIES_PER_SHAPE)
+        return RandomShape.draw(random_stream(self.recipe, group, "shape"))
+
+    def domains(self, keys: Sequence[Key]) -> list[Domain]:
+        """One for each key; neighbours that share a shape share the object."""
+        if not isinstance(self.surface, RandomShape):
+            return [self._sample(self.surface)[0]] * len(keys)
+        return [self._sample(self.shape(key))[0] for key in keys]
 
     def trajectories(self, keys: Sequence[Key]) -> dict[str, Floats]:
         """u, f and perhaps a, each (trajectory, time, vertex), and ∂ₜᵏu as "rate"."""
-        equation, vertices = self.family.equation, self.domain.mesh.vertex_count
+        parts = [self._on_shape(shape, list(some)) for shape, some in groupby(keys, self.shape)]
+        if len(parts) == 1:
+            return parts[0]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def estimate_error(self) -> None:
+        """There is none."""
+
+    def _on_shape(self, shape: ParametricSurface, keys: Sequence[Key]) -> dict[str, Floats]:
+        equation, (_, everywhere) = self.family.equation, self._sample(shape)
         names = ["u", "f", "rate", "a"] if equation.coefficient else ["u", "f", "rate"]
-        fields: dict[str, Floats] = {
-            name: np.empty((len(keys), len(self.times), vertices)) for name in names
-        }
+        size = (len(keys), len(self.times), len(everywhere.positions))
+        fields: dict[str, Floats] = {name: np.empty(size) for name in names}
         width = max(BLOCK_VALUES // len(self.times), 16)
-        for start in range(0, vertices, width):
+        for start in range(0, size[-1], width):
             block = slice(start, start + width)
-            geometry = self.geometry[block]
+            geometry = everywhere[block]
             for row, key in enumerate(keys):
                 u, a = self.family.jets(key, geometry.positions, self.times)
                 rate = u.rates[equation.order - 1]
@@ -57,5 +85,8 @@ class Manufactured:
             )
         return fields
 
-    def estimate_error(self) -> None:
-        """There is none."""
+
+def _sample(recipe: Recipe, shape: ParametricSurface) -> tuple[Domain, ExactGeometry]:
+    mesh, geometry = shape.sample(recipe.resolution, irregular=recipe.probe == "remesh")
+    # A bare copy, since there may be many shapes, and a mesh keeps all that is computed from it.
+    return Domain(Mesh(mesh.vertices, mesh.faces), mesh.vertex_areas, mesh.on_boundary), geometry

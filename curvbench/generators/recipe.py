@@ -9,12 +9,17 @@ from inspect import signature
 from typing import Any, Self
 
 from curvbench.core import limits
+from curvbench.core.arrays import Indices
 from curvbench.core.errors import CurvbenchError, lookup
 from curvbench.core.fingerprints import fingerprint
 from curvbench.core.formulas import CONSTANTS, FUNCTIONS
+from curvbench.datasets.schema import Split, default_split
 from curvbench.generators.fields import COORDINATES, parse_field
+from curvbench.manifolds.bunny import bunny
+from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.surfaces import SURFACES, ParametricSurface
 from curvbench.manifolds.surfaces.custom import CustomSurface
+from curvbench.manifolds.surfaces.shapes import RandomShape
 from curvbench.pdes import Equation, make_equation
 
 # Raise this whenever the same recipe would give other values. It changes every fingerprint.
@@ -49,6 +54,7 @@ class Recipe:
     seed: int = 0
     dtype: str = "float32"
     task: str | None = None  # NAME@VERSION, which selects seeds that `seed` cannot reach
+    probe: str | None = None  # how a probe's test set differs; see variations.py
 
     def __post_init__(self) -> None:
         self._check_sizes()
@@ -86,7 +92,30 @@ class Recipe:
             return CustomSurface.from_chart(self.chart, self.domain)
         if self.surface is None:
             return None
-        return lookup("surface", self.surface, {**SURFACES, BUNNY: None})
+        return lookup(
+            "surface", self.surface, {**SURFACES, RandomShape.name: RandomShape(), BUNNY: None}
+        )
+
+    @property
+    def has_many_shapes(self) -> bool:
+        return self.surface == RandomShape.name
+
+    @property
+    def resolution_or_default(self) -> int:
+        assert self.symbolic_surface is not None
+        return (
+            self.symbolic_surface.default_resolution if self.resolution is None else self.resolution
+        )
+
+    def vertex_count(self, mesh: Mesh | None = None) -> int:
+        if self.symbolic_surface:
+            return self.symbolic_surface.vertex_count(self.resolution_or_default)
+        return (mesh or bunny()).vertex_count
+
+    @property
+    def split(self) -> Indices:
+        split = default_split(self.trajectories)
+        return split[split != Split.TRAIN] if self.probe else split
 
     def equation_settings(self, area: float = 1.0) -> dict[str, Any]:
         names = ("pde", "pde_args", "conductivity", "reaction")
@@ -149,6 +178,16 @@ class Recipe:
             raise CurvbenchError(
                 "--solution needs a symbolic surface and a forced equation of one field: "
                 "elsewhere there is no exact source. Leave it out for a simulation."
+            )
+        if self.has_many_shapes and not self.is_forced:
+            raise CurvbenchError("Random shapes have only exact, forced truth, not simulations.")
+        if (
+            self.has_many_shapes
+            and self.trajectories * self.vertex_count() > limits.MAX_SHAPE_VALUES
+        ):
+            raise CurvbenchError(
+                "On random shapes, trajectories times vertices is past the limit of "
+                f"{limits.MAX_SHAPE_VALUES:,}. Ask for fewer."
             )
         if self.balance != 1 and (self.solution is not None or not self.is_forced):
             raise CurvbenchError("--balance applies only to random, forced solutions.")

@@ -58,6 +58,9 @@ class Simulated:
         self.skipped = equation.settling_steps if equation.order == 1 else 0
         self.times = self.family.dt * (self.skipped + np.arange(recipe.frames))
 
+    def domains(self, keys: Sequence[Key]) -> list[Domain]:
+        return [self.domain] * len(keys)
+
     def trajectories(self, keys: Sequence[Key]) -> dict[str, Floats]:
         """The equation's fields, f and perhaps a, each (trajectory, time, vertex)."""
         states = self._finest.simulate(keys)
@@ -99,9 +102,7 @@ class Simulated:
     def refine(self, levels: int) -> tuple[Mesh, Indices]:
         """A finer mesh, and where the dataset's vertices are in it."""
         if self.surface:
-            resolution = self.recipe.resolution
-            resolution = self.surface.default_resolution if resolution is None else resolution
-            return self.surface.refine(resolution, levels)
+            return self.surface.refine(self.recipe.resolution_or_default, levels)
         mesh = self.domain.mesh
         for _ in range(levels):
             mesh = subdivide(mesh)

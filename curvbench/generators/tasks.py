@@ -1,22 +1,31 @@
 """The named tasks: frozen recipes, generated on first use and then cached."""
 
 import os
+import re
 from pathlib import Path
 
+from filelock import FileLock
+
+from curvbench.core.atomic import require_writable
 from curvbench.core.errors import CurvbenchError, lookup
 from curvbench.datasets.reader import Dataset
 from curvbench.generators.build import build
+from curvbench.generators.polyhedra import Polyhedron
 from curvbench.generators.recipe import BUNNY, Recipe
 from curvbench.manifolds.surfaces import SURFACES
+from curvbench.manifolds.surfaces.shapes import RandomShape
 from curvbench.pdes import EQUATIONS
 
 TASK_VERSION = 1
 
 TASKS = {
     f"{surface}/{pde}": {"surface": surface, "pde": pde}
-    for surface in (*SURFACES, BUNNY)
-    for pde in EQUATIONS
+    for surface in (*SURFACES, BUNNY, RandomShape.name)
+    for pde, equation in EQUATIONS.items()
+    if surface != RandomShape.name or equation.natural_step is None
 }
+
+Data = str | os.PathLike[str] | Dataset
 
 
 def task_recipe(name: str) -> Recipe:
@@ -30,14 +39,34 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "curvbench"
 
 
+def cached_dataset(label: str, recipe: Recipe, polyhedron: Polyhedron | None = None) -> Dataset:
+    path = cache_folder() / f"{label}--{recipe.fingerprint}.zarr"
+    if not path.exists():
+        require_writable(path.parent)
+        with FileLock(path.with_suffix(".lock")):  # Another process may be making it right now.
+            if not path.exists():
+                build(path, recipe, polyhedron)
+    return Dataset(path)
+
+
 def load_task(name: str) -> Dataset:
     """A named task's dataset, such as that of "wrinkle/heat"."""
-    recipe = task_recipe(name)
-    path = cache_folder() / f"{name.replace('/', '--')}--{recipe.fingerprint}.zarr"
-    if not path.exists():
-        try:
-            build(path, recipe)
-        except CurvbenchError:
-            if not path.exists():  # Otherwise another process got there first.
-                raise
-    return Dataset(path)
+    return cached_dataset(name.replace("/", "--"), task_recipe(name))
+
+
+def open_data(task: str | None, data: Data | None) -> Dataset:
+    if task is not None and data is None:
+        return load_task(task)
+    if task is None and data is not None:
+        return data if isinstance(data, Dataset) else Dataset(data)
+    raise CurvbenchError("Give one of --task and --data.")
+
+
+def is_task(data: Data) -> bool:
+    """Whether this is meant as a task's name, perhaps misspelt, rather than as a path."""
+    looks_like_one = isinstance(data, str) and re.fullmatch(r"[\w-]+/[\w-]+", data)
+    return bool(looks_like_one) and (data in TASKS or not Path(str(data)).exists())
+
+
+def task_or_dataset(data: Data) -> Dataset:
+    return load_task(str(data)) if is_task(data) else open_data(None, data)

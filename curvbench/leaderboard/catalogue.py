@@ -1,27 +1,32 @@
 """`curvbench list`: everything that has a name."""
 
 from collections.abc import Callable
+from dataclasses import asdict
 from inspect import getdoc, signature
 from typing import Any
 
 from curvbench.core.errors import CurvbenchError, lookup
 from curvbench.evaluation.registry import find_model, registered_models
+from curvbench.evaluation.results import storable
 from curvbench.generators.recipe import BUNNY
 from curvbench.generators.tasks import TASKS, task_recipe
+from curvbench.leaderboard.suites import SUITES
 from curvbench.manifolds.bunny import bunny
 from curvbench.manifolds.surfaces import SURFACES
+from curvbench.manifolds.surfaces.shapes import RandomShape
 from curvbench.pdes import EQUATIONS
 
 Entries = list[dict[str, Any]]
 
 
 def catalogue(kind: str) -> Entries:
-    """The "surfaces", "pdes", "tasks", or "models", each with a "name"."""
+    """The "surfaces", "pdes", "tasks", "models" or "suites", each with a "name"."""
     listings: dict[str, Callable[[], Entries]] = {
         "surfaces": _surfaces,
         "pdes": _pdes,
         "tasks": _tasks,
         "models": _models,
+        "suites": _suites,
     }
     return lookup("kind", kind, listings)()
 
@@ -34,7 +39,7 @@ def _surfaces() -> Entries:
             "resolution": surface.default_resolution,
             "description": _summary(surface),
         }
-        for name, surface in SURFACES.items()
+        for name, surface in {**SURFACES, RandomShape.name: RandomShape()}.items()
     ]
     scan = {"name": BUNNY, "vertices": bunny().vertex_count, "resolution": None}
     return [*symbolic, {**scan, "description": "The Stanford bunny, a mesh."}]
@@ -57,6 +62,10 @@ def _tasks() -> Entries:
         }
         for name, r in recipes.items()
     ]
+
+
+def _suites() -> Entries:
+    return [{"name": name, **storable(asdict(suite))} for name, suite in SUITES.items()]
 
 
 def _models() -> Entries:

@@ -49,8 +49,8 @@ class Row:
         spread = f" ± {stdev(values):.2g}" if len(values) > 1 else ""
         return f"{fmean(values):.3g}{spread}" if values else ""
 
-    def cost_text(self, name: str, form: str) -> str:
-        return format(fmean(values), form) if (values := self.values(name)) else ""
+    def cost_text(self, name: str, form: str, unit: float = 1) -> str:
+        return format(fmean(values) / unit, form) if (values := self.values(name)) else ""
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Table:
     division: str | None
     rows: list[Row]  # best first
 
-    headings: ClassVar = ("#", "model", *METRICS, "seeds", "params", "fit s")
+    headings: ClassVar = ("#", "model", *METRICS, "seeds", "params", "fit s", "ms")
 
     @property
     def title(self) -> str:
@@ -75,6 +75,7 @@ class Table:
                 str(len(row.runs)),
                 row.cost_text("parameters", ",.0f"),
                 row.cost_text("training_seconds", ",.1f"),
+                row.cost_text("inference_seconds_per_sample", ",.2f", unit=1e-3),
             ]
             for row in self.rows
         ]

@@ -7,11 +7,20 @@ from curvbench.core.arrays import Indices
 from curvbench.manifolds.mesh import Mesh
 
 
-def grid_faces(shape: tuple[int, int], periodic: tuple[bool, bool] = (False, False)) -> Indices:
-    """Two triangles for each cell of a row-major grid, anticlockwise in (row, column)."""
+def grid_faces(
+    shape: tuple[int, int],
+    periodic: tuple[bool, bool] = (False, False),
+    rng: np.random.Generator | None = None,
+) -> Indices:
+    """Two anticlockwise triangles for each cell of a row-major grid; with `rng`, cut either way."""
     index = np.arange(shape[0] * shape[1]).reshape(shape)
     index = np.pad(index, [(0, int(wraps)) for wraps in periodic], mode="wrap")
-    a, b, c, d = index[:-1, :-1], index[1:, :-1], index[1:, 1:], index[:-1, 1:]
+    corners = np.stack([index[:-1, :-1], index[1:, :-1], index[1:, 1:], index[:-1, 1:]])
+    if rng:
+        corners = np.where(
+            rng.random(corners.shape[1:]) < 0.5, corners, np.roll(corners, 1, axis=0)
+        )
+    a, b, c, d = corners
     return np.stack([a, b, c, a, c, d], axis=-1).reshape(-1, 3)
 
 
@@ -37,3 +46,15 @@ def icosphere(subdivisions: int) -> Mesh:
         radii = np.linalg.norm(finer.vertices, axis=1, keepdims=True)
         mesh = Mesh(finer.vertices / radii, finer.faces)
     return mesh
+
+
+def shaken_sphere(sphere: Mesh, rng: np.random.Generator) -> Mesh:
+    """The unit sphere's vertices, moved at random by up to half an edge and triangulated anew."""
+    from scipy.spatial import ConvexHull
+
+    reach = 0.3 * np.sqrt(sphere.area / sphere.vertex_count)
+    vertices = sphere.vertices + rng.uniform(-reach, reach, sphere.vertices.shape)
+    vertices /= np.linalg.norm(vertices, axis=1, keepdims=True)
+    faces = ConvexHull(vertices).simplices.astype(np.int64)
+    outwards = np.linalg.det(vertices[faces]) > 0
+    return Mesh(vertices, np.where(outwards[:, None], faces, faces[:, ::-1]))

@@ -1,6 +1,5 @@
 """`curvbench plot`, as a function."""
 
-from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -13,16 +12,14 @@ from curvbench.datasets.reader import Dataset
 from curvbench.datasets.schema import Split
 from curvbench.evaluation.fitting import checked_prediction
 from curvbench.evaluation.predictions import load_predictions
-from curvbench.evaluation.run import Data, open_data
+from curvbench.evaluation.run import File
 from curvbench.evaluation.saved import SavedRun
-from curvbench.generators.tasks import TASKS
+from curvbench.generators.tasks import Data, task_or_dataset
 from curvbench.plotting import paraview
 from curvbench.plotting.surface import Panel, SurfaceFigure
 
 PICTURES, EXPORTS = (".png", ".jpg", ".pdf", ".svg", ".gif"), (".vtu", ".pvd")
 MAX_DRAWN_FACES = 500_000
-
-File = str | PathLike[str]
 
 
 def plot(
@@ -43,8 +40,7 @@ def plot(
     out = Path(out)
     suffix = out.suffix.lower()
     lookup("suffix", suffix, dict.fromkeys(PICTURES + EXPORTS))
-    is_task = isinstance(data, str) and data in TASKS and not Path(data).exists()
-    dataset = open_data(str(data), None) if is_task else open_data(None, data)
+    dataset = task_or_dataset(data)
     if trajectory is None:
         trajectory = int(np.argmax(dataset.split == Split.TEST))
     require_count("--trajectory", trajectory, 0, len(dataset) - 1)

@@ -52,7 +52,13 @@ def test_from_a_formula_to_a_leaderboard_with_the_examples(cli, monkeypatch):
 
 @pytest.mark.parametrize(
     ("kind", "name"),
-    [("surfaces", "bunny"), ("pdes", "wave"), ("tasks", "wrinkle/heat"), ("models", "gat")],
+    [
+        ("surfaces", "bunny"),
+        ("pdes", "wave"),
+        ("tasks", "wrinkle/heat"),
+        ("models", "gat"),
+        ("suites", "paper"),
+    ],
 )
 def test_lists(cli, kind, name):
     assert name in [entry["name"] for entry in json.loads(cli("list", kind, "--json").out)]

@@ -26,8 +26,12 @@ def test_xarray_opens_the_documented_layout(small):
         small("wrinkle", "heterogeneous-wave", steps=2).path, consolidated=False
     )
     assert dict(data.sizes) == {
-        **{"trajectory": 30, "time": 4, "vertex": 144},
-        **{"xyz": 3, "face": 242, "corner": 3},
+        "trajectory": 30,
+        "time": 4,
+        "vertex": 144,
+        "xyz": 3,
+        "face": 242,
+        "corner": 3,
     }
     assert data.u.dims == data.f.dims == ("trajectory", "time", "vertex")
     assert data.a.dims == ("trajectory", "vertex")
@@ -61,7 +65,9 @@ def test_the_operator_is_in_balance_with_the_time_derivative(pde, balance):
     generator = make_generator(Recipe(surface="torus", pde=pde, balance=balance))
     made = generator.trajectories([Key(0, i) for i in range(200)])
     operator, rate, u = (
-        np.sqrt(np.average((x**2).mean(axis=(0, 1)), weights=generator.domain.mass))
+        np.sqrt(
+            np.average((x**2).mean(axis=(0, 1)), weights=generator.domains([Key(0, 0)])[0].mass)
+        )
         for x in (made["rate"] - made["f"], made["rate"], made["u"])
     )
     assert operator / rate == pytest.approx(balance, rel=0.15)

@@ -50,7 +50,7 @@ def d(y, x):
 
 
 def source(surface, vertices, time, order, kappa, solution, coefficient):
-    embed, invert = SURFACES[surface]
+    embed, invert = surface
     chart = [c.clone().requires_grad_() for c in invert(torch.tensor(vertices.T))]
     t = torch.full_like(chart[0], time).requires_grad_()
     position = embed(*chart)
@@ -81,8 +81,8 @@ def test_random_sources(surface, pde, record_property):
     key, (order, kappa) = Key(2, 5), EQUATIONS[pde]
     a = generator.family.coefficient(key)
     expected = source(
-        surface,
-        generator.domain.mesh.vertices,
+        SURFACES[surface],
+        generator.domains([key])[0].mesh.vertices,
         generator.times[-1],
         order,
         lambda s, a, u: kappa(s, a),
@@ -119,7 +119,7 @@ def test_the_users_formulas_as_stored(tmp_path, options, kappa, reaction):
         **options,
     )
     expected = source(
-        "torus",
+        SURFACES["torus"],
         data.read("vertices"),
         0.3,
         1,
@@ -129,6 +129,22 @@ def test_the_users_formulas_as_stored(tmp_path, options, kappa, reaction):
     )
     expected -= reaction(data.read("u")[0, 1])
     np.testing.assert_allclose(data.read("f")[0, 1], expected, atol=1e-9, rtol=0)
+
+
+def test_sources_on_a_random_shape():
+    generator, key = make_generator(Recipe(surface="shapes", pde="p-laplacian")), Key(2, 9)
+    h, kx, ky, phase = torch.tensor(generator.shape(key).values).reshape(4, -1, 1)
+    expected = source(
+        graph(lambda x, y: (h * cos(kx * x + ky * y + phase)).sum(0)),
+        generator.domains([key])[0].mesh.vertices,
+        0,
+        1,
+        lambda s, a, u: s,
+        cosines(generator.family.waves(key)),
+        lambda x, t: None,
+    )
+    made = generator.trajectories([Key(2, 0), key])
+    np.testing.assert_allclose(made["f"][1, 0], expected, atol=1e-9, rtol=0)
 
 
 @pytest.mark.parametrize("p", [2, 2.5, 3, 4])

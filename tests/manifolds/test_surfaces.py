@@ -90,6 +90,16 @@ def test_refinement_keeps_the_old_vertices(surface):
     assert len(fine.faces) == 16 * len(coarse.faces)
 
 
+@every_surface
+def test_an_irregular_mesh_covers_the_same_surface(surface):
+    regular, (mesh, exact) = surface.mesh(), surface.sample(irregular=True)
+    assert mesh.euler_characteristic == surface.euler_characteristic
+    assert mesh.is_oriented
+    assert mesh.area == pytest.approx(regular.area, rel=0.01)
+    assert (mesh.face_normals * exact.normals[mesh.faces].mean(axis=1)).sum(axis=1).min() > 0
+    assert {5, 6, 7} <= set(np.diff(mesh.adjacency.indptr)[~mesh.on_boundary])
+
+
 def test_a_chart_is_joined_where_it_closes():
     tube = CustomSurface.from_chart("cos(u), sin(u), v", "0:2*pi, 0:3").mesh(60)
     assert tube.euler_characteristic == 0

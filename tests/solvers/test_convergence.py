@@ -24,7 +24,7 @@ def manufactured(surface, pde, resolution, duration, steps):
     dt = duration / generator.family.frequency / steps
     generator.times = dt / 2 * np.arange(2 * steps + 1)
     fields = {k: x[0, :, :, None] for k, x in generator.trajectories([Key(0, 0)]).items()}
-    return generator.domain.mesh, generator.family.equation, fields, dt
+    return generator.domains([Key(0, 0)])[0].mesh, generator.family.equation, fields, dt
 
 
 def errors_after_integration(surface, pde, resolution, steps):

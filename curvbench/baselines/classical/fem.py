@@ -1,5 +1,5 @@
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import product
 from typing import Any, get_args
 
@@ -48,15 +48,8 @@ class FEM(Predictor):
         ]
 
     def fit(self, problem: Problem, train: Samples) -> None:
-        equation, dt = problem.equation, problem.dt
-        assert equation is not None and dt is not None  # noqa: PT018
-
-        @lru_cache(maxsize=4)
-        def scheme(domain: Domain) -> ThetaScheme:
-            elements = FiniteElements(domain.mesh, equation, self.mass)
-            return ThetaScheme(elements, domain.dirichlet, dt, self.theta, self.linearisation)
-
-        self._scheme = scheme
+        scheme = partial(_scheme, problem, self.mass, self.theta, self.linearisation)
+        self._scheme = lru_cache(maxsize=2)(scheme)
 
     def predict(self, inputs: Inputs) -> Floats:
         latest = {name: values[:, -1].T for name, values in inputs.fields.items()}
@@ -64,3 +57,12 @@ class FEM(Predictor):
             inputs.current.T, latest.get("f", 0.0), latest.get("a"), inputs.prescribed_change.T
         )
         return inputs.extrapolated + difference.T
+
+
+def _scheme(
+    problem: Problem, mass: str, theta: float, kind: Linearisation, domain: Domain
+) -> ThetaScheme:
+    assert problem.equation is not None
+    assert problem.dt is not None
+    elements = FiniteElements(domain.mesh, problem.equation, mass)
+    return ThetaScheme(elements, domain.dirichlet, problem.dt, theta, kind)

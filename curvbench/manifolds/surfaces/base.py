@@ -1,7 +1,8 @@
 """A surface is a sympy chart. Its metric, normals and curvature follow exactly."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
 from functools import cache
 from typing import ClassVar
 
@@ -15,6 +16,9 @@ from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.triangulations import grid_faces
 
 Interval = tuple[float, float]
+
+CHART = symbols("p q", real=True)
+JITTER = 0.24  # of a cell, in an irregular mesh. Below a quarter, every cell stays convex.
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +40,10 @@ class ExactGeometry:
     @property
     def mean_curvature(self) -> Floats:
         return np.trace(self.bending, axis1=1, axis2=2) / 2
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["ExactGeometry"]) -> "ExactGeometry":
+        return cls(*(np.concatenate(arrays) for arrays in zip(*map(astuple, parts), strict=True)))
 
     def __getitem__(self, points: slice) -> "ExactGeometry":
         return ExactGeometry(self.positions[points], self.frames[points], self.bending[points])
@@ -62,6 +70,11 @@ class ParametricSurface(ABC):
     def periodic(self) -> tuple[bool, bool]:
         return False, False
 
+    @property
+    def parameters(self) -> dict[Symbol, float]:
+        """The values of any other symbols in `embed`. A family of shapes is derived only once."""
+        return {}
+
     def metric(self, p: Symbol, q: Symbol) -> Matrix:
         tangents = self.embed(p, q).jacobian([p, q])
         return tangents.T * tangents
@@ -73,9 +86,15 @@ class ParametricSurface(ABC):
         rows, columns = self.grid_shape(resolution)
         return rows * columns
 
+    def neighbouring_resolutions(self, resolution: int) -> tuple[int, int]:
+        """A coarser and a finer one."""
+        return max(round(resolution / 1.5), self.minimum_resolution), round(resolution * 1.5)
+
     def geometry_at(self, coordinates: Floats) -> ExactGeometry:
         """The exact geometry at chart coordinates (point, 2)."""
-        values = np.stack(_chart_derivatives(self)(*coordinates.T), axis=1).reshape(-1, 7, 3)
+        derivatives = _chart_derivatives(tuple(self.embed(*CHART)), tuple(self.parameters))
+        columns = derivatives(*coordinates.T, *self.parameters.values())
+        values = np.stack(columns, axis=1).reshape(-1, 7, 3)
         positions, tangents = values[:, 0].copy(), values[:, 1:3]
         second_derivatives = values[:, 3:].reshape(-1, 2, 2, 3)
         _require_regular(
@@ -90,9 +109,11 @@ class ParametricSurface(ABC):
         bending_in_chart = np.einsum("pijx,px->pij", second_derivatives, normals)
         return ExactGeometry(positions, frames, to_frame @ bending_in_chart @ to_frame.mT)
 
-    def sample(self, resolution: int | None = None) -> tuple[Mesh, ExactGeometry]:
+    def sample(
+        self, resolution: int | None = None, irregular: bool = False
+    ) -> tuple[Mesh, ExactGeometry]:
         """A mesh, with the exact geometry at its vertices."""
-        return self._sample_grid(self.grid_shape(resolution or self.default_resolution))
+        return self._sample_grid(self.grid_shape(resolution or self.default_resolution), irregular)
 
     def mesh(self, resolution: int | None = None) -> Mesh:
         return self.sample(resolution)[0]
@@ -107,14 +128,21 @@ class ParametricSurface(ABC):
         old = np.arange(rows * columns).reshape(rows, columns)[::stride, ::stride].ravel()
         return self._sample_grid((rows, columns))[0], old
 
-    def _sample_grid(self, shape: tuple[int, int]) -> tuple[Mesh, ExactGeometry]:
+    def _sample_grid(
+        self, shape: tuple[int, int], irregular: bool = False
+    ) -> tuple[Mesh, ExactGeometry]:
         axes = [
             np.linspace(low, high, count, endpoint=not wraps)
             for (low, high), count, wraps in zip(self.domain, shape, self.periodic, strict=True)
         ]
-        coordinates = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, 2)
-        geometry = self.geometry_at(coordinates)
-        return Mesh(geometry.positions, grid_faces(shape, self.periodic)), geometry
+        grid = np.meshgrid(*axes, indexing="ij")
+        rng = np.random.default_rng(0) if irregular else None
+        if rng:
+            for values, axis, wraps in zip(grid, axes, self.periodic, strict=True):
+                movable = wraps | ((axis[0] < values) & (values < axis[-1]))  # The rim only slides.
+                values += movable * (axis[1] - axis[0]) * rng.uniform(-JITTER, JITTER, shape)
+        geometry = self.geometry_at(np.stack(grid, axis=-1).reshape(-1, 2))
+        return Mesh(geometry.positions, grid_faces(shape, self.periodic, rng)), geometry
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,14 +157,14 @@ class HeightField(ParametricSurface):
 
 
 @cache
-def _chart_derivatives(surface: ParametricSurface) -> ArrayFunction:
-    chart = symbols("p q", real=True)
-    position = surface.embed(*chart)
-    tangents = [position.diff(i) for i in chart]
-    second = [tangent.diff(j) for tangent in tangents for j in chart]
-    return vectorize(
-        chart, [entry for vector in (position, *tangents, *second) for entry in vector]
-    )
+def _chart_derivatives(
+    embedding: tuple[Expr, ...], parameters: tuple[Symbol, ...]
+) -> ArrayFunction:
+    position = Matrix(embedding)
+    tangents = [position.diff(i) for i in CHART]
+    second = [tangent.diff(j) for tangent in tangents for j in CHART]
+    entries = [entry for vector in (position, *tangents, *second) for entry in vector]
+    return vectorize([*CHART, *parameters], entries)
 
 
 def _require_regular(regular: Mask | np.bool_, coordinates: Floats, fault: str) -> None:

@@ -6,15 +6,13 @@ from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
-from sympy import Expr, Matrix, Symbol, symbols
+from sympy import Expr, Matrix, Symbol
 
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.formulas import parse_formula, parse_formulas, parse_interval
 from curvbench.core.symbolic import has_pole, vectorize
-from curvbench.manifolds.surfaces.base import Interval, ParametricSurface
-
-CHART = symbols("p q", real=True)
+from curvbench.manifolds.surfaces.base import CHART, Interval, ParametricSurface
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ from sympy import Matrix, Symbol
 from curvbench.core.arrays import Indices
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.surfaces.base import ExactGeometry, ParametricSurface
-from curvbench.manifolds.triangulations import icosphere
+from curvbench.manifolds.triangulations import icosphere, shaken_sphere
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,8 +26,15 @@ class Sphere(ParametricSurface):
     def vertex_count(self, resolution: int) -> int:
         return 10 * 4 ** min(resolution, 32) + 2  # Past any limit, without a huge power.
 
-    def sample(self, resolution: int | None = None) -> tuple[Mesh, ExactGeometry]:
+    def neighbouring_resolutions(self, resolution: int) -> tuple[int, int]:
+        return max(resolution - 1, 0), resolution + 1
+
+    def sample(
+        self, resolution: int | None = None, irregular: bool = False
+    ) -> tuple[Mesh, ExactGeometry]:
         mesh = icosphere(self.default_resolution if resolution is None else resolution)
+        if irregular:
+            mesh = shaken_sphere(mesh, np.random.default_rng(0))
         # A half turn about the x axis takes southern vertices away from the chart's one bad point.
         turn = np.where(mesh.vertices[:, 2:] < 0, [1, -1, -1], 1)
         northern = turn * mesh.vertices

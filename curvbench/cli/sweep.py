@@ -1,0 +1,61 @@
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+from curvbench.cli import options as shared
+from curvbench.cli.options import literal, option, pairs
+from curvbench.cli.tables import print_table
+from curvbench.core.errors import CurvbenchError
+
+
+def sweep(
+    out: Annotated[Path, option("The folder for the results.")] = Path("runs"),
+    suite: Annotated[str | None, option("See `curvbench list suites`.")] = None,
+    models: Annotated[list[str] | None, option("Models, separated by commas.")] = None,
+    tasks: Annotated[list[str] | None, option("Tasks or datasets, separated by commas.")] = None,
+    seeds: Annotated[list[str] | None, option("Seeds, separated by commas. Default: 0.")] = None,
+    model_arg: Annotated[list[str] | None, option("KEY=A,B: try each value.")] = None,
+    probe: shared.Probes = None,
+    budget: shared.Budget = "cpu",
+    device: shared.Device = "auto",
+    epochs: shared.Epochs = None,
+    lr: shared.Rate = None,
+    batch_size: shared.BatchSize = None,
+    noise: shared.Noise = 0.0,
+    tune: shared.Tune = False,
+    workers: shared.Workers = 1,
+    scheduler: shared.Scheduler = None,
+    dry_run: Annotated[bool, option("List the runs, and start none.", "--dry-run")] = False,
+) -> None:
+    """Evaluate many models on many tasks. Run it again to go on where it stopped."""
+    options = dict(locals())
+
+    import curvbench
+
+    grid = pairs("--model-arg", options.pop("model_arg"), "KEY=A,B")
+    options |= {
+        "models": _items(models),
+        "tasks": _items(tasks),
+        "seeds": [literal(seed) for seed in _items(seeds)] or [0],
+        "model_args": {key: list(map(literal, _items([text]))) for key, text in grid.items()},
+        "probes": _items(options.pop("probe")),
+    }
+    results = curvbench.sweep(**options)
+    rows = [
+        [
+            *(result.task, result.model, str(result.seed)),
+            " ".join(f"{k}={v}" for k, v in result.settings["model_args"].items() if k in grid),
+            result.status,
+            "" if (error := result.metrics["paper_l2"]) is None else f"{error:.3g}",
+        ]
+        for result in results
+    ]
+    print_table(["task", "model", "seed", "arguments", "status", "paper_l2"], rows)
+    counts = Counter(result.status for result in results)
+    print(", ".join(f"{count} {status}" for status, count in counts.items()))
+    if counts["failed"]:
+        raise CurvbenchError("Some runs failed. The same command tries them again.")
+
+
+def _items(texts: list[str] | None) -> list[str]:
+    return [item.strip() for text in texts or [] for item in text.split(",") if item.strip()]

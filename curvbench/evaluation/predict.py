@@ -1,0 +1,168 @@
+"""`curvbench predict`: step a saved model from a state and a source that are given as formulas."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from curvbench.core import limits
+from curvbench.core.arrays import Floats
+from curvbench.core.errors import CurvbenchError, NotApplicable
+from curvbench.core.fingerprints import fingerprint
+from curvbench.core.progress import progress
+from curvbench.datasets.reader import Dataset
+from curvbench.datasets.samples import Inputs
+from curvbench.datasets.schema import MOVING, STATIC, Domain, Header, Split
+from curvbench.datasets.writer import create_dataset, require_vacant
+from curvbench.evaluation.fitting import checked_prediction
+from curvbench.evaluation.needs import require_applicable
+from curvbench.evaluation.rollout import roll_out
+from curvbench.evaluation.run import File
+from curvbench.evaluation.saved import SavedRun
+from curvbench.generators.fields import FormulaField
+from curvbench.generators.polyhedra import bunny_polyhedron, load_polyhedron
+from curvbench.generators.recipe import BUNNY, Recipe
+from curvbench.generators.tasks import Data
+from curvbench.manifolds.mesh import Mesh
+
+
+def predict(
+    run: File,
+    out: File,
+    *,
+    initial: str | Sequence[str],
+    source: str | None = None,
+    coefficient: str | None = None,
+    steps: int = 50,
+    surface: str | None = None,
+    resolution: int | None = None,
+    mesh: File | None = None,
+    remesh: int | None = None,
+    model: str | type | None = None,
+    data: Data | None = None,
+    device: str = "auto",
+    overwrite: bool = False,
+) -> Dataset:
+    """Write one trajectory, with the equation and time step that the run was fitted on.
+
+    The formulas are in x, y, z and t. `initial`, one for each field, gives the first frames and
+    any prescribed values. By default the surface is the run's own; a mesh is scaled to its area.
+    """
+    limits.require_count("--steps", steps, 1, limits.MAX_STEPS)
+    require_vacant(Path(out), overwrite)
+    saved = SavedRun.open(run, model)
+    fitted_on = saved.dataset(data=data)
+    header, home = fitted_on.header, fitted_on.domains[0]
+    if header.dt is None:
+        raise CurvbenchError("This run solves a steady problem, so it has no steps to take.")
+    formulas = _formulas(header, initial, source, coefficient)
+    domain, scale = _domain(home, surface, resolution, mesh, remesh)
+    if "fixed-mesh" in saved.model.needs and not _is_same_mesh(domain.mesh, home.mesh):
+        raise NotApplicable(f"{saved.model.name} is tied to the mesh that it was fitted on.")
+    require_applicable(saved.model, replace(fitted_on.problem, domains=[domain]))
+
+    times = header.dt * np.arange(header.window + steps)
+    limits.require_trajectory(len(times), domain.mesh.vertex_count)
+    fields = {name: field.at(domain.mesh.vertices)(times) for name, field in formulas.items()}
+    for name in fields:
+        if fitted_on.arrays[name].ndim == len(STATIC):
+            if np.ptp(fields[name], axis=0).any():
+                raise CurvbenchError(f"For this model {name} is constant in time: leave out t.")
+            fields[name] = fields[name][:1]
+    step = partial(checked_prediction, saved.model.name, saved.predictor(fitted_on, device))
+    with progress("Predicting", steps) as advance:
+        states = roll_out(step, _steps(header, domain, fields, steps))
+        for frame, state in enumerate(states, header.window):
+            if not np.abs(state).max() < np.finfo(np.float32).max:
+                raise CurvbenchError(
+                    f"{saved.result.model} diverged at step {frame - header.window + 1}. Ask for "
+                    "fewer --steps, or train it with --noise."
+                )
+            for name, values in zip(header.targets, state[0].T, strict=True):
+                fields[name][frame] = values
+            advance()
+
+    recipe = {"run": saved.result.stem, **{name: field.text for name, field in formulas.items()}}
+    written = replace(
+        header,
+        name=f"{saved.result.model}'s prediction",
+        fingerprint=fingerprint([recipe, steps], domain.mesh.vertices),
+        recipe=recipe,
+        truth="predicted",
+        estimated_error=None,
+        scale=header.scale if domain is home else scale,
+        repairs=None,
+    )
+    axes = {name: MOVING if len(values) > 1 else STATIC for name, values in fields.items()}
+    with create_dataset(
+        Path(out),
+        written,
+        [domain],
+        fields=axes,
+        times=times,
+        split=np.array([Split.TEST]),
+        dtype="float32",
+        overwrite=overwrite,
+    ) as writer:
+        writer.write(range(1), {name: x[None] if len(x) > 1 else x for name, x in fields.items()})
+    return Dataset(out)
+
+
+def _formulas(
+    header: Header, initial: str | Sequence[str], source: str | None, coefficient: str | None
+) -> dict[str, FormulaField]:
+    starts = [initial] if isinstance(initial, str) else list(initial)
+    if len(starts) != len(header.targets):
+        raise CurvbenchError(f"Give --initial once for each of: {', '.join(header.targets)}.")
+    texts = dict(zip(header.targets, starts, strict=True))
+    for name, option, text, default in (
+        ("f", "source", source, "0"),
+        ("a", "coefficient", coefficient, "1"),
+    ):
+        if name in header.inputs:
+            texts[name] = text or default
+        elif text is not None:
+            raise CurvbenchError(f"This model was fitted without a {option}: leave out --{option}.")
+    return {name: FormulaField(text, {}, positive=name == "a") for name, text in texts.items()}
+
+
+def _domain(
+    home: Domain, surface: str | None, resolution: int | None, file: File | None, remesh: int | None
+) -> tuple[Domain, float]:
+    """Where to predict, and its size over that of the user's file."""
+    if (surface and file) or (resolution is not None and not surface) or (remesh and not file):
+        raise CurvbenchError("Give --surface, with any --resolution, or --mesh, with any --remesh.")
+    if not surface and not file:
+        return home, 1.0
+    recipe = Recipe(surface=surface or BUNNY, resolution=resolution)
+    if recipe.has_many_shapes:
+        raise CurvbenchError("shapes is a family. Name one surface.")
+    if recipe.symbolic_surface:
+        mesh, scale = recipe.symbolic_surface.mesh(resolution), 1.0
+    else:
+        mesh = (load_polyhedron(file, remesh) if file else bunny_polyhedron()).original
+        scale = math.sqrt(home.mass.sum() / mesh.area)
+        mesh = Mesh(scale * mesh.vertices, mesh.faces)
+    # A model that never met prescribed values has no input for them.
+    return Domain(mesh, mesh.vertex_areas, mesh.on_boundary & home.dirichlet.any()), scale
+
+
+def _is_same_mesh(one: Mesh, other: Mesh) -> bool:
+    return np.array_equal(one.faces, other.faces) and np.allclose(one.vertices, other.vertices)
+
+
+def _steps(
+    header: Header, domain: Domain, fields: Mapping[str, Floats], steps: int
+) -> Iterator[Inputs]:
+    for start in range(steps):
+        end = start + header.window
+        window = {
+            name: fields[name][None, start:end] if len(fields[name]) > 1 else fields[name][None]
+            for name in header.inputs
+        }
+        following = np.stack([fields[name][None, end] for name in header.targets], axis=-1)
+        boundary = following * domain.dirichlet[:, None]
+        yield Inputs(domain, window, boundary, header.targets, header.order)

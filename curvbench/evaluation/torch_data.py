@@ -1,0 +1,52 @@
+"""The harness's samples, for people who keep their own training loop."""
+
+import torch
+from torch import Tensor
+
+from curvbench.evaluation.fitting import required_samples
+from curvbench.evaluation.metrics import score_batches, scoring_batch_size
+from curvbench.evaluation.neural import geometry_of
+from curvbench.evaluation.predictions import load_predictions
+from curvbench.evaluation.scaling import Scaling, loss_weights
+from curvbench.generators.tasks import Data, task_or_dataset
+from curvbench.layers.geometry import Geometry
+
+
+class TorchDataset(torch.utils.data.Dataset):
+    """One split of a task or dataset, scaled as the harness scales it, and streamed if large.
+
+    An item holds "x" (vertex, channel), the target "y" (vertex, target), the loss's "mass"
+    (vertex,), which is zero where values are prescribed, and its "shape" for `geometry`.
+    """
+
+    def __init__(self, data: Data, split: str = "train") -> None:
+        dataset = task_or_dataset(data)
+        self._samples = required_samples(dataset, split)
+        self._scaling = Scaling.fit(required_samples(dataset, "train"))
+
+    def __len__(self) -> int:
+        return len(self._samples)
+
+    def __getitem__(self, index: int) -> dict[str, Tensor]:
+        index = range(len(self))[index]
+        batch = self._samples.batch(index)
+        inputs, domain = batch.inputs, batch.inputs.domain
+        floats = {
+            "x": self._scaling.encode(inputs)[0],
+            "y": self._scaling.target(inputs, batch.truth)[0],
+            "mass": loss_weights(domain.mass, domain.dirichlet),
+        }
+        shape = self._samples.shape_index[index // self._samples.windows]
+        item = {name: torch.tensor(values, dtype=torch.float32) for name, values in floats.items()}
+        return item | {"shape": torch.tensor(int(shape))}
+
+    def geometry(self, shape: int = 0, device: torch.device | str = "cpu") -> Geometry:
+        """A new one each time: keep it, since it caches what layers derive from it."""
+        return geometry_of(self._samples.domains[shape], torch.device(device))
+
+    def score(self, outputs: Tensor) -> dict[str, float | None]:
+        """The four metrics, from a model's outputs for every item, in order."""
+        values = load_predictions(outputs.detach().double().cpu().numpy(), self._samples)
+        batches = self._samples.batches(scoring_batch_size(self._samples))
+        decoded = ((b, self._scaling.decode(b.inputs, values[b.index])) for b in batches)
+        return score_batches(decoded).as_dict()

@@ -1,0 +1,38 @@
+"""The probes' test sets: a dataset's recipe, varied in one way, without a training split."""
+
+from dataclasses import replace
+
+from curvbench.core.errors import NotApplicable
+from curvbench.datasets.reader import Dataset
+from curvbench.generators.polyhedra import Polyhedron
+from curvbench.generators.recipe import Recipe
+from curvbench.generators.tasks import cached_dataset
+
+ROLLOUT_STEPS = 50
+ROLLOUT_TRAJECTORIES = 200  # of which 16 validate and 40 test
+MAX_TRAJECTORIES = 495
+
+
+def vary(dataset: Dataset, probe: str) -> Dataset:
+    """`probe` is "rollout", "coarser", "finer", "remesh" or "frequency"."""
+    recipe = Recipe.from_attributes(dataset.header.recipe)
+    if recipe is None:
+        raise NotApplicable("These data have no recipe to derive others from.")
+    surface = recipe.symbolic_surface
+    varied = replace(recipe, probe=probe, trajectories=min(recipe.trajectories, MAX_TRAJECTORIES))
+    if probe == "rollout":
+        count = min(recipe.trajectories, ROLLOUT_TRAJECTORIES)
+        varied = replace(varied, steps=ROLLOUT_STEPS, trajectories=count)
+    elif probe == "frequency":
+        if recipe.solution is not None:
+            raise NotApplicable("The user's own solution has no finer version.")
+    elif surface is None:
+        raise NotApplicable("This surface is its mesh: another mesh would be another surface.")
+    elif probe == "remesh":
+        if not recipe.is_exact:
+            raise NotApplicable("An irregular mesh needs exact truth, and this one is simulated.")
+    else:
+        coarser, finer = surface.neighbouring_resolutions(recipe.resolution_or_default)
+        varied = replace(varied, resolution=coarser if probe == "coarser" else finer)
+    polyhedron = Polyhedron("mesh", dataset.domains[0].mesh) if recipe.mesh else None
+    return cached_dataset(probe, varied, polyhedron)

@@ -1,0 +1,157 @@
+"""`curvbench sweep`: many runs into one folder, safe to interrupt."""
+
+import os
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import chdir
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from curvbench.core.atomic import require_writable
+from curvbench.core.errors import CurvbenchError, lookup, warn
+from curvbench.core.progress import progress
+from curvbench.core.workers import Workers
+from curvbench.evaluation.fitting import Options
+from curvbench.evaluation.probes import probe_names
+from curvbench.evaluation.registry import Model, find_model
+from curvbench.evaluation.results import Result
+from curvbench.evaluation.run import File, blank_result, run_model
+from curvbench.evaluation.saved import SavedRun
+from curvbench.generators.tasks import is_task, task_or_dataset, task_recipe
+from curvbench.leaderboard.suites import SUITES, Suite
+
+MAX_RUNS = 100_000
+
+
+@dataclass(frozen=True)
+class Job:
+    blank: Result
+    options: Options
+    probes: list[str]
+
+    def saved(self, out: Path) -> Result | None:
+        """Its result, if it has one that need not be made again."""
+        try:
+            result = Result.load(out / f"{self.blank.stem}.json")
+        except CurvbenchError:
+            return None
+        return None if result.status == "failed" else result
+
+    def missing_probes(self, result: Result) -> list[str]:
+        done = [name for name, report in result.probes.items() if report["status"] != "failed"]
+        return [name for name in self.probes if name not in done and result.status == "ok"]
+
+    def finished(self, out: Path) -> Result | None:
+        result = self.saved(out)
+        return result if result and not self.missing_probes(result) else None
+
+
+def sweep(
+    out: File,
+    *,
+    suite: str | None = None,
+    models: Sequence[str] = (),
+    tasks: Sequence[str] = (),
+    seeds: Sequence[int] = (0,),
+    model_args: Mapping[str, Sequence[Any]] | None = None,
+    probes: str | Iterable[str] = (),
+    workers: int = 1,
+    scheduler: str | None = None,
+    dry_run: bool = False,
+    **options: Any,
+) -> list[Result]:
+    """Evaluate every model on every task (or dataset's path), for every seed and argument.
+
+    `models`, `tasks` and `probes` replace those of a `suite`. Each of `model_args` goes to the
+    models that take it. The other options are `evaluate`'s. Finished runs are skipped, and failed
+    ones are tried again. In a `dry_run`, those still to do come back with the status "pending".
+    """
+    folder, team = Path(out).absolute(), Workers(workers, scheduler)
+    usual = Suite() if suite is None else lookup("suite", suite, SUITES)
+    jobs = _plan(
+        [find_model(name) for name in models or usual.models],
+        tasks or usual.tasks,
+        [Options(seed=seed, **options) for seed in seeds],
+        model_args or {},
+        probe_names(probes or usual.probes),
+    )
+    results = {stem: job.finished(folder) for stem, job in jobs.items()}
+    pending = [jobs[stem] for stem, result in results.items() if result is None]
+    if pending and not dry_run:
+        require_writable(folder)
+        threads = max((os.cpu_count() or 1) // workers, 1) if workers > 1 else None
+        with progress("Sweeping", len(pending)) as advance:
+            for result in team.run(partial(_run_job, folder, Path.cwd(), threads), pending):
+                results[result.stem] = result
+                if result.status == "failed":
+                    warn(f"{result.model} failed on {result.task}: {result.message}")
+                advance(note=f"{result.model} on {result.task}: {result.status}")
+    return [results[stem] or replace(job.blank, status="pending") for stem, job in jobs.items()]
+
+
+def _plan(
+    models: Sequence[Model],
+    tasks: Sequence[str],
+    seeded: Sequence[Options],
+    grid: Mapping[str, Sequence[Any]],
+    probes: list[str],
+) -> dict[str, Job]:
+    """By file name. All first seeds come before any second one."""
+    if not (models and tasks and seeded):
+        raise CurvbenchError("Give a --suite, or both --models and --tasks, and at least one seed.")
+    for key in grid:
+        if not any(model.takes(key) for model in models):
+            models[-1].check_arguments({key: None})
+    identities = {task: _identify(task) for task in tasks}
+    jobs = {}
+    for options, task, model in product(seeded, tasks, models):
+        keys = [key for key in grid if model.takes(key)]
+        for values in product(*(grid[key] for key in keys)):
+            asked = replace(options, model_args=dict(zip(keys, values, strict=True)))
+            blank = blank_result(model, asked, *identities[task])
+            blank = replace(blank, data=None if is_task(task) else task)
+            jobs[blank.stem] = Job(blank, asked, probes)
+            if len(jobs) > MAX_RUNS:
+                raise CurvbenchError(f"This sweep is past the limit of {MAX_RUNS:,} runs.")
+    return jobs
+
+
+def _identify(task: str) -> tuple[str, str, int]:
+    """The data's name, fingerprint and number of vertices. No task is generated for this."""
+    if is_task(task):
+        recipe = task_recipe(task)
+        return task, recipe.fingerprint, recipe.vertex_count()
+    dataset = task_or_dataset(task)
+    return dataset.header.name, dataset.header.fingerprint, dataset.domains[0].mesh.vertex_count
+
+
+def _run_job(out: Path, home: Path, threads: int | None, job: Job) -> Result:
+    blank, checkpoints = job.blank, out / ".checkpoints" / job.blank.stem
+    reference = blank.settings["model"]
+    try:
+        with chdir(home):  # A cluster's workers start elsewhere, and paths may be relative.
+            model = find_model(reference)
+            with threadpool_limits(threads):
+                dataset = task_or_dataset(blank.data or blank.task)
+                if result := job.saved(out):
+                    saved = SavedRun(out / f"{blank.stem}.json", result, model)
+                    result = saved.probe(
+                        job.missing_probes(result), dataset, job.options.device, out
+                    )
+                else:
+                    result = run_model(
+                        blank, model, dataset, job.options, job.probes, out, checkpoints
+                    )
+    except Exception as error:
+        cause = str(error) if isinstance(error, CurvbenchError) else repr(error)
+        result = replace(blank, status="failed", message=cause)
+        if job.saved(out) is None:  # A trained model is not lost to a later failure.
+            result.save(out)
+    else:
+        shutil.rmtree(checkpoints, ignore_errors=True)
+    return result

@@ -1,0 +1,147 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import curvbench
+from curvbench import CurvbenchError, Predictor, evaluate
+from curvbench.evaluation.probes import break_even
+from curvbench.evaluation.rollout import error_curve, roll_out
+from curvbench.generators.variations import vary
+from curvbench.manifolds.operators import stiffness
+
+
+class Triples(Predictor):
+    def predict(self, inputs):
+        return 3 * inputs.current
+
+
+def test_shapes_are_split_and_a_batch_keeps_to_one(small):
+    data = small("shapes", trajectories=60)
+    heights = data.read("vertices")[..., 2]
+    assert len(np.unique(heights, axis=0)) == len(heights) == 6 + 1 + 2
+    assert all(len(set(data.split[data.shape_index == shape])) == 1 for shape in range(9))
+    for batch in data.samples("train").batches(5, np.random.default_rng(0)):
+        assert {data.domains[shape] for shape in data.shape_index[batch.index]} == {
+            batch.inputs.domain
+        }
+    assert curvbench.verify(data.path).ok
+    fewer = small("shapes")
+    np.testing.assert_array_equal(fewer.read("vertices")[-1], data.read("vertices")[7])
+    assert "many shapes" in evaluate("linear", data=data).message
+    assert evaluate("gat", data=data, budget="smoke").status == "ok"
+
+
+def test_variations_change_one_thing(small):
+    data = small("sphere")
+    held_out = data.read("u")[data.split > 0]
+    finer, fresh, rough = (vary(data, probe) for probe in ("finer", "rollout", "frequency"))
+    np.testing.assert_allclose(finer.read("u")[..., :42], held_out, atol=1e-6)
+    assert finer.header.dt == fresh.header.dt == rough.header.dt == data.header.dt
+    assert len(fresh.times) == 51
+    assert np.abs(fresh.read("u")[:, 0] - held_out[:, 0]).max(axis=1).min() > 0.5
+
+    def steepness(dataset):
+        u, mesh = dataset.read("u")[:, 0].T, dataset.domains[0].mesh
+        return (u * (stiffness(mesh) @ u)).sum() / (mesh.vertex_areas @ u**2).sum()
+
+    assert 1.4 < steepness(rough) / steepness(data) < 1.5**2 * 1.2
+
+
+def test_a_rollout_feeds_back_its_own_output_with_the_true_rim(small):
+    data = small("wrinkle", "wave", steps=5)
+    u, rim = data.read("u")[24:].astype(float), data.read("dirichlet")
+    (steps,) = data.samples("test").sequences(99)
+    *_, last = roll_out(lambda inputs: inputs.extrapolated, [batch.inputs for batch in steps])
+    coasting = u[:, 0] + 6 * (u[:, 1] - u[:, 0])
+    np.testing.assert_allclose(last[..., 0], np.where(rim, u[:, 6], coasting), atol=1e-12)
+
+
+def test_the_error_curve_and_the_step_of_divergence(small):
+    data = vary(small("sphere"), "rollout")
+    u, mass = data.read("u")[data.split == 2].astype(float), data.read("mass")
+    expected = np.sqrt((u[:, 1:] - u[:, :1]) ** 2 @ mass / (u[:, 1:] ** 2 @ mass)).mean(axis=0)
+    curve = error_curve(lambda inputs: inputs.current, data.samples("test"))
+    np.testing.assert_allclose(curve.errors, expected)
+    assert curve.diverged_at is None
+    # 1.5² − 1 is under the limit of 2, and 1.5³ − 1 is over it.
+    assert error_curve(lambda inputs: 1.5 * inputs.current, data.samples("test")).diverged_at == 3
+    assert error_curve(lambda inputs: np.nan * inputs.current, data.samples("test")).errors == []
+
+
+def test_fem_under_every_probe(small):
+    result = evaluate("fem", data=small("torus", resolution=16, trajectories=10), probes="all")
+    probes, plain = result.probes, result.metrics["paper_l2"]
+    assert {report["status"] for report in probes.values()} == {"ok"}
+    assert len(probes["rollout"]["rel_l2"]) == 50
+    assert max(probes["rollout"]["rel_l2"]) < 0.1
+    coarser, finer = (probes["resolution"][side]["paper_l2"] for side in ("coarser", "finer"))
+    assert coarser > 2 * plain > 4 * finer
+    assert probes["remesh"]["paper_l2"] > plain < probes["frequency"]["paper_l2"]
+    assert probes["rigid"]["paper_l2"] == pytest.approx(plain)
+    bands = probes["curvature"]["bands"]
+    assert sum(band["area_share"] for band in bands) == pytest.approx(1)
+    assert min(b["paper_l2"] for b in bands) < plain < max(b["paper_l2"] for b in bands)
+    # The outer half of this torus has the area 4π² + 4π, of 8π².
+    outside = sum(
+        b["area_share"] * ((b["name"] == "flat") / 2 + ("positive" in b["name"])) for b in bands
+    )
+    assert outside == pytest.approx(1 / 2 + 1 / (2 * np.pi), abs=0.03)
+    assert probes["cost"]["fem_paper_l2"] == plain
+
+
+def test_fem_chooses_its_scheme_afresh(small):
+    result = evaluate(
+        "fem", data=small("torus", resolution=16, trajectories=10), probes="resolution"
+    )
+    assert (
+        len({json.dumps(result.probes["resolution"][s]["chosen"]) for s in ("coarser", "finer")})
+        == 2
+    )
+
+
+def test_what_cannot_apply_says_why(small, tmp_path):
+    probes = evaluate(
+        "linear", data=small("sphere"), probes=["resolution", "remesh", "rigid"]
+    ).probes
+    assert [report["status"] for report in probes.values()] == [*["not-applicable"] * 2, "ok"]
+    arrays = {name: small().read(name) for name in ("vertices", "faces", "u")}
+    own = curvbench.Dataset.from_arrays(tmp_path / "d", **arrays, dt=1)
+    assert "no recipe" in evaluate(Triples, data=own, probes="rollout").probes["rollout"]["message"]
+
+
+def test_a_saved_run_is_probed_without_retraining(small, cli, tmp_path):
+    data = small("sphere")
+    at_once = evaluate("resnet", data=data, epochs=2, probes=["rigid", "frequency"])
+    assert at_once.probes["rigid"]["paper_l2"] != pytest.approx(at_once.metrics["paper_l2"])
+    first = evaluate("resnet", data=data, epochs=2, out="runs")
+    for probe in ("rigid", "frequency"):
+        assert f"{probe}: paper_l2" in cli("evaluate", "--from", "runs", "--probe", probe).out
+    updated = curvbench.Result.load(tmp_path / "runs" / f"{first.stem}.json")
+    assert updated == replace(first, probes=at_once.probes)
+    with pytest.raises(CurvbenchError, match="keeps its settings"):
+        evaluate(from_run="runs", epochs=3)
+
+
+def test_training_pays_only_when_it_is_faster_and_as_accurate():
+    assert break_even(60, 0.007, True) == 8572
+    assert break_even(60, 0.007, False) == break_even(60, -0.007, True) == "never"
+
+
+def test_noise_teaches_a_network_to_damp_its_own_errors(small, tmp_path):
+    from curvbench.evaluation.saved import SavedRun
+
+    data = small("sphere", resolution=2)
+    inputs = data.samples("test").batch(0).inputs
+    kick = 1e-3 * np.random.default_rng(0).normal(size=inputs.fields["u"].shape)
+    kicked = replace(inputs, fields={**inputs.fields, "u": inputs.fields["u"] + kick})
+
+    def gain(noise):
+        out = tmp_path / str(noise)
+        model = "examples/my_model.py:MyModel"
+        evaluate(model, data=data, noise=noise, lr=0.05, out=out)
+        predictor = SavedRun.open(out, model).predictor(data)
+        return np.linalg.norm(predictor.predict(kicked) - predictor.predict(inputs))
+
+    assert gain(30) < 0.7 * gain(0)

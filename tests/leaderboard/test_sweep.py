@@ -1,0 +1,166 @@
+import os
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+import curvbench
+from curvbench import CurvbenchError, CurvbenchWarning, Result, sweep
+
+# It counts its epochs in a file, and on request kills its process, as a cluster's scheduler would.
+MORTAL = """
+import os
+from pathlib import Path
+from torch import nn
+
+class Mortal(nn.Module):
+    def __init__(self, in_channels, out_channels, width=8):
+        super().__init__()
+        self.net = nn.Sequential(
+            nn.Linear(in_channels, width), nn.Dropout(0.2), nn.Linear(width, out_channels)
+        )
+
+    def forward(self, x, geometry):
+        if self.training:
+            with (log := Path(__file__).with_name("steps")).open("a") as file:
+                file.write(".")
+            if str(log.stat().st_size) == os.environ.get("DIE_AT_STEP"):
+                os.kill(os.getpid(), 9)
+        return self.net(x)
+"""
+
+
+def start(*arguments, **environment):
+    command = [sys.executable, "-m", *map(str, arguments)]
+    return subprocess.Popen(command, env=os.environ | environment, stderr=subprocess.DEVNULL)
+
+
+def test_a_killed_sweep_resumes_to_the_same_scores(small, tmp_path):
+    (tmp_path / "mortal.py").write_text(MORTAL)
+    model, data, steps = f"{tmp_path}/mortal.py:Mortal", str(small().path), tmp_path / "steps"
+    flags = f"--models {model} --tasks {data} --seeds 0,1 --epochs 5 --noise 0.1 --out {tmp_path}/a"
+    # An epoch has three steps, so it dies in the second run's fourth epoch.
+    assert start("curvbench", "sweep", *flags.split(), DIE_AT_STEP="26").wait() == -9
+    options = {"models": [model], "tasks": [data], "seeds": [0, 1], "epochs": 5, "noise": 0.1}
+    assert [r.status for r in sweep(tmp_path / "a", **options, dry_run=True)] == ["ok", "pending"]
+    resumed = sweep(tmp_path / "a", **options)
+    assert steps.stat().st_size == 26 + 2 * 3
+    for again, alone in zip(resumed, sweep(tmp_path / "b", **options), strict=True):
+        assert (again.metrics, again.history) == (alone.metrics, alone.history)
+    assert not list((tmp_path / "a").glob(".checkpoints/*"))
+
+
+def test_a_failed_run_is_recorded_and_the_rest_go_on(small, cli, tmp_path):
+    flags = f"--models fem,persistence --tasks {small().path} --model-arg mass=soft,lumped".split()
+    outcome = cli("sweep", *flags)
+    assert outcome.code == 1
+    assert "1 failed, 2 ok" in outcome.out
+    results = {path: Result.load(path) for path in (tmp_path / "runs").glob("*.json")}
+    (failed,) = [result for result in results.values() if result.status == "failed"]
+    assert "Unknown mass matrix 'soft'" in failed.message
+    assert "failed" in cli("leaderboard", "runs").out
+    cli("sweep", *flags, "--probe", "rigid")
+    for path, before in results.items():
+        after = Result.load(path)
+        assert (after.cost, "rigid" in after.probes) == (before.cost, before.status == "ok")
+
+
+def test_a_sweep_and_evaluate_name_and_score_a_run_alike(tmp_path):
+    single = curvbench.evaluate("fem", task="sphere/heat", out=tmp_path)
+    assert sweep(tmp_path, models=["fem"], tasks=["sphere/heat"], dry_run=True) == [single]
+    shared = sweep(
+        tmp_path / "two", models=["fem", "persistence"], tasks=["sphere/heat"], workers=2
+    )
+    assert shared[0].metrics == single.metrics
+
+
+@pytest.mark.parametrize(("suite", "tasks"), [("paper", 10), ("generalization", 4)])
+def test_a_dry_run_of_a_suite_makes_nothing(tmp_path, monkeypatch, suite, tasks):
+    monkeypatch.setenv("CURVBENCH_CACHE", str(tmp_path / "cache"))
+    assert (
+        len({result.task for result in sweep(tmp_path / "o", suite=suite, dry_run=True)}) == tasks
+    )
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"suite": "papers"}, "Did you mean 'paper'"),
+        ({"models": ["fem"]}, "--tasks"),
+        ({"models": ["fem"], "tasks": ["torus/heet"]}, "Did you mean 'torus/heat'"),
+        ({"suite": "paper", "model_args": {"widht": [1]}}, "widht"),
+        ({"suite": "paper", "probes": ["rigd"]}, "Did you mean 'rigid'"),
+        ({"suite": "paper", "workers": 2, "scheduler": "tcp://127.0.0.1:1"}, "or --scheduler"),
+    ],
+)
+def test_a_bad_sweep_is_refused_before_it_starts(tmp_path, options, cause):
+    with pytest.raises(CurvbenchError, match=cause):
+        sweep(tmp_path / "out", **options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_two_processes_that_want_one_task_both_get_it_whole(tmp_path):
+    command = "curvbench evaluate --model persistence --task torus/wave --out"
+    cache = {"CURVBENCH_CACHE": str(tmp_path / "cache")}
+    both = [start(*command.split(), tmp_path / name, **cache) for name in "ab"]
+    assert [process.wait() for process in both] == [0, 0]
+    one, other = (Result.load(path) for path in tmp_path.glob("[ab]/*.json"))
+    assert one.metrics == other.metrics
+    assert len(list((tmp_path / "cache").glob("*.zarr"))) == 1
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """A real scheduler and two workers, on loopback alone."""
+    file = tmp_path / "scheduler.json"
+    local = (
+        f"--host 127.0.0.1 --no-dashboard --dashboard-address 127.0.0.1:0 --scheduler-file {file}"
+    )
+    processes = [start("dask", "scheduler", *local.split(), "--port", 0)]
+    worker = ["dask", "worker", *local.split(), "--no-nanny", "--nthreads", 1]
+    processes += [start(*worker, "--local-directory", tmp_path) for _ in range(2)]
+    try:
+        from distributed import Client
+
+        with Client(scheduler_file=str(file), set_as_default=False, timeout=120) as client:
+            client.wait_for_workers(2, timeout=120)
+            address = client.scheduler.address
+        yield address, processes[1]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def test_a_cluster_matches_the_serial_run_although_a_worker_is_killed(cluster, small, tmp_path):
+    address, worker = cluster
+    options = "--surface torus --pde double-phase --trajectories 1500 --dtype float64"
+    out = tmp_path / "shared.zarr"
+    client = start("curvbench", "generate", *options.split(), "--scheduler", address, "--out", out)
+    while client.poll() is None and len(list(tmp_path.glob(".shared*/new/u/c.*"))) < 3:
+        time.sleep(0.01)
+    worker.kill()
+    assert not out.exists()
+    assert client.wait() == 0
+    serial = curvbench.generate(
+        tmp_path / "serial.zarr",
+        surface="torus",
+        pde="double-phase",
+        trajectories=1500,
+        dtype="float64",
+    ).path
+    files = [
+        {f.relative_to(p): f.read_bytes() for f in p.rglob("*") if f.is_file()}
+        for p in (out, serial)
+    ]
+    assert files[0] == files[1]
+
+    asked = {"models": ["fem"], "tasks": [str(small().path)], "model_args": {"theta": [1, -1]}}
+    with pytest.warns(CurvbenchWarning, match="theta"):
+        good, bad = sweep(tmp_path / "runs", **asked, scheduler=address)
+    assert bad.status == "failed"
+    here = curvbench.evaluate("fem", data=small(), model_args={"theta": 1})
+    np.testing.assert_equal(good.metrics, here.metrics)
