@@ -12,10 +12,11 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from curvbench.core.arrays import Floats
 from curvbench.core.atomic import atomic_file
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.progress import progress
-from curvbench.datasets.samples import Batch, Samples
+from curvbench.datasets.samples import Inputs, Samples
 from curvbench.evaluation.losses import mass_weighted_loss
 from curvbench.evaluation.metrics import score
 from curvbench.evaluation.neural import NeuralPredictor
@@ -75,9 +76,7 @@ class Training:
             while len(history.loss) < epochs:
                 start = time.perf_counter()
                 loss = self._epoch(train)
-                error = score(self.predictor.predict, validation, self.schedule.batch_size)[
-                    "paper_l2"
-                ]
+                error = self._validate(validation)
                 history.seconds += time.perf_counter() - start
                 if not math.isfinite(loss + error):
                     history.diverged = True
@@ -98,7 +97,7 @@ class Training:
         for batch in samples.batches(self.schedule.batch_size, self.rng):
             self.optimizer.param_groups[0]["lr"] = self.schedule.rate(seen, len(samples))
             self.optimizer.zero_grad()
-            loss = self._loss(self._disturbed(batch) if self.schedule.noise else batch)
+            loss = self._loss(self._disturbed(batch.inputs, self.rng), batch.truth)
             loss.backward()
             torch.nn.utils.clip_grad_norm_(self.parameters, GRADIENT_CLIP, foreach=self.fused)
             self.optimizer.step()
@@ -107,22 +106,32 @@ class Training:
         self.history.step_seconds += time.perf_counter() - start
         return total / len(samples)
 
-    def _loss(self, batch: Batch) -> Tensor:
+    def _loss(self, inputs: Inputs, truth: Floats) -> Tensor:
         """Of the scaled change, over the area that is not prescribed."""
-        inputs, domain = batch.inputs, batch.inputs.domain
+        domain = inputs.domain
         geometry = self.predictor.geometry(domain)
-        target = geometry.tensor(self.predictor.scaling.target(inputs, batch.truth))
+        target = geometry.tensor(self.predictor.scaling.target(inputs, truth))
         weights = geometry.tensor(loss_weights(domain.mass, domain.dirichlet))
         return mass_weighted_loss(self.predictor.forward(inputs), target, weights)
 
-    def _disturbed(self, batch: Batch) -> Batch:
+    def _validate(self, samples: Samples) -> float:
+        """With the training's noise, the same each epoch: else the least robust epoch would win."""
+        rng = np.random.default_rng(self.schedule.seed)
+
+        def predict(inputs: Inputs) -> Floats:
+            return self.predictor.predict(self._disturbed(inputs, rng))
+
+        return score(predict, samples, self.schedule.batch_size)["paper_l2"]
+
+    def _disturbed(self, inputs: Inputs, rng: np.random.Generator) -> Inputs:
         """The truth stays, so the network learns to undo errors like its own in a rollout."""
-        inputs, fields = batch.inputs, dict(batch.inputs.fields)
+        if not self.schedule.noise or not inputs.order:
+            return inputs
+        fields = dict(inputs.fields)
         for name, scale in zip(inputs.targets, self.predictor.scaling.change_scale, strict=True):
-            if name in fields:
-                noise = self.rng.normal(0, self.schedule.noise * scale, fields[name].shape)
-                fields[name] = fields[name] + noise * ~inputs.domain.dirichlet
-        return replace(batch, inputs=replace(inputs, fields=fields))
+            noise = rng.normal(0, self.schedule.noise * scale, fields[name].shape)
+            fields[name] = fields[name] + noise * ~inputs.domain.dirichlet
+        return replace(inputs, fields=fields)
 
     def _save(self, path: Path) -> None:
         parts = {"network": self.predictor.snapshot(), "best": self.best}

@@ -8,6 +8,7 @@ import curvbench
 from curvbench import CurvbenchError, Predictor, evaluate
 from curvbench.evaluation.probes import break_even
 from curvbench.evaluation.rollout import error_curve, roll_out
+from curvbench.evaluation.saved import SavedRun
 from curvbench.generators.variations import vary
 from curvbench.manifolds.operators import stiffness
 
@@ -130,8 +131,6 @@ def test_training_pays_only_when_it_is_faster_and_as_accurate():
 
 
 def test_noise_teaches_a_network_to_damp_its_own_errors(small, tmp_path):
-    from curvbench.evaluation.saved import SavedRun
-
     data = small("sphere", resolution=2)
     inputs = data.samples("test").batch(0).inputs
     kick = 1e-3 * np.random.default_rng(0).normal(size=inputs.fields["u"].shape)
@@ -144,4 +143,4 @@ def test_noise_teaches_a_network_to_damp_its_own_errors(small, tmp_path):
         predictor = SavedRun.open(out, model).predictor(data)
         return np.linalg.norm(predictor.predict(kicked) - predictor.predict(inputs))
 
-    assert gain(30) < 0.7 * gain(0)
+    assert gain(5) < 0.7 * gain(0)
