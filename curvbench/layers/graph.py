@@ -172,7 +172,8 @@ class _Products(torch.autograd.Function):
         ctx.graph = graph
         ctx.save_for_backward(queries, keys)
         channels = queries.shape[-1]
-        if channels < SIMD_CHANNELS:
+        halved = min(queries.itemsize, keys.itemsize) < 4  # which the sampled product refuses
+        if channels < SIMD_CHANNELS or halved:
             left, right = queries.movedim(-1, 1), keys.movedim(-1, 1)
             return graph.at_receivers(left).mul_(graph.at_senders(right)).sum(1)
         copies = queries.shape[1:-1]

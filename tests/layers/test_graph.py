@@ -78,6 +78,14 @@ def test_attention_equals_its_formula(graph, shape, dtype):
     assert_same(graph.attend(q, k, v), slow, [q, k, v])
 
 
+def test_attention_in_half_precision(graph):
+    q, k, v = (random(n, 2, 8) for n in (RECEIVERS, SENDERS, SENDERS))
+    rough, exact = graph.attend(q.bfloat16(), k.bfloat16(), v.bfloat16()), graph.attend(q, k, v)
+    assert_close(rough.double(), exact, atol=0.05, rtol=0)
+    gradients = (torch.autograd.grad(y.sum(), [q, k, v]) for y in (rough, exact))
+    assert_close(*gradients, atol=0.1, rtol=0)
+
+
 def test_second_derivatives(graph):
     inputs = [random(n, 8) for n in (RECEIVERS, SENDERS, SENDERS)]
     assert torch.autograd.gradgradcheck(graph.attend, inputs, fast_mode=True)
