@@ -39,7 +39,9 @@ class Calculus:
         )
         diffusion, rim = time * stiffness(mesh), mesh.on_boundary
         inner_rows = diffusion * ~rim[:, None]
-        self._from_rim = SparseMatrix.from_scipy(inner_rows @ sparse.diags_array(-1.0 * rim), geometry)
+        self._from_rim = SparseMatrix.from_scipy(
+            inner_rows @ sparse.diags_array(-1.0 * rim), geometry
+        )
         self._insulated = _factorise(areas, diffusion)
         self._held = _factorise(areas, inner_rows * ~rim) if rim.any() else self._insulated
 

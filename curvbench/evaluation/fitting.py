@@ -70,7 +70,7 @@ class Options:
         size = getattr(model.cls, "paper_size", {}) if is_paper else {}
         usual_rate = (not is_paper and model.searched_rate) or budget.default_rate
         return settings | {
-            "model_args": {**size, **self.model_args},
+            "model_args": {**model.default_size, **size, **self.model_args},
             "epochs": self.epochs or budget.epochs,
             "batch_size": self.batch_size or budget.batch_size_on(vertices),
             "lr": None if self.tune else self.lr or usual_rate,

@@ -93,6 +93,11 @@ class Model:
         rates = json.loads(record.read_text("utf-8")) if record.is_file() else {}
         return rates.get(self.reference, {}).get("lr")
 
+    @property
+    def default_size(self) -> dict[str, Any]:
+        """A network's default arguments. Results store them, so weights outlive a new default."""
+        return plain_defaults(self.cls) if self.is_network else {}
+
     def takes(self, argument: str) -> bool:
         parameters = signature(self.cls).parameters
         open_ended = any(p.kind is Parameter.VAR_KEYWORD for p in parameters.values())
@@ -103,6 +108,13 @@ class Model:
             if not self.takes(name):
                 known = filter(self.takes, signature(self.cls).parameters)
                 raise unknown(f"{self.name} argument", name, known)
+
+
+def plain_defaults(cls: type) -> dict[str, Any]:
+    """The constructor's defaults, as far as JSON can hold them."""
+    plain = bool | int | float | str | None
+    parameters = [p for p in signature(cls).parameters.values() if p.name not in FROM_THE_HARNESS]
+    return {p.name: p.default for p in parameters if isinstance(p.default, plain)}
 
 
 def registered_models() -> dict[str, str]:

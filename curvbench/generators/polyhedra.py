@@ -50,10 +50,9 @@ def bunny_polyhedron() -> Polyhedron:
 def load_polyhedron(path: str | PathLike[str], remesh: int | None) -> Polyhedron:
     from curvbench.manifolds.loading import load_mesh  # slow to import
     from curvbench.manifolds.quality import warn_if_poor
-    from curvbench.manifolds.repair import describe
 
     loaded = load_mesh(path, remesh=remesh)
-    if repairs := describe(loaded.repairs):
+    if repairs := loaded.sentences:
         warn(f"The mesh was changed. {' '.join(repairs)}")
     warn_if_poor(loaded.mesh, 2 * math.pi / highest_wavenumber(loaded.mesh.area))
     return Polyhedron(Path(path).stem, loaded.mesh, loaded.file_vertex, loaded.repairs)

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import asdict
-from inspect import getdoc, signature
+from inspect import getdoc
 from typing import Any
 
 from curvbench.core.errors import CurvbenchError, lookup
-from curvbench.evaluation.registry import find_model, registered_models
+from curvbench.evaluation.registry import find_model, plain_defaults, registered_models
 from curvbench.evaluation.results import storable
 from curvbench.generators.recipe import BUNNY
 from curvbench.generators.tasks import TASKS, task_recipe
@@ -47,7 +47,7 @@ def _surfaces() -> Entries:
 
 def _pdes() -> Entries:
     return [
-        {"name": name, "equation": _summary(equation), "options": _defaults(equation)}
+        {"name": name, "equation": _summary(equation), "options": plain_defaults(equation)}
         for name, equation in EQUATIONS.items()
     ]
 
@@ -80,7 +80,7 @@ def _model(name: str) -> dict[str, Any]:
         return entry | {"description": f"Cannot be loaded. {error}"}
     return entry | {
         "needs": list(model.needs),
-        "cpu_size": _defaults(model.cls) if model.is_network else {},
+        "cpu_size": model.default_size,
         "paper_size": dict(getattr(model.cls, "paper_size", {})),
         "description": _summary(model.cls),
     }
@@ -88,9 +88,3 @@ def _model(name: str) -> dict[str, Any]:
 
 def _summary(documented: object) -> str:
     return " ".join((getdoc(documented) or "").partition("\n\n")[0].split())
-
-
-def _defaults(cls: type) -> dict[str, Any]:
-    plain = bool | int | float | str | None
-    parameters = signature(cls).parameters.values()
-    return {p.name: p.default for p in parameters if isinstance(p.default, plain)}
