@@ -45,6 +45,7 @@ class Runs:
 
     folder: Path
     allowed: float
+    models: list[str]  # Table 2's rows
 
     def searched_rate(self, model, data, size):
         """The same short search for every model: one seed, and validation data only."""
@@ -99,7 +100,8 @@ def table_2(runs, data=None):
     """Rates are searched on the named task, and serve the easier dataset too."""
     task = curvbench.load_task("wrinkle/p-laplacian")
     row("Model", "Parameters", "Rate", "paper_l2")
-    for model, size in TABLE_2.items():
+    for model in runs.models:
+        size = TABLE_2[model]
         seeds_row([model], runs, model, data or task, size, runs.searched_rate(model, task, size))
 
 
@@ -161,9 +163,10 @@ def main():
     parser.add_argument("experiments", nargs="+", choices=EXPERIMENTS)
     parser.add_argument("--out", type=Path, default=Path("runs/curvature-paper"))
     parser.add_argument("--runs", type=int, default=math.inf, help="stop after this many new runs")
+    parser.add_argument("--models", nargs="+", choices=TABLE_2, default=list(TABLE_2))
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
-    runs = Runs(arguments.out, arguments.runs)
+    runs = Runs(arguments.out, arguments.runs, arguments.models)
     for name in arguments.experiments:
         print(f"\n{name}")
         EXPERIMENTS[name](runs)
