@@ -122,7 +122,7 @@ class Curvformer(Network):
         channels: int = 4,
         layers: int = 2,
         shape_width: int = 24,
-        diffusion_time: float = 0.05,
+        diffusion_time: float = 0.2,
     ) -> None:
         super().__init__()
         if channels < 2 or not 0 < diffusion_time < math.inf:
