@@ -14,6 +14,7 @@ _HOMES = {
     "verify": "evaluation.verify",
     "evaluate": "evaluation.run",
     "validation_score": "evaluation.run",
+    "check_network": "evaluation.checks",
     "sweep": "leaderboard.sweep",
     "predict": "evaluation.predict",
     "score_predictions": "evaluation.predictions",

@@ -34,7 +34,7 @@ app.command("list")(list_names)
 def main(arguments: list[str] | None = None) -> None:
     showing = show_progress.set(True)
     # Unwinding, as on Ctrl-C, removes what is half written.
-    handler = signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning

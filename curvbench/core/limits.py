@@ -1,6 +1,5 @@
 """The sizes past which input is refused, and checks of what the machine has free."""
 
-import math
 import shutil
 from numbers import Integral, Real
 from pathlib import Path
@@ -25,8 +24,10 @@ def require_count(name: str, value: object, low: int, high: int) -> None:
 
 
 def require_positive(name: str, value: object) -> None:
-    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
-        raise CurvbenchError(f"{name} must be a positive, finite number, not {value}.")
+    if not isinstance(value, Real) or not 1e-100 <= float(value) <= 1e100:
+        raise CurvbenchError(
+            f"{name} must be a positive number, from 1e-100 to 1e100, not {value}."
+        )
 
 
 def require_trajectory(frames: int, vertices: int) -> None:

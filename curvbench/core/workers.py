@@ -4,11 +4,13 @@ import multiprocessing
 import os
 import signal
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, NoReturn, TypeVar
 
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.limits import MAX_WORKERS, require_count
@@ -23,6 +25,13 @@ _work: Callable[[Any], Any]  # Set once in each local worker, rather than sent w
 _one_at_a_time = threading.Lock()
 
 
+def _give_up(job: object) -> NoReturn:
+    raise CurvbenchError(
+        "A worker process died, perhaps for lack of memory: try fewer --workers. "
+        "A script that uses workers needs an `if __name__ == '__main__':` guard."
+    )
+
+
 @dataclass(frozen=True)
 class Workers:
     count: int = 1
@@ -33,33 +42,50 @@ class Workers:
         if self.scheduler is not None and self.count > 1:
             raise CurvbenchError("Give --workers or --scheduler: a cluster has its own workers.")
 
-    def run(self, work: Callable[[Job], Outcome], jobs: Sequence[Job]) -> Iterator[Outcome]:
-        """`work(job)` for each job, as they finish. On a cluster a job may run more than once."""
+    def run(
+        self,
+        work: Callable[[Job], Outcome],
+        jobs: Sequence[Job],
+        on_death: Callable[[Job], Outcome] = _give_up,
+    ) -> Iterator[Outcome]:
+        """`work(job)` for each job as it finishes, or `on_death(job)` if it kills its worker.
+
+        On a cluster a job may run more than once.
+        """
         if self.scheduler is not None:
-            return _on_cluster(work, jobs, self.scheduler)
+            return _on_cluster(work, jobs, on_death, self.scheduler)
         count = min(self.count, len(jobs))
-        return _in_processes(work, jobs, count) if count > 1 else map(work, jobs)
+        return _in_processes(work, jobs, on_death, count) if count > 1 else map(work, jobs)
 
 
 def _in_processes(
-    work: Callable[[Job], Outcome], jobs: Sequence[Job], count: int
+    work: Callable[[Job], Outcome],
+    jobs: Sequence[Job],
+    on_death: Callable[[Job], Outcome],
+    count: int,
 ) -> Iterator[Outcome]:
+    """A pool for each worker, since a death breaks a whole pool and does not say whose it was."""
+    new_pool = partial(
+        ProcessPoolExecutor, 1, multiprocessing.get_context("spawn"), _start, (work,)
+    )
     others = set(multiprocessing.active_children())
-    pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start, (work,))
+    waiting, idle = deque(jobs), [new_pool() for _ in range(count)]
+    running: dict[Future[Outcome], tuple[ProcessPoolExecutor, Job]] = {}
     try:
-        for future in as_completed([pool.submit(_run_locally, job) for job in jobs]):
-            yield future.result()
-    except BrokenProcessPool:
-        raise CurvbenchError(
-            "A worker process died, perhaps for lack of memory: try fewer --workers. "
-            "A script that uses workers needs an `if __name__ == '__main__':` guard."
-        ) from None
-    except BaseException:  # The pool would wait for running jobs, which may take hours.
+        while waiting or running:
+            while waiting and idle:
+                pool, job = idle.pop(), waiting.popleft()
+                running[pool.submit(_run_locally, job)] = pool, job
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                pool, job = running.pop(future)
+                died = isinstance(future.exception(), BrokenProcessPool)
+                idle.append(new_pool() if died else pool)
+                yield on_death(job) if died else future.result()
+    finally:  # A pool would wait for its running job, which may take hours.
         for worker in set(multiprocessing.active_children()) - others:
             worker.kill()
-        raise
-    finally:
-        pool.shutdown(cancel_futures=True)
+        for pool in (*idle, *(pool for pool, _ in running.values())):
+            pool.shutdown()
 
 
 def _start(work: Callable[[Any], Any]) -> None:
@@ -80,7 +106,10 @@ def _exit_with_parent() -> None:
 
 
 def _on_cluster(
-    work: Callable[[Job], Outcome], jobs: Sequence[Job], address: str
+    work: Callable[[Job], Outcome],
+    jobs: Sequence[Job],
+    on_death: Callable[[Job], Outcome],
+    address: str,
 ) -> Iterator[Outcome]:
     try:
         import distributed
@@ -93,12 +122,10 @@ def _on_cluster(
     with client:
         # As a task's result, not scattered data, the work outlives the worker that holds it.
         shared = client.submit(_identity, work, pure=False)
-        futures = [client.submit(_run_alone, shared, job, pure=False) for job in jobs]
-        try:
-            for future in distributed.as_completed(futures, loop=client.loop):
-                yield future.result()
-        except distributed.KilledWorker as error:
-            raise CurvbenchError(f"A job kept killing its workers: {error}") from None
+        futures = {client.submit(_run_alone, shared, job, pure=False): job for job in jobs}
+        for future in distributed.as_completed(futures, loop=client.loop):
+            died = isinstance(future.exception(), distributed.KilledWorker)
+            yield on_death(futures[future]) if died else future.result()
 
 
 def _identity(work: Outcome) -> Outcome:

@@ -62,6 +62,11 @@ def write_arrays(
             area=float(domain.mass.sum()),
         )
         order = _equation_order(settings, fields, order)
+    if is_steady and (dt is not None or order):
+        raise CurvbenchError(
+            f"u has shape {shape}, with no time axis, so it takes no dt or order. "
+            "One trajectory has the shape (1, time, vertex)."
+        )
     order = 0 if is_steady else order or 1
     times: Floats = np.zeros(1)
     if not is_steady:

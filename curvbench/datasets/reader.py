@@ -93,6 +93,7 @@ class Dataset:
         faces, dirichlet = self.read("faces").astype(np.int64), self.read("dirichlet")
         if not np.all((faces >= 0) & (faces < len(dirichlet))):
             raise DamagedDataset(self.path, "its faces name vertices that it lacks")
+        mass.flags.writeable = dirichlet.flags.writeable = False  # Scores depend on them.
         if vertices.ndim == 2:
             vertices, mass = vertices[None], mass[None]
         grid_shape = tuple(self.header.grid_shape) if self.header.grid_shape else None

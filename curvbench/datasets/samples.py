@@ -1,7 +1,7 @@
 """A split of a dataset as samples: windows of k frames in and the next one out."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -37,6 +37,10 @@ class Inputs:
 
     def __len__(self) -> int:
         return len(self.boundary)
+
+    def copy(self) -> "Inputs":
+        fields = {name: values.copy() for name, values in self.fields.items()}
+        return replace(self, fields=fields, boundary=self.boundary.copy())
 
     def _frame(self, frame: int) -> Floats:
         return np.stack([self.fields[name][:, frame] for name in self.targets], axis=-1)
@@ -162,7 +166,7 @@ class Samples:
 
 def _groups(shapes: Indices, size: int, rng: np.random.Generator | None) -> list[Indices]:
     """Positions in `shapes`, in groups of up to `size` that each keep to one shape."""
-    groups = []
+    groups: list[Indices] = []
     for shape in np.unique(shapes):
         members = np.flatnonzero(shapes == shape)
         members = rng.permutation(members) if rng else members

@@ -13,6 +13,7 @@ from curvbench.manifolds.mesh import Mesh
 FORMAT_KEY = "curvbench_format"
 FORMAT_VERSION = 1
 
+VARIABLES = "u v f a vertices faces mass shape_index dirichlet split time file_vertex"
 MOVING = ("trajectory", "time", "vertex")
 STATIC = ("trajectory", "vertex")
 

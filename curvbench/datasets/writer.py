@@ -14,7 +14,7 @@ from curvbench.core.arrays import Floats, Indices
 from curvbench.core.atomic import staging
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.limits import require_disk
-from curvbench.datasets.schema import FORMAT_KEY, Domain, Header
+from curvbench.datasets.schema import FORMAT_KEY, VARIABLES, Domain, Header
 
 CHUNK_BYTES = 2**21
 
@@ -99,10 +99,8 @@ def require_vacant(out: Path, overwrite: bool) -> None:
 def _is_only_a_dataset(path: Path) -> bool:
     try:
         attributes = json.loads((path / "zarr.json").read_bytes())["attributes"]
-        entries = [
-            entry for entry in path.iterdir() if entry.name not in ("zarr.json", ".DS_Store")
-        ]
-        return FORMAT_KEY in attributes and all((e / "zarr.json").is_file() for e in entries)
+        ours = {*VARIABLES.split(), "zarr.json", ".DS_Store"}
+        return FORMAT_KEY in attributes and all(entry.name in ours for entry in path.iterdir())
     except (OSError, ValueError, KeyError, TypeError):
         return False
 

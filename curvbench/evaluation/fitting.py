@@ -78,6 +78,19 @@ class Options:
             **({"noise": self.noise} if self.noise else {}),
         }
 
+    def overrides(self, model: Model) -> dict[str, Any]:
+        """How this run differs from the model's usual one, for its name on a leaderboard."""
+        size = model.default_size
+        changed = {
+            k: x
+            for k, x in self.model_args.items()
+            if k not in size or size[k] != x or self.budget == "paper"
+        }
+        training = (
+            {"lr": self.lr, "noise": self.noise, "tune": self.tune} if model.is_network else {}
+        )
+        return changed | {name: value for name, value in training.items() if value}
+
     def division(self, vertices: int) -> str:
         """The budget's name, with any departure from it."""
         budget, parts = BUDGETS[self.budget], [self.budget]
@@ -210,7 +223,8 @@ def required_samples(dataset: Dataset, split: str) -> Samples:
 
 def checked_prediction(name: str, predictor: Predictor, inputs: Inputs) -> Floats:
     with blame(f"{name}'s prediction"):
-        prediction = np.asarray(predictor.predict(inputs), dtype=float)
+        # A copy, since scores are relative to the inputs, and a solver may work in place.
+        prediction = np.asarray(predictor.predict(inputs.copy()), dtype=float)
     if prediction.shape != inputs.boundary.shape:
         raise CurvbenchError(
             f"{name} predicted shape {prediction.shape}, but must return "

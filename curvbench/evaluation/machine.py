@@ -45,6 +45,11 @@ def peak_memory() -> int:
     return unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
+def peak_memory_since(earlier_peak: int) -> int:
+    """The new peak. If the process held more before, as in another run, what it holds now."""
+    return peak if (peak := peak_memory()) > earlier_peak else psutil.Process().memory_info().rss
+
+
 def _processor() -> str:
     listing = Path("/proc/cpuinfo")
     name = re.search(r"model name\s*: (.*)", listing.read_text()) if listing.exists() else None

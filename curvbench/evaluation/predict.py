@@ -1,6 +1,5 @@
 """`curvbench predict`: step a saved model from a state and a source that are given as formulas."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -8,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from curvbench.baselines.classical.fem import FEM, SECOND_ORDER
 from curvbench.core import limits
 from curvbench.core.arrays import Floats
-from curvbench.core.errors import CurvbenchError, NotApplicable
+from curvbench.core.errors import CurvbenchError, NotApplicable, warn
 from curvbench.core.fingerprints import fingerprint
 from curvbench.core.progress import progress
 from curvbench.datasets.reader import Dataset
@@ -23,10 +23,12 @@ from curvbench.evaluation.rollout import roll_out
 from curvbench.evaluation.run import File
 from curvbench.evaluation.saved import SavedRun
 from curvbench.generators.fields import FormulaField
-from curvbench.generators.polyhedra import bunny_polyhedron, load_polyhedron
+from curvbench.generators.polyhedra import Polyhedron, bunny_polyhedron, load_polyhedron
 from curvbench.generators.recipe import BUNNY, Recipe
 from curvbench.generators.tasks import Data
 from curvbench.manifolds.mesh import Mesh
+
+SUSPICIOUS_GROWTH = 100
 
 
 def predict(
@@ -59,7 +61,7 @@ def predict(
     if header.dt is None:
         raise CurvbenchError("This run solves a steady problem, so it has no steps to take.")
     formulas = _formulas(header, initial, source, coefficient)
-    domain, scale = _domain(home, surface, resolution, mesh, remesh)
+    domain, polyhedron = _domain(home, surface, resolution, mesh, remesh)
     if "fixed-mesh" in saved.model.needs and not _is_same_mesh(domain.mesh, home.mesh):
         raise NotApplicable(f"{saved.model.name} is tied to the mesh that it was fitted on.")
     require_applicable(saved.model, replace(fitted_on.problem, domains=[domain]))
@@ -72,6 +74,12 @@ def predict(
             if np.ptp(fields[name], axis=0).any():
                 raise CurvbenchError(f"For this model {name} is constant in time: leave out t.")
             fields[name] = fields[name][:1]
+    if saved.model.cls is FEM:  # Its choice for one step on its own mesh may be far off over many.
+        chosen = saved.result.chosen | SECOND_ORDER | saved.result.settings["model_args"]
+        saved = replace(saved, result=replace(saved.result, chosen=chosen))
+    usual_size = max(
+        np.abs(x).max() for name in header.targets for x in (fields[name], fitted_on.read(name, 0))
+    )
     step = partial(checked_prediction, saved.model.name, saved.predictor(fitted_on, device))
     with progress("Predicting", steps) as advance:
         states = roll_out(step, _steps(header, domain, fields, steps))
@@ -85,6 +93,10 @@ def predict(
                 fields[name][frame] = values
             advance()
 
+    growth = max(np.abs(fields[name]).max() for name in header.targets) / usual_size
+    if growth > SUSPICIOUS_GROWTH:
+        warn(f"The state grew {growth:.2g}-fold. Unless the source explains that, it has diverged.")
+
     recipe = {"run": saved.result.stem, **{name: field.text for name, field in formulas.items()}}
     written = replace(
         header,
@@ -93,8 +105,8 @@ def predict(
         recipe=recipe,
         truth="predicted",
         estimated_error=None,
-        scale=header.scale if domain is home else scale,
-        repairs=None,
+        scale=polyhedron.scale if polyhedron else header.scale if domain is home else 1.0,
+        repairs=polyhedron.repairs if polyhedron else None,
     )
     axes = {name: MOVING if len(values) > 1 else STATIC for name, values in fields.items()}
     with create_dataset(
@@ -105,6 +117,7 @@ def predict(
         times=times,
         split=np.array([Split.TEST]),
         dtype="float32",
+        extras=polyhedron.variables if polyhedron else None,
         overwrite=overwrite,
     ) as writer:
         writer.write(range(1), {name: x[None] if len(x) > 1 else x for name, x in fields.items()})
@@ -131,23 +144,23 @@ def _formulas(
 
 def _domain(
     home: Domain, surface: str | None, resolution: int | None, file: File | None, remesh: int | None
-) -> tuple[Domain, float]:
-    """Where to predict, and its size over that of the user's file."""
+) -> tuple[Domain, Polyhedron | None]:
+    """Where to predict, and any mesh file that it came from."""
     if (surface and file) or (resolution is not None and not surface) or (remesh and not file):
         raise CurvbenchError("Give --surface, with any --resolution, or --mesh, with any --remesh.")
     if not surface and not file:
-        return home, 1.0
+        return home, None
     recipe = Recipe(surface=surface or BUNNY, resolution=resolution)
     if recipe.has_many_shapes:
         raise CurvbenchError("shapes is a family. Name one surface.")
     if recipe.symbolic_surface:
-        mesh, scale = recipe.symbolic_surface.mesh(resolution), 1.0
+        mesh, polyhedron = recipe.symbolic_surface.mesh(resolution), None
     else:
-        mesh = (load_polyhedron(file, remesh) if file else bunny_polyhedron()).original
-        scale = math.sqrt(home.mass.sum() / mesh.area)
-        mesh = Mesh(scale * mesh.vertices, mesh.faces)
+        polyhedron = load_polyhedron(file, remesh) if file else bunny_polyhedron()
+        polyhedron = replace(polyhedron, area=float(home.mass.sum()))
+        mesh = polyhedron.mesh
     # A model that never met prescribed values has no input for them.
-    return Domain(mesh, mesh.vertex_areas, mesh.on_boundary & home.dirichlet.any()), scale
+    return Domain(mesh, mesh.vertex_areas, mesh.on_boundary & home.dirichlet.any()), polyhedron
 
 
 def _is_same_mesh(one: Mesh, other: Mesh) -> bool:

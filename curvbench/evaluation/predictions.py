@@ -16,14 +16,12 @@ def score_predictions(
     predictions: str | PathLike[str] | np.ndarray, data: Data, split: str = "test"
 ) -> dict[str, float | None]:
     """The four metrics of predictions in physical units, on one split of a task or dataset."""
-    return score_file(predictions, required_samples(task_or_dataset(data), split)).as_dict()
+    samples = required_samples(task_or_dataset(data), split)
+    return score_array(load_predictions(predictions, samples), samples).as_dict()
 
 
-def score_file(source: str | PathLike[str] | np.ndarray, samples: Samples) -> Scores:
-    values, batches = (
-        load_predictions(source, samples),
-        samples.batches(scoring_batch_size(samples)),
-    )
+def score_array(values: np.ndarray, samples: Samples) -> Scores:
+    batches = samples.batches(scoring_batch_size(samples))
     return score_batches((batch, values[batch.index].astype(float)) for batch in batches)
 
 

@@ -126,13 +126,16 @@ def cost(subject: Subject) -> Report:
     (own_error, own), (fem_error, theirs) = (
         _timed(p, test) for p in (subject.predict, fem.predict)
     )
+    is_rival = subject.model.reference != "fem"  # Against itself, only noise would differ.
     training = subject.result.cost["training_seconds"] or 0
     return {
         "status": "ok",
         "inference_seconds_per_sample": own,
         "fem_inference_seconds_per_sample": theirs,
         "fem_paper_l2": fem_error,
-        "break_even_solves": break_even(training, theirs - own, own_error <= fem_error),
+        "break_even_solves": break_even(
+            training, theirs - own, is_rival and own_error <= fem_error
+        ),
     }
 
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
@@ -32,6 +33,7 @@ class Result:
     # The runs that this one ranks among: its budget, and any departure from it. None where no
     # budget binds the model, which then ranks among all.
     division: str | None
+    overrides: dict[str, Any] = field(default_factory=dict)  # the settings that are not the usual
     self_reported: bool = False
     message: str | None = None
     metrics: dict[str, float | None] = field(default_factory=lambda: dict.fromkeys(METRICS))
@@ -42,7 +44,7 @@ class Result:
     # For each metric and test sample, the squared norms of the error and of its reference.
     samples: dict[str, list[list[float]]] = field(default_factory=dict)
     probes: dict[str, dict[str, Any]] = field(default_factory=dict)
-    data: str | None = None  # the dataset's path, unless it is a task's
+    data: str | None = None  # the dataset's path from this file's folder, unless it is a task's
     weights: str | None = None  # a file beside this one
     versions: dict[str, str] = field(default_factory=dict)
     hardware: dict[str, Any] = field(default_factory=dict)
@@ -83,11 +85,18 @@ class Result:
             raise CurvbenchError(f"{path} is damaged, or is not a result: {error!r}.") from error
         return result
 
+    def earlier(self, folder: Path) -> Self | None:
+        """The readable result of this same run, if the folder holds one."""
+        try:
+            return self.load(folder / f"{self.stem}.json")
+        except CurvbenchError:
+            return None
+
     def _check(self) -> None:
         kinds: dict[Any, tuple[str, ...]] = {
             str: ("model", "task", "budget", "fingerprint"),
             int: ("seed",),
-            dict: ("settings", "metrics", "cost", "chosen", "probes"),
+            dict: ("settings", "metrics", "cost", "chosen", "probes", "overrides"),
             str | None: ("division", "message", "weights", "data"),
         }
         for kind, names in kinds.items():
@@ -101,6 +110,14 @@ class Result:
                 raise ValueError(f"{value} is no score or cost")
         if self.status == "ok" and None in (self.metrics["rel_l2"], self.metrics["paper_l2"]):
             raise ValueError("a finished run has no scores")
+
+
+def path_from(folder: Path | None, path: Path) -> str:
+    """Relative, so that results and their data can move together."""
+    try:
+        return os.path.relpath(path.resolve(), folder.resolve()) if folder else str(path.resolve())
+    except ValueError:  # They are on different drives.
+        return str(path.resolve())
 
 
 def storable(value: Any) -> Any:

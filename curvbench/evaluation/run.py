@@ -13,6 +13,7 @@ import numpy as np
 from curvbench.core.arrays import Floats
 from curvbench.core.atomic import atomic_file, require_writable
 from curvbench.core.errors import CurvbenchError, NotApplicable, warn
+from curvbench.core.fingerprints import fingerprint
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.samples import Inputs, Samples
 from curvbench.evaluation import machine
@@ -25,10 +26,10 @@ from curvbench.evaluation.fitting import (
     required_samples,
 )
 from curvbench.evaluation.metrics import Scores, score
-from curvbench.evaluation.predictions import score_file
+from curvbench.evaluation.predictions import load_predictions, score_array
 from curvbench.evaluation.probes import Subject, probe_names, run_probes
 from curvbench.evaluation.registry import Model, find_model
-from curvbench.evaluation.results import Result, storable
+from curvbench.evaluation.results import Result, path_from, storable
 from curvbench.evaluation.saved import SavedRun
 from curvbench.generators.tasks import Data, open_data
 
@@ -72,11 +73,17 @@ def evaluate(
         name = name or Path(predictions).stem
     header, vertices = dataset.header, dataset.domains[0].mesh.vertex_count
     blank = blank_result(found, asked, header.name, header.fingerprint, vertices)
-    blank = replace(blank, model=name or blank.model, data=None if task else str(dataset.path))
+    blank = replace(
+        blank, model=name or blank.model, data=None if task else path_from(folder, dataset.path)
+    )
     if found:
         return run_model(blank, found, dataset, asked, names, folder)
     assert predictions is not None
-    result = _scored(blank, score_file(predictions, _test_samples(dataset)))
+    test = _test_samples(dataset)
+    values = load_predictions(predictions, test)
+    # Files of one name in different folders are different runs.
+    blank = replace(blank, settings={"predictions": fingerprint("", values)})
+    result = _scored(blank, score_array(values, test))
     if folder:
         result.save(folder)
     return result
@@ -90,7 +97,7 @@ def validation_score(
 
 
 def blank_result(
-    model: Model | None, asked: Options, task: str, fingerprint: str, vertices: int
+    model: Model | None, asked: Options, task: str, data_fingerprint: str, vertices: int
 ) -> Result:
     """A run's identity, known before it starts. Without a model, it is self-reported."""
     return Result(
@@ -99,9 +106,10 @@ def blank_result(
         seed=asked.seed,
         budget=asked.budget,
         status="ok",
-        fingerprint=fingerprint,
+        fingerprint=data_fingerprint,
         settings=storable(asked.settings(model, vertices)) if model else {},
         division=asked.division(vertices) if not model or model.is_network else None,
+        overrides=storable(asked.overrides(model)) if model else {},
         self_reported=model is None,
         versions=machine.versions(),
         hardware=machine.hardware(),
@@ -117,22 +125,24 @@ def run_model(
     out: Path | None,
     checkpoints: Path | None = None,
 ) -> Result:
-    test = _test_samples(dataset)
+    test, peak_before = _test_samples(dataset), machine.peak_memory()
     try:
         fit = fit_model(model, dataset, asked, checkpoints)
     except NotApplicable as reason:
         result = replace(blank, status="not-applicable", message=str(reason))
     else:
-        result = _tested(_fitted(blank, model, fit, test), fit, test)
+        result = _tested(_fitted(blank, model, fit, test), fit, test, peak_before)
     if out and model.is_network and result.status == "ok":
         result = replace(result, weights=f"{result.stem}.safetensors")
         with atomic_file(out / f"{result.stem}.safetensors") as path:
             fit.predictor.save(path)  # type: ignore[attr-defined]
     if out:
+        if (earlier := result.earlier(out)) and earlier.metrics == result.metrics:
+            result = replace(result, probes=earlier.probes)  # They are of the same model.
         result.save(out)  # before the probes, which may take long
     if probes and result.status == "ok":
         reports = run_probes(Subject(model, fit.predictor, dataset, result), probes)
-        result = replace(result, probes=storable(reports))
+        result = replace(result, probes=result.probes | storable(reports))
         if out:
             result.save(out)
     return result
@@ -167,7 +177,7 @@ def _fitted(blank: Result, model: Model, fit: Fit, test: Samples) -> Result:
     return replace(result, hardware=machine.hardware(device))
 
 
-def _tested(result: Result, fit: Fit, test: Samples) -> Result:
+def _tested(result: Result, fit: Fit, test: Samples, peak_before: int) -> Result:
     if math.isinf(fit.validation):
         advice = " Try a lower --lr." if fit.history else ""
         return replace(result, status="diverged", message=f"{result.model} diverged.{advice}")
@@ -182,7 +192,7 @@ def _tested(result: Result, fit: Fit, test: Samples) -> Result:
     scores = score(timed, test, result.settings.get("batch_size"))
     usage = {
         "inference_seconds_per_sample": sum(durations) / len(test),
-        "peak_memory_bytes": machine.peak_memory(),
+        "peak_memory_bytes": machine.peak_memory_since(peak_before),
     }
     return _scored(replace(result, cost={**result.cost, **usage}), scores)
 

@@ -14,7 +14,7 @@ from curvbench.datasets.reader import Dataset
 from curvbench.evaluation.fitting import fit_predictor
 from curvbench.evaluation.probes import Subject, run_probes
 from curvbench.evaluation.registry import Model, find_model, registered_models
-from curvbench.evaluation.results import Result, storable
+from curvbench.evaluation.results import Result, path_from, storable
 from curvbench.generators.tasks import Data, open_data
 
 
@@ -50,7 +50,12 @@ class SavedRun:
     def dataset(self, task: str | None = None, data: Data | None = None) -> Dataset:
         """The one that the run was fitted on. Name it if it has moved."""
         if task is None and data is None:
-            task, data = (None, self.result.data) if self.result.data else (self.result.task, None)
+            if self.result.data is None:
+                task = self.result.task
+            elif not (data := self.path.resolve().parent / self.result.data).exists():
+                raise CurvbenchError(
+                    f"This run's dataset is no longer at {data}. Name it with --data."
+                )
         dataset = open_data(task, data)
         if dataset.header.fingerprint != self.result.fingerprint:
             raise CurvbenchError(
@@ -81,6 +86,8 @@ class SavedRun:
         if out is None or out.resolve() == self.path.resolve().parent:
             result.write(self.path)
             return result
+        if result.data:
+            result = replace(result, data=path_from(out, dataset.path))
         if result.weights:
             with atomic_file(out / self.weights.name) as copy:
                 shutil.copyfile(self.weights, copy)

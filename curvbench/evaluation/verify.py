@@ -19,6 +19,7 @@ from curvbench.evaluation.metrics import score, score_batches, scoring_batch_siz
 from curvbench.evaluation.registry import find_model
 from curvbench.generators.build import Generator, make_generator, trajectory_keys
 from curvbench.generators.recipe import Recipe
+from curvbench.generators.tasks import is_cut
 
 TOLERANCE = {"float32": 1e-5, "float64": 1e-9}
 SIMULATION_TOLERANCE = 1e-4  # Newton's method may stop an iteration sooner on another processor.
@@ -52,6 +53,8 @@ def verify(path: str | PathLike[str]) -> Report:
         return Report([Check("storage", False, damage.fault)])
     checks = [Check("storage", True, "no missing chunk, wrong checksum or non-finite value")]
     checks += _repeats(dataset)
+    if is_cut(dataset):
+        return Report([*checks, Check("recipe", False, "it gives other splits or frames")])
     recipe = Recipe.from_attributes(dataset.header.recipe)
     generator = make_generator(recipe, mesh) if recipe else None
     if generator:
@@ -136,8 +139,10 @@ def _compare_methods(
                 )
                 residual = np.sqrt(error.sum() / change.sum())
                 # A recipe has been checked above; then a large residual is the mesh's fault.
-                ok = bool(generator or residual < 1)
-                yield Check("residual", ok, f"{residual:.1%} of a step, with finite elements")
+                ok, aside = (True, " (for information)") if generator else (bool(residual < 1), "")
+                yield Check(
+                    "residual", ok, f"{residual:.1%} of a step, with finite elements{aside}"
+                )
     if generator and is_exact:
         samples = dataset.samples("validation")
         batches = samples.batches(scoring_batch_size(samples))

@@ -10,19 +10,19 @@ from threadpoolctl import threadpool_limits
 
 from curvbench.core import limits
 from curvbench.core.arrays import Indices
-from curvbench.core.errors import warn
 from curvbench.core.progress import progress
 from curvbench.core.workers import Workers
+from curvbench.datasets.reader import Dataset
 from curvbench.datasets.schema import MOVING, STATIC, Header
 from curvbench.datasets.writer import FieldWriter, create_dataset, require_vacant
 from curvbench.generators.family import Key
+from curvbench.generators.flaws import warn_of_flaws
 from curvbench.generators.manufactured import Manufactured
 from curvbench.generators.polyhedra import Polyhedron, bunny_polyhedron
 from curvbench.generators.recipe import BUNNY, Recipe
 from curvbench.generators.simulated import Simulated
 from curvbench.manifolds.mesh import Mesh
 
-WORRYING_ERROR = 0.02
 ALONE = Workers()
 
 Generator = Manufactured | Simulated
@@ -77,8 +77,7 @@ def build(
         with progress("Generating", len(split)) as advance:
             for count in workers.run(work, writer.chunks):
                 advance(count)
-    if recipe.solution is not None and not recipe.params and len(split) > 1:
-        warn("Without a --param, every trajectory has the same solution, in all three splits.")
+    warn_of_flaws(Dataset(out), recipe)
 
 
 @dataclass
@@ -108,12 +107,7 @@ class ChunkMaker:
 def _header(
     recipe: Recipe, generator: Generator, polyhedron: Polyhedron | None, fields: list[str]
 ) -> Header:
-    family, error = generator.family, generator.estimate_error()
-    if error and error["change"] > WORRYING_ERROR:
-        warn(
-            f"The truth's one-step change has an estimated error of {error['change']:.1%}. "
-            "Raise --refinements, or use a finer or better-shaped mesh (--remesh N)."
-        )
+    family = generator.family
     surface = polyhedron.name if polyhedron else recipe.surface or "custom"
     pde = family.equation.name
     provenance: dict[str, Any] = {}
@@ -130,6 +124,6 @@ def _header(
         dt=family.dt,
         equation=recipe.equation_settings(family.area),
         truth="exact" if recipe.is_exact else "numerical",
-        estimated_error=error,
+        estimated_error=generator.estimate_error(),
         **provenance,
     )

@@ -25,10 +25,11 @@ class Polyhedron:
     original: Mesh
     file_vertex: Indices | None = None
     repairs: Any = None
+    area: float = REFERENCE_AREA
 
     @property
     def scale(self) -> float:
-        return math.sqrt(REFERENCE_AREA / self.original.area)
+        return math.sqrt(self.area / self.original.area)
 
     @property
     def mesh(self) -> Mesh:

@@ -137,6 +137,11 @@ class Recipe:
     def frames(self) -> int:
         return self.steps + self.equation().order
 
+    def symbols_in(self, formula: str | None) -> set[str]:
+        if formula is None:
+            return set()
+        return set(map(str, parse_field(formula, tuple(self.params))[1].free_symbols))
+
     def _check_sizes(self) -> None:
         limits.require_count("--trajectories", self.trajectories, 1, limits.MAX_TRAJECTORIES)
         limits.require_count("--steps", self.steps, 1, limits.MAX_STEPS)
@@ -199,13 +204,10 @@ class Recipe:
             taken = name in (*COORDINATES, *FUNCTIONS, *CONSTANTS) or keyword.iskeyword(name)
             if taken or not name.isidentifier():
                 raise CurvbenchError(f"{name!r} cannot name a --param. Choose another, such as k.")
-            if not -math.inf < low <= high < math.inf:
+            if not 0 <= high - low < math.inf:
                 raise CurvbenchError(f"--param {name} needs finite LOW:HIGH with LOW ≤ HIGH.")
-        used: dict[str, set[str]] = {"solution": set(), "coefficient": set()}
-        for option in used:
-            if (text := getattr(self, option)) is not None:
-                used[option] = set(map(str, parse_field(text, tuple(self.params))[1].free_symbols))
-        if unused := set(self.params).difference(*used.values()):
+        in_coefficient = self.symbols_in(self.coefficient)
+        if unused := set(self.params) - self.symbols_in(self.solution) - in_coefficient:
             raise CurvbenchError(f"No --solution or --coefficient uses the --param {min(unused)}.")
-        if "t" in used["coefficient"] and self.equation().coefficient == "static":
+        if "t" in in_coefficient and self.equation().coefficient == "static":
             raise CurvbenchError(f"The coefficient of {self.pde} is constant in time: leave out t.")

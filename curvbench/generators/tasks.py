@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+import numpy as np
 from filelock import FileLock
 
 from curvbench.core.atomic import require_writable
@@ -58,8 +59,21 @@ def open_data(task: str | None, data: Data | None) -> Dataset:
     if task is not None and data is None:
         return load_task(task)
     if task is None and data is not None:
-        return data if isinstance(data, Dataset) else Dataset(data)
+        dataset = data if isinstance(data, Dataset) else Dataset(data)
+        if is_cut(dataset):  # Its scores would pass for those of the whole.
+            raise CurvbenchError(
+                f"{dataset.path} has other splits or frames than {dataset.header.name}, "
+                "whose name it bears. Store a selection with curvbench.Dataset.from_arrays."
+            )
+        return dataset
     raise CurvbenchError("Give one of --task and --data.")
+
+
+def is_cut(dataset: Dataset) -> bool:
+    """Whether it was sliced or split anew since its recipe made it."""
+    if (recipe := Recipe.from_attributes(dataset.header.recipe)) is None:
+        return False
+    return recipe.frames != len(dataset.times) or not np.array_equal(recipe.split, dataset.split)
 
 
 def is_task(data: Data) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -112,22 +112,30 @@ def rank(results: Iterable[Result]) -> list[Table]:
 
 
 def _rows(results: Iterable[Result]) -> list[Row]:
-    groups = _group(results, lambda run: (run.model, json.dumps(run.settings, sort_keys=True)))
-    namesakes = Counter(runs[0].model for runs in groups)
+    groups = []
+    for runs in _group(results, _identity):
+        # Files of predictions are one model's seeds, unless two of them claim the same seed.
+        files = {(run.seed, str(run.settings.get("predictions"))) for run in runs}
+        is_one_model = len(files) == len(dict(files))
+        groups += [runs] if is_one_model else _group(runs, lambda r: str(r.settings["predictions"]))
     rows = []
     for runs in groups:
-        first, notes = runs[0], []
-        if namesakes[first.model] > 1:
-            others = [_flat(other[0]) for other in groups if other[0].model == first.model]
-            notes = [
-                f"{key}={value}"
-                for key, value in _flat(first).items()
-                if any(other.get(key) != value for other in others)
-            ]
+        first = runs[0]
+        namesakes = [_flat(other[0]) for other in groups if other[0].model == first.model]
+        notes = [
+            f"{key}={value}"
+            for key, value in _flat(first).items()
+            if key in first.overrides or any(other.get(key) != value for other in namesakes)
+        ]
         notes += ["self-reported"] * first.self_reported
         label = first.model + (f" ({', '.join(notes)})" if notes else "")
         rows.append(Row(label, list({run.seed: run for run in runs}.values())))
     return sorted(rows, key=lambda row: (row.score, row.label))
+
+
+def _identity(result: Result) -> str:
+    settings = {key: value for key, value in result.settings.items() if key != "predictions"}
+    return json.dumps([result.model, settings], sort_keys=True)
 
 
 def _flat(result: Result) -> dict[str, object]:

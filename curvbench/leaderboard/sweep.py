@@ -19,7 +19,7 @@ from curvbench.core.workers import Workers
 from curvbench.evaluation.fitting import Options
 from curvbench.evaluation.probes import probe_names
 from curvbench.evaluation.registry import Model, find_model
-from curvbench.evaluation.results import Result
+from curvbench.evaluation.results import Result, path_from
 from curvbench.evaluation.run import File, blank_result, run_model
 from curvbench.evaluation.saved import SavedRun
 from curvbench.generators.tasks import is_task, task_or_dataset, task_recipe
@@ -31,16 +31,18 @@ MAX_RUNS = 100_000
 @dataclass(frozen=True)
 class Job:
     blank: Result
+    data: str  # a task's name, or a dataset's path
     options: Options
     probes: list[str]
 
     def saved(self, out: Path) -> Result | None:
         """Its result, if it has one that need not be made again."""
-        try:
-            result = Result.load(out / f"{self.blank.stem}.json")
-        except CurvbenchError:
-            return None
-        return None if result.status == "failed" else result
+        result = self.blank.earlier(out)
+        return result if result and result.status != "failed" else None
+
+    def checkpoints(self, out: Path) -> Path:
+        """A folder that exists from the job's start until it succeeds."""
+        return out / ".checkpoints" / self.blank.stem
 
     def missing_probes(self, result: Result) -> list[str]:
         done = [name for name, report in result.probes.items() if report["status"] != "failed"]
@@ -74,6 +76,7 @@ def sweep(
     folder, team = Path(out).absolute(), Workers(workers, scheduler)
     usual = Suite() if suite is None else lookup("suite", suite, SUITES)
     jobs = _plan(
+        folder,
         [find_model(name) for name in models or usual.models],
         tasks or usual.tasks,
         [Options(seed=seed, **options) for seed in seeds],
@@ -85,8 +88,12 @@ def sweep(
     if pending and not dry_run:
         require_writable(folder)
         threads = max((os.cpu_count() or 1) // workers, 1) if workers > 1 else None
+        work = partial(_run_job, folder, Path.cwd(), threads)
+        on_death = partial(_failure, folder, "Its process died, perhaps for lack of memory.")
+        # What was begun before goes last, in case it is what killed the sweep.
+        pending.sort(key=lambda job: job.checkpoints(folder).exists())
         with progress("Sweeping", len(pending)) as advance:
-            for result in team.run(partial(_run_job, folder, Path.cwd(), threads), pending):
+            for result in team.run(work, pending, on_death):
                 results[result.stem] = result
                 if result.status == "failed":
                     warn(f"{result.model} failed on {result.task}: {result.message}")
@@ -95,6 +102,7 @@ def sweep(
 
 
 def _plan(
+    out: Path,
     models: Sequence[Model],
     tasks: Sequence[str],
     seeded: Sequence[Options],
@@ -114,8 +122,8 @@ def _plan(
         for values in product(*(grid[key] for key in keys)):
             asked = replace(options, model_args=dict(zip(keys, values, strict=True)))
             blank = blank_result(model, asked, *identities[task])
-            blank = replace(blank, data=None if is_task(task) else task)
-            jobs[blank.stem] = Job(blank, asked, probes)
+            blank = replace(blank, data=None if is_task(task) else path_from(out, Path(task)))
+            jobs[blank.stem] = Job(blank, task, asked, probes)
             if len(jobs) > MAX_RUNS:
                 raise CurvbenchError(f"This sweep is past the limit of {MAX_RUNS:,} runs.")
     return jobs
@@ -131,27 +139,32 @@ def _identify(task: str) -> tuple[str, str, int]:
 
 
 def _run_job(out: Path, home: Path, threads: int | None, job: Job) -> Result:
-    blank, checkpoints = job.blank, out / ".checkpoints" / job.blank.stem
-    reference = blank.settings["model"]
     try:
+        job.checkpoints(out).mkdir(parents=True, exist_ok=True)
         with chdir(home):  # A cluster's workers start elsewhere, and paths may be relative.
-            model = find_model(reference)
-            with threadpool_limits(threads):
-                dataset = task_or_dataset(blank.data or blank.task)
-                if result := job.saved(out):
-                    saved = SavedRun(out / f"{blank.stem}.json", result, model)
-                    result = saved.probe(
-                        job.missing_probes(result), dataset, job.options.device, out
-                    )
-                else:
-                    result = run_model(
-                        blank, model, dataset, job.options, job.probes, out, checkpoints
-                    )
+            result = _evaluate(job, out, threads)
     except Exception as error:
-        cause = str(error) if isinstance(error, CurvbenchError) else repr(error)
-        result = replace(blank, status="failed", message=cause)
-        if job.saved(out) is None:  # A trained model is not lost to a later failure.
-            result.save(out)
-    else:
-        shutil.rmtree(checkpoints, ignore_errors=True)
+        return _failure(out, str(error) if isinstance(error, CurvbenchError) else repr(error), job)
+    shutil.rmtree(job.checkpoints(out), ignore_errors=True)
+    return result
+
+
+def _evaluate(job: Job, out: Path, threads: int | None) -> Result:
+    blank, model = job.blank, find_model(job.blank.settings["model"])
+    if model.source_digest != blank.settings["source"]:
+        raise CurvbenchError("Its file was edited during the sweep, which makes it another model.")
+    with threadpool_limits(threads):
+        dataset = task_or_dataset(job.data)
+        if dataset.header.fingerprint != blank.fingerprint:
+            raise CurvbenchError("Its dataset was replaced during the sweep.")
+        if result := job.saved(out):
+            saved = SavedRun(out / f"{blank.stem}.json", result, model)
+            return saved.probe(job.missing_probes(result), dataset, job.options.device, out)
+        return run_model(blank, model, dataset, job.options, job.probes, out, job.checkpoints(out))
+
+
+def _failure(out: Path, cause: str, job: Job) -> Result:
+    result = replace(job.blank, status="failed", message=cause)
+    if job.saved(out) is None:  # A trained model is not lost to a later failure.
+        result.save(out)
     return result

@@ -3,6 +3,7 @@ from typing import Literal, Self
 
 from sympy import Expr
 
+from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.formulas import parse_formula
 from curvbench.pdes.base import Equation, State
@@ -14,8 +15,11 @@ class CustomEquation(Equation):
 
     name = "custom"
 
+    base: Equation
     order: int
     coefficient: Literal["static", "moving"] | None
+    natural_step: float | None
+    settling_steps: int
     kappa: Expr
     r: Expr
 
@@ -30,10 +34,21 @@ class CustomEquation(Equation):
         if reaction is not None:
             r = parse_formula(reaction, {"u": u, "a": a})
         coefficient = (base.coefficient or "static") if kappa.has(a) or r.has(a) else None
-        return cls(order=base.order, coefficient=coefficient, kappa=kappa, r=r)
+        return cls(
+            base=base,
+            natural_step=base.natural_step,
+            settling_steps=base.settling_steps,
+            order=base.order,
+            coefficient=coefficient,
+            kappa=kappa,
+            r=r,
+        )
 
     def conductivity(self, state: State) -> Expr:
         return self.kappa
 
     def reaction(self, state: State) -> Expr:
         return self.r
+
+    def initial_state(self, noise: Floats) -> Floats:
+        return self.base.initial_state(noise)

@@ -32,6 +32,7 @@ def plot(
     run: File | None = None,
     model: str | type | None = None,
     predictions: File | np.ndarray | None = None,
+    overwrite: bool = False,
 ) -> Path:
     """Draw one trajectory of a dataset or task. The suffix of `out` chooses the form.
 
@@ -40,6 +41,8 @@ def plot(
     out = Path(out)
     suffix = out.suffix.lower()
     lookup("suffix", suffix, dict.fromkeys(PICTURES + EXPORTS))
+    if suffix in EXPORTS and out.exists() and not overwrite:  # It may be the user's own mesh.
+        raise CurvbenchError(f"{out} exists. Add --overwrite to replace it.")
     dataset = task_or_dataset(data)
     if trajectory is None:
         trajectory = int(np.argmax(dataset.split == Split.TEST))

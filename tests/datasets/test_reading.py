@@ -133,6 +133,7 @@ def test_a_steady_problem_on_a_point_cloud(tmp_path):
         ({"faces": np.array([[0, 1, 12]])}, "without faces"),
         ({"dirichlet": np.arange(144)}, "True or False"),
         ({"split": np.full(30, 3)}, "split"),
+        ({"u": np.ones((30, 144)), "f": np.ones((30, 144))}, "no time axis"),
         ({"dt": None}, "dt"),
         ({"pde": "heterogeneous-heat"}, "takes u, a"),
         ({"pde": "wave"}, "frames"),

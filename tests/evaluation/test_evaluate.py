@@ -209,3 +209,40 @@ def test_memory_is_foreseen_before_training(small, monkeypatch):
     assert evaluate(Pointwise, data=data, epochs=1, batch_size=20).status == "ok"
     with pytest.raises(CurvbenchError, match=r"needs about .* Lower --batch-size"):
         evaluate(Dense, data=data, epochs=1, batch_size=20)
+
+
+def test_a_solver_that_works_in_place_cannot_change_its_score(small):
+    class Meddles(curvbench.Predictor):
+        def predict(self, inputs):
+            u = inputs.current
+            u *= 2
+            inputs.boundary[:] = 0
+            return u / 2
+
+    assert evaluate(Meddles, data=small()).metrics == evaluate("persistence", data=small()).metrics
+
+
+def test_predictions_of_one_name_are_seeds_or_else_different_rows(small, tmp_path):
+    def rows(*seeds):
+        out = tmp_path / str(seeds)
+        for offset, seed in enumerate(seeds):
+            evaluate(predictions=np.full((6, 144), offset), data=small(), seed=seed, out=out)
+        (table,) = curvbench.write_leaderboard(out, out)
+        return [len(row.runs) for row in table.rows]
+
+    assert rows(0, 0) == [1, 1]
+    assert rows(0, 1) == [2]
+
+
+def test_a_rerun_keeps_its_probes_and_shows_its_overrides(small, tmp_path):
+    for probe in ("rigid", "curvature"):
+        result = evaluate("fem", data=small(), model_args={"theta": 0}, probes=probe, out=tmp_path)
+    assert list(result.probes) == ["rigid", "curvature"]
+    assert curvbench.write_leaderboard(tmp_path, tmp_path)[0].rows[0].label == "fem (theta=0)"
+
+
+def test_part_of_a_dataset_does_not_pass_for_the_whole(own_copy):
+    zarr.open_array(own_copy / "split", mode="r+")[-3:] = 0
+    with pytest.raises(CurvbenchError, match="from_arrays"):
+        evaluate("fem", data=own_copy)
+    assert not curvbench.verify(own_copy).ok

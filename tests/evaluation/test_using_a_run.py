@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -19,7 +21,10 @@ def run(small, tmp_path):
 def test_a_harmonic_decays_on_the_users_mesh(run, cli):
     """Δz = −2z on the unit sphere, so with f = 2z, z + xy becomes z + xy·exp(−6t)."""
     saved = run("fem", "sphere", resolution=2)
-    trimesh.creation.icosphere(3, radius=1000).export("ball.stl")
+    (file,) = saved.glob("*.json")
+    result = curvbench.Result.load(file)
+    replace(result, chosen=result.chosen | {"theta": 0}).write(file)  # unstable on the finer mesh
+    trimesh.creation.icosphere(4, radius=1000).export("ball.stl")
     formulas = ["--initial", "z + x*y", "--source", "2*z"]
     assert cli("predict", saved, "--mesh", "ball.stl", *formulas, "--out", "p.zarr").code == 0
     data = curvbench.Dataset("p.zarr")
@@ -27,6 +32,7 @@ def test_a_harmonic_decays_on_the_users_mesh(run, cli):
     expected = z + x * y * np.exp(-6 * data.times[:, None])
     np.testing.assert_allclose(data.read("u")[0], expected, atol=0.01)
     assert np.abs(expected[-1] - expected[0]).max() > 0.3
+    assert len(data.read("file_vertex")) == len(x)
     assert cli("plot", "p.zarr", "--out", "p.png").code == 0
     assert "not truth" in cli("evaluate", "--model", "fem", "--data", "p.zarr").err
 

@@ -148,6 +148,7 @@ def test_default_tasks_tell_methods_apart(pde):
         ({"resolution": 2000, "steps": 1000}, "limit"),
         ({"resolution": 2000, "steps": 20, "trajectories": 10**6}, "free"),
         ({"dt": float("nan")}, "positive"),
+        ({"dt": 1e200}, "positive"),
         ({"height": "x"}, "one of"),
         ({"task": "torus/heat"}, "frozen"),
     ],
@@ -156,6 +157,18 @@ def test_bad_options_are_refused_and_leave_nothing(tmp_path, options, cause):
     with pytest.raises(CurvbenchError, match=cause):
         generate(tmp_path / "new" / "d.zarr", **TINY | options)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("options", "flaw"),
+    [
+        ({"solution": "300 + sin(k*x + t)/10", "dt": 1e-3}, "--dtype float64"),
+        ({"solution": "sin(x + t)", "pde": "double-phase", "coefficient": "k"}, "three splits"),
+    ],
+)
+def test_data_that_would_give_empty_scores_come_with_a_warning(tmp_path, options, flaw):
+    with pytest.warns(curvbench.CurvbenchWarning, match=flaw):
+        generate(tmp_path / "d", **TINY, params={"k": (1, 2)}, **options)
 
 
 def test_overwrite_replaces_only_a_dataset_and_only_with_a_whole_one(tmp_path):

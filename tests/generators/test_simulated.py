@@ -127,6 +127,13 @@ def test_stored_unforced_data_keep_those_laws_on_the_coarse_mesh(small):
     assert np.diff(energy).max() < 0
 
 
+def test_a_formula_for_the_same_reaction_gives_the_same_data(small):
+    named, typed = (
+        small("sphere", "allen-cahn", trajectories=1, reaction=r) for r in (None, "u-u^3")
+    )
+    np.testing.assert_allclose(typed.read("u"), named.read("u"), atol=1e-6)
+
+
 def test_uniform_gray_scott_follows_its_ordinary_differential_equation():
     def rates(_, state):
         u, v = state

@@ -27,7 +27,7 @@ class Mortal(nn.Module):
             with (log := Path(__file__).with_name("steps")).open("a") as file:
                 file.write(".")
             if str(log.stat().st_size) == os.environ.get("DIE_AT_STEP"):
-                os.kill(os.getpid(), 9)
+                os.kill(os.getpid(), int(os.environ.get("SIGNAL", 9)))
         return self.net(x)
 """
 
@@ -52,6 +52,28 @@ def test_a_killed_sweep_resumes_to_the_same_scores(small, tmp_path):
     assert not list((tmp_path / "a").glob(".checkpoints/*"))
 
 
+def test_termination_stops_a_sweep_but_a_dead_worker_does_not(small, tmp_path, monkeypatch):
+    (tmp_path / "mortal.py").write_text(MORTAL)
+    models, data = [f"{tmp_path}/mortal.py:Mortal", "fem", "persistence"], str(small().path)
+    flags = f"--models {','.join(models)} --tasks {data} --out {tmp_path}/a"
+    assert start("curvbench", "sweep", *flags.split(), DIE_AT_STEP="1", SIGNAL="15").wait()
+    assert not list(tmp_path.glob("a/*.json"))
+    monkeypatch.setenv("DIE_AT_STEP", "2")
+    with pytest.warns(CurvbenchWarning, match="process died"):
+        results = sweep(tmp_path / "a", models=models, tasks=[data], workers=2)
+    assert [result.status for result in results] == ["failed", "ok", "ok"]
+
+
+def test_a_model_that_is_edited_during_a_sweep_is_not_mixed_in(small, tmp_path):
+    (tmp_path / "edits.py").write_text(
+        MORTAL.replace('with_name("steps")', "absolute()").replace('"."', '"#"')
+    )
+    options = {"tasks": [str(small().path)], "seeds": [0, 1], "budget": "smoke"}
+    with pytest.warns(CurvbenchWarning, match="edited"):
+        results = sweep(tmp_path, models=[f"{tmp_path}/edits.py:Mortal"], **options)
+    assert [result.status for result in results] == ["ok", "failed"]
+
+
 def test_a_failed_run_is_recorded_and_the_rest_go_on(small, cli, tmp_path):
     flags = f"--models fem,persistence --tasks {small().path} --model-arg mass=soft,lumped".split()
     outcome = cli("sweep", *flags)
@@ -70,10 +92,7 @@ def test_a_failed_run_is_recorded_and_the_rest_go_on(small, cli, tmp_path):
 def test_a_sweep_and_evaluate_name_and_score_a_run_alike(tmp_path):
     single = curvbench.evaluate("fem", task="sphere/heat", out=tmp_path)
     assert sweep(tmp_path, models=["fem"], tasks=["sphere/heat"], dry_run=True) == [single]
-    shared = sweep(
-        tmp_path / "two", models=["fem", "persistence"], tasks=["sphere/heat"], workers=2
-    )
-    assert shared[0].metrics == single.metrics
+    assert sweep(tmp_path / "b", models=["fem"], tasks=["sphere/heat"])[0].metrics == single.metrics
 
 
 @pytest.mark.parametrize(("suite", "tasks"), [("paper", 10), ("generalization", 4)])

@@ -29,6 +29,8 @@ def test_paraview_gets_every_field_at_every_time(small, tmp_path):
         ".//DataSet"
     )
     assert [float(frame.get("timestep")) for frame in frames] == list(data.times)
+    with pytest.raises(CurvbenchError, match="--overwrite"):
+        plot(data, tmp_path / frames[2].get("file"))
     grid = meshio.read(tmp_path / frames[2].get("file"))
     np.testing.assert_array_equal(grid.points, data.read("vertices"))
     np.testing.assert_array_equal(grid.point_data["f"], data.read("f")[3, 2])

@@ -14,6 +14,7 @@ from curvbench.solvers.theta import ThetaScheme
 # By the equation's order. For waves, 1/12 is Numerov's method and ¼ the trapezoidal rule. Beyond 1,
 # θ damps the mesh's own error in the operator, which pays where the mesh is coarse.
 THETAS = {1: (0.0, 0.25, 0.5, 1.0, 2.0, 4.0), 2: (0.0, 1 / 12, 0.25, 0.5, 1.0, 2.0)}
+SECOND_ORDER = {"theta": 0.5, "linearisation": "newton"}  # and stable, on any mesh
 
 
 class FEM(Predictor):
