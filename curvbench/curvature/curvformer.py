@@ -179,5 +179,5 @@ def _faint(layer: M) -> M:
     """The layer at a tenth of its usual initial weights: a correction should start small."""
     with torch.no_grad():
         for parameter in layer.parameters():
-            parameter /= 10
+            parameter.div_(10)
     return layer

@@ -51,7 +51,8 @@ class SparseMatrix:
     def from_scipy(cls, matrix: sparse.sparray, geometry: Geometry) -> "SparseMatrix":
         """The matrix on the geometry's device, in its precision."""
         csr = sparse.csr_array(matrix, dtype=float)
-        return cls(*map(geometry.tensor, (csr.indptr, csr.indices, csr.data)), csr.shape[1])
+        starts, columns, values = map(geometry.tensor, (csr.indptr, csr.indices, csr.data))
+        return cls(starts, columns, values, csr.shape[1])
 
     @cached_property
     def T(self) -> "SparseMatrix":

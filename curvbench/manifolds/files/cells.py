@@ -44,7 +44,9 @@ def surface_of(
         raise damaged("Its lists of cells do not fit together")
     check_arrays(vertices, nodes)
     starts = sizes.cumsum() - sizes
-    sheets, solids, is_curved = [], [], False
+    sheets: list[tuple[Indices, Indices, Indices]] = []
+    solids: list[tuple[Shape, Indices]] = []
+    is_curved = False
     for number in np.unique(types).tolist():
         if number not in shapes:
             raise CurvbenchError(

@@ -27,7 +27,8 @@ Json = dict[str, Any]
 def parse(data: bytes, folder: Path) -> Polygons:
     with scanning.expecting("glTF"), np.errstate(all="ignore"):
         asset = Asset(data, folder)
-        vertices, faces = [np.empty((0, 3))], [np.empty((0, 3), np.int64)]
+        vertices: list[Floats] = [np.empty((0, 3))]
+        faces: list[Indices] = [np.empty((0, 3), np.int64)]
         vertex_count = face_count = 0
         for mesh, transform in asset.placed_meshes():
             first_vertex = {}  # Primitives often share their positions.
@@ -50,7 +51,7 @@ def parse(data: bytes, folder: Path) -> Polygons:
 
 
 def _triangles(asset: "Asset", primitive: Json, mode: int, points: Floats) -> Indices:
-    corners = np.arange(len(points))
+    corners: Indices = np.arange(len(points))
     if "indices" in primitive:
         corners = scanning.integers(asset.accessor(primitive["indices"], "SCALAR")).ravel()
         limits.check_arrays(points, corners)
@@ -132,7 +133,7 @@ class Asset:
                 raise _unsupported("EXT_mesh_gpu_instancing")
             if "mesh" in node:
                 mesh = self.item("meshes", node["mesh"])
-                if "skin" in node or any(node.get("weights", mesh.get("weights", []))):
+                if "skin" in node or any(node.get("weights", mesh.get("weights")) or []):
                     warn("The mesh is skinned or morphed. It is read in its rest pose.")
                 yield mesh, transform
 

@@ -147,7 +147,8 @@ def _binary_elements_2(count: int, stream: Stream) -> Cells:
 def _nodes_4(stream: Stream, size_t: str) -> tuple[Indices, Floats]:
     block_count, total, _, _ = stream.counts(4, size_t, "nodes")
     check_size(vertices=total)
-    tags, positions = [np.empty(0, np.int64)], [np.empty((0, 3))]
+    tags: list[Indices] = [np.empty(0, np.int64)]
+    positions: list[Floats] = [np.empty((0, 3))]
     for _ in range(block_count):
         dimension, _, is_parametric = stream.counts(3, "i4", "nodes")
         (count,) = stream.counts(1, size_t, "nodes")
@@ -160,7 +161,8 @@ def _nodes_4(stream: Stream, size_t: str) -> tuple[Indices, Floats]:
 
 def _elements_4(stream: Stream, size_t: str) -> Cells:
     block_count, _, _, _ = stream.counts(4, size_t, "elements")
-    nodes, types = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+    nodes: list[Indices] = [np.empty(0, np.int64)]
+    types = nodes.copy()
     for _ in range(block_count):
         _, _, element_type = stream.counts(3, "i4", "elements")
         (count,) = stream.counts(1, size_t, "elements")

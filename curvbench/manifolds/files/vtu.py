@@ -13,6 +13,7 @@ from xml.etree.ElementTree import Element, SubElement
 import numpy as np
 from numpy.typing import ArrayLike
 
+from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
 from curvbench.manifolds import limits
 from curvbench.manifolds.files import scanning, vtk
@@ -21,7 +22,7 @@ from curvbench.manifolds.files.polygons import Polygons
 from curvbench.manifolds.files.scanning import Stream, damaged, integers, truncated
 from curvbench.manifolds.mesh import Mesh
 
-DECOMPRESSORS = {
+DECOMPRESSORS: dict[str, type] = {
     "vtkZLibDataCompressor": zlib.decompressobj,
     "vtkLZMADataCompressor": lzma.LZMADecompressor,
 }
@@ -32,7 +33,8 @@ def parse(data: bytes) -> Polygons:
     with scanning.expecting("VTK XML"):
         document = Document(scanning.as_utf8(data))
         empty = np.empty(0, np.int64)
-        points, cells, vertex_count = [np.empty((0, 3))], [(empty, empty, empty)], 0
+        points: list[Floats] = [np.empty((0, 3))]
+        cells, vertex_count = [(empty, empty, empty)], 0
         for piece in document.root.iterfind("*/Piece"):
             count = int(piece.attrib["NumberOfPoints"])
             limits.check_size(vertices=vertex_count + count)

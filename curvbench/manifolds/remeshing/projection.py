@@ -55,7 +55,7 @@ def _feet(points: Floats, triangles: Floats) -> Floats:
     along = dot(offsets, sides) / dot(sides, sides).clip(min=1e-300)
     on_sides = _nearest(points, triangles + along.clip(0, 1)[..., None] * sides)
     normals = area_vectors(triangles)
-    is_above = (dot(np.cross(sides, offsets), normals[..., None, :]) > 0).all(axis=-1)
+    is_above = dot(np.cross(sides, offsets), normals[..., None, :]).min(axis=-1) > 0
     heights = dot(offsets[..., 0, :], normals) / dot(normals, normals).clip(min=1e-300)
     return np.where(is_above[..., None], points - heights[..., None] * normals, on_sides)
 
