@@ -4,9 +4,10 @@ import base64
 import lzma
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
@@ -22,7 +23,7 @@ from curvbench.manifolds.files.polygons import Polygons
 from curvbench.manifolds.files.scanning import Stream, damaged, integers, truncated
 from curvbench.manifolds.mesh import Mesh
 
-DECOMPRESSORS: dict[str, type] = {
+DECOMPRESSORS: dict[str, Callable[[], Any]] = {
     "vtkZLibDataCompressor": zlib.decompressobj,
     "vtkLZMADataCompressor": lzma.LZMADecompressor,
 }
