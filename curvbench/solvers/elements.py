@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 from scipy import sparse
-from sympy import Expr
+from sympy import Expr, Symbol
 
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError, lookup
@@ -65,7 +65,7 @@ class FiniteElements:
         if kind == "newton" and self.has_reaction:
             for row, reaction in zip(blocks, self._reaction, strict=True):
                 for column, symbol in enumerate(self._fields):
-                    rate = _evaluate(reaction.diff(symbol), _state(u, 0, a))
+                    rate = _evaluate(reaction, _state(u, 0, a), by=symbol)
                     row[column] = row[column] - self.mass @ sparse.diags_array(rate[:, 0])
         return sparse.block_array(blocks, format="csr")
 
@@ -83,11 +83,11 @@ class FiniteElements:
         if kind != "lagged":
             steep = state[2] > 0
             with np.errstate(all="ignore"):
-                growth = np.where(steep, _evaluate(kappa.diff(slope), state) / state[2], 0)
+                growth = np.where(steep, _evaluate(kappa, state, by=slope) / state[2], 0)
             local = local + growth[:, None] * along * along.mT
             for column, symbol in enumerate(self._fields):
                 if kappa.has(symbol):
-                    rate = _evaluate(kappa.diff(symbol), state)[:, None]
+                    rate = _evaluate(kappa, state, by=symbol)[:, None]
                     row[column] = self._assemble(np.broadcast_to(rate * along / 3, local.shape))
         row[field] = row[field] + self._assemble(local)
         return row
@@ -131,12 +131,13 @@ def _state(fields: Floats | list[Floats], slope: Floats | float, a: Floats | Non
 
 
 @cache
-def _compiled(expression: Expr) -> ArrayFunction:
-    return vectorize(State(), [expression])
+def _compiled(expression: Expr, by: Symbol | None) -> ArrayFunction:
+    return vectorize(State(), [expression if by is None else expression.diff(by)])
 
 
-def _evaluate(expression: Expr, state: tuple) -> Floats:
-    return _compiled(expression)(*state)[0]
+def _evaluate(expression: Expr, state: tuple, by: Symbol | None = None) -> Floats:
+    """The expression, or its derivative `by` a symbol."""
+    return _compiled(expression, by)(*state)[0]
 
 
 def _conductivity(kappa: Expr, state: tuple) -> Floats:

@@ -67,7 +67,8 @@ class ImplicitSystem:
         if not self._fixed.any():
             return factorize(matrix)
         free, fixed = np.flatnonzero(~self._fixed), np.flatnonzero(self._fixed)
-        inner, coupling = factorize(matrix[free][:, free]), matrix[free][:, fixed]
+        rows = matrix[free]
+        inner, coupling = factorize(rows[:, free]), rows[:, fixed]
 
         def solve(columns: Floats) -> Floats:
             solution = columns.copy()
