@@ -173,7 +173,9 @@ class _Products(torch.autograd.Function):
         ctx.save_for_backward(queries, keys)
         channels = queries.shape[-1]
         halved = min(queries.itemsize, keys.itemsize) < 4  # which the sampled product refuses
-        if channels < SIMD_CHANNELS or halved:
+        # With repeated edges there may be more entries than places, which overruns its buffer.
+        crowded = len(graph.senders) > graph.vertex_count * graph.sender_count
+        if channels < SIMD_CHANNELS or halved or crowded:
             left, right = queries.movedim(-1, 1), keys.movedim(-1, 1)
             return graph.at_receivers(left).mul_(graph.at_senders(right)).sum(1)
         copies = queries.shape[1:-1]

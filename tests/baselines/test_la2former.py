@@ -8,6 +8,7 @@ from curvbench.core.errors import CurvbenchError, NotApplicable
 from curvbench.layers.geometry import Geometry
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.surfaces import SURFACES
+from curvbench.manifolds.triangulations import icosphere
 from tests.baselines import la2former_reference as literal
 
 POINTS = 40
@@ -74,3 +75,12 @@ def test_bad_sizes_are_explained(cloud):
         SoftMask(0)
     with pytest.raises(CurvbenchError, match=r"patches\(geometry, 5\)"):
         LocalAttention(4, 4, neighbours=5)(torch.ones(1, POINTS, 4), patches(cloud, 6))
+
+
+def test_more_neighbours_than_vertices_in_a_batch_of_one():
+    geometry, model = (
+        Geometry(icosphere(0)),
+        LA2Former(in_channels=2, out_channels=1, neighbours=30),
+    )
+    x = torch.randn(8, 12, 2, generator=torch.Generator().manual_seed(0))
+    torch.testing.assert_close(model(x[:1], geometry), model(x, geometry)[:1])
