@@ -22,7 +22,7 @@ class CurvGNOT(GNOT):
         in_channels: int,
         out_channels: int,
         geometry: Geometry,
-        width: int = 16,
+        width: int = 24,
         layers: int = 2,
         experts: int = 2,
         heads: int = 3,

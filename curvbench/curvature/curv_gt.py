@@ -26,7 +26,7 @@ class CurvGT(GraphTransformer):
         in_channels: int,
         out_channels: int,
         geometry: Geometry,
-        width: int = 16,
+        width: int = 40,
         layers: int = 2,
         heads: int = 3,
         depth: int = 4,

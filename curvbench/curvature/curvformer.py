@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from curvbench.core.errors import CurvbenchError
 from curvbench.curvature.calculus import Calculus
 from curvbench.curvature.stencils import ShapeCodes, ShapeEncoder, differences, second_differences
-from curvbench.layers.blocks import mlp
+from curvbench.layers.blocks import length_unit, mlp
 from curvbench.layers.geometry import Geometry
 from curvbench.layers.linear_attention import LinearAttention
 from curvbench.layers.network import Need, Network
@@ -141,7 +141,7 @@ class Curvformer(Network):
         self.project = nn.Linear(width, out_channels)
 
     def forward(self, x: Tensor, geometry: Geometry) -> Tensor:
-        unit = self._unit(geometry)
+        unit = length_unit(self.unit, geometry, self.training)
         calculus = geometry.derived(Calculus, unit, self.diffusion_time)
         surface = _Surface(geometry, unit, calculus, self.shape(geometry, unit))
         x = x.transpose(0, 1).contiguous()
@@ -150,14 +150,6 @@ class Curvformer(Network):
         for block in self.blocks:
             h = h + block(h, surface)
         return self.project(h).transpose(0, 1)
-
-    def _unit(self, geometry: Geometry) -> float:
-        if self.unit:
-            return self.unit.item()
-        unit = self.unit.new_tensor(math.sqrt(geometry.mesh.area) / (4 * math.pi))
-        if self.training:
-            self.unit.copy_(unit)
-        return unit.item()
 
 
 def _conductivity(coefficients: Tensor, slopes: Tensor) -> Tensor:

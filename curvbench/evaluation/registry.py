@@ -17,6 +17,7 @@ from typing import Any
 from curvbench.baselines.predictor import Predictor
 from curvbench.core.errors import CurvbenchError, lookup, unknown
 from curvbench.core.fingerprints import fingerprint
+from curvbench.core.limits import MAX_SEED, require_count, require_positive
 
 ENTRY_POINT_GROUP = "curvbench.models"
 FROM_THE_HARNESS = ("in_channels", "out_channels", "geometry")
@@ -108,6 +109,20 @@ class Model:
             if not self.takes(name):
                 known = filter(self.takes, signature(self.cls).parameters)
                 raise unknown(f"{self.name} argument", name, known)
+        if self.reference in BUILT_IN:
+            for name in arguments.keys() & self.default_size.keys():
+                _require_like(f"{self.name}'s {name}", arguments[name], self.default_size[name])
+
+
+def _require_like(name: str, value: Any, default: Any) -> None:
+    """A network would take -1 layers for none, and the text "no" for true."""
+    if isinstance(default, bool):
+        if not isinstance(value, bool):
+            raise CurvbenchError(f"{name} must be true or false, not {value!r}.")
+    elif isinstance(default, int):
+        require_count(name, value, 0 if name.endswith(("seed", "depth")) else 1, MAX_SEED)
+    elif isinstance(default, float):
+        require_positive(name, value)
 
 
 def plain_defaults(cls: type) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Pointwise pieces that many networks share."""
 
+import math
 from itertools import pairwise
 
 import torch
@@ -19,6 +20,19 @@ def mlp(*widths: int, activation: type[nn.Module] = nn.GELU) -> nn.Sequential:
 def with_positions(x: Tensor, geometry: Geometry) -> Tensor:
     """x with three more channels: each vertex's position in the unit box."""
     return torch.cat([x, geometry.unit_positions.expand(len(x), -1, -1)], dim=-1)
+
+
+def length_unit(saved: Tensor, geometry: Geometry, training: bool) -> float:
+    """√area / 4π of the first shape that a network trains on, kept in a buffer that starts at 0.
+
+    The network then suits any unit of length, yet a larger shape is still a different problem.
+    """
+    if saved:
+        return saved.item()
+    unit = saved.new_tensor(math.sqrt(geometry.mesh.area) / (4 * math.pi))
+    if training:
+        saved.copy_(unit)
+    return unit.item()
 
 
 class TransformerBlock(nn.Module):

@@ -54,7 +54,10 @@ class Geometry:
         self.dtype = dtype
         self.positions = self.tensor(mesh.vertices)  # (vertex, xyz)
         self.faces = self.tensor(mesh.faces)  # (face, corner)
-        self.mass = self.tensor(mesh.vertex_areas if mass is None else mass)  # (vertex,)
+        if mass is None:  # The points of a cloud weigh alike.
+            count = mesh.vertex_count
+            mass = mesh.vertex_areas if len(mesh.faces) else np.full(count, 1 / count)
+        self.mass = self.tensor(mass)  # (vertex,)
         self._cache: OrderedDict[Hashable, Any] = OrderedDict()
 
     def tensor(self, array: np.ndarray) -> Tensor:

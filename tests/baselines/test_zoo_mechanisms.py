@@ -310,3 +310,13 @@ def test_full_attention_matches_torchs_layer():
     reference.out_proj = layer.out
     h = torch.randn(2, 20, 12)
     assert_close(layer(h), reference(h, h, h)[0])
+
+
+def test_diffusionnet_suits_any_unit_of_length():
+    def output(scale):
+        torch.manual_seed(0)
+        network, mesh = DiffusionNet(in_channels=1, out_channels=1, modes=16).double(), icosphere(1)
+        geometry = Geometry(Mesh(scale * mesh.vertices, mesh.faces), dtype=torch.float64)
+        return network(torch.randn(1, 42, 1, dtype=torch.float64), geometry)
+
+    torch.testing.assert_close(output(1), output(1000))

@@ -133,6 +133,8 @@ def test_divergence_is_recorded_without_scores(small, tmp_path):
         ("gatt", {}, "Did you mean 'gat'"),
         ("gat", {"model_args": {"widht": 3}}, "Did you mean 'width'"),
         ("gat", {"budget": "gpu"}, "Did you mean 'cpu'"),
+        ("gat", {"model_args": {"layers": -1}}, "whole number from 1"),
+        ("la2former", {"model_args": {"geodesic": "no"}}, "true or false"),
         ("gat", {"epochs": 0}, "--epochs"),
         ("gat", {"lr": 0.1, "tune": True}, "leave out --lr"),
         ("gat", {"task": "sphere/heat"}, "one of --task and --data"),

@@ -1,5 +1,8 @@
 """One suite for every built-in network."""
 
+import json
+from importlib import resources
+
 import pytest
 import torch
 
@@ -61,25 +64,56 @@ def test_it_needs_no_more_than_it_says(name):
     if "orientation" not in needs:
         faces[::2] = faces[::2, ::-1]
         faces = faces if "mesh" in needs else faces[:0]
-    geometry = Geometry(Mesh(mesh.vertices, faces), mass=mesh.vertex_areas)
+    geometry = Geometry(Mesh(mesh.vertices, faces))
     network = build(name, geometry, in_channels=2, out_channels=1)
-    assert network(torch.randn(2, 42, 2), geometry).isfinite().all()
+    assert network(torch.randn(1, 42, 2), geometry).isfinite().all()
+
+
+def hidden_constant(geometry, samples):
+    """±1 under noise of three times its size. No pointwise model gets below 0.8."""
+    target = torch.tensor([1.0, -1.0]).repeat(samples // 2)[:, None, None].expand(-1, 42, 1)
+    return target / 3 + torch.randn(samples, 42, 2), target
+
+
+def steepness(geometry, samples):
+    """A smooth field's slope round the z axis, which its value at a point does not give."""
+    directions = torch.randn(samples, 3, 1)
+    around = torch.linalg.cross(geometry.positions, torch.tensor([[0, 0, 1.0]]))
+    return (geometry.positions @ directions).expand(-1, -1, 2), around @ directions
+
+
+def neighbours_mean(geometry, samples):
+    """Of white noise, so a vertex's own value says nothing."""
+    x, (receivers, senders) = torch.randn(samples, 42, 2), geometry.edges
+    return x, torch.zeros_like(x).index_add(1, receivers, x[:, senders])[..., :1] / 6**0.5
+
+
+# These start from differences, which a constant does not have.
+SUITED = {"meshgraphnet": neighbours_mean, "gat-linear-map": steepness, "curv-gat": steepness}
 
 
 def test_it_learns(name):
-    """From smooth fields u and f, the target f − u, on samples that it has not seen."""
+    """Something that only other vertices can tell it, on samples that it has not seen."""
     geometry = Geometry(icosphere(1))
     network = build(name, geometry, in_channels=2, out_channels=1)
     optimizer = torch.optim.Adam(network.parameters(), 5e-3, fused=True)
+    task, steps = (SUITED[name], 3 * STEPS) if name in SUITED else (hidden_constant, STEPS)
 
     def relative_loss(samples):
-        x = geometry.positions @ torch.randn(samples, 3, 2)
-        target = x[..., 1:] - x[..., :1]
+        x, target = task(geometry, samples)
         return (network(x, geometry) - target).square().sum() / target.square().sum()
 
-    for _ in range(STEPS):
+    for _ in range(steps):
         optimizer.zero_grad()
         relative_loss(4).backward()
         optimizer.step()
     network.eval()
-    assert relative_loss(8) < 0.3
+    loss = relative_loss(16).item()
+    assert 0.75 < loss < 1 if name == "resnet" else loss < 0.5, loss
+
+
+def test_it_has_had_the_learning_rate_search(name):
+    record = resources.files("curvbench.evaluation") / "learning_rates.json"
+    scores = json.loads(record.read_text("utf-8"))[name]["scores"]
+    assert tuple(map(float, scores)) == BUDGETS["cpu"].searched_rates
+    assert scores[str(find_model(name).searched_rate)] == min(filter(None, scores.values()))

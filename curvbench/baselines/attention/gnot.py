@@ -77,7 +77,7 @@ class GNOT(Network):
         *,
         in_channels: int,
         out_channels: int,
-        width: int = 16,
+        width: int = 24,
         heads: int = 1,
         layers: int = 2,
         experts: int = 2,

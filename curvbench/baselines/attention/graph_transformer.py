@@ -70,7 +70,7 @@ class GraphTransformer(Network):
         *,
         in_channels: int,
         out_channels: int,
-        width: int = 16,
+        width: int = 40,
         heads: int = 2,
         layers: int = 2,
     ) -> None:

@@ -5,7 +5,7 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from curvbench.layers.blocks import mlp, with_positions
+from curvbench.layers.blocks import length_unit, mlp, with_positions
 from curvbench.layers.eigenbasis import Eigenbasis
 from curvbench.layers.geometry import Geometry, exact_frames
 from curvbench.layers.network import Need, Network
@@ -19,14 +19,15 @@ class DiffusionNet(Network):
     """Each channel diffuses over the surface for a learned time; an MLP reads that and its slopes.
 
     u = Φ e^(−Λt) ΦᵀM h, g = tanh Re(conj(w) ⊙ Aw) with w = ∇u as a complex number, and
-    h ← h + MLP(h, u, g). Lengths stay in the data's units, on which the equations depend; there is
-    no dropout; and times are learned as logarithms, starting spread over three decades.
+    h ← h + MLP(h, u, g). Lengths count in the first training shape's `unit`, not each shape's own;
+    there is no dropout; and times are learned as logarithms, spread at first over three decades.
 
     Sharp et al., DiffusionNet: Discretization Agnostic Learning on Surfaces, 2022.
     """
 
     needs: ClassVar[tuple[Need, ...]] = ("mesh", "orientation")
     paper_size: ClassVar[Mapping[str, Any]] = {"width": 128, "layers": 4, "modes": 128}
+    unit: Tensor
 
     def __init__(
         self,
@@ -39,15 +40,17 @@ class DiffusionNet(Network):
     ) -> None:
         super().__init__()
         self.modes = modes
+        self.register_buffer("unit", torch.zeros(()))
         self.lift = nn.Linear(in_channels + 3, width)
         self.blocks = nn.ModuleList(DiffusionBlock(width) for _ in range(layers))
         self.project = nn.Linear(width, out_channels)
 
     def forward(self, x: Tensor, geometry: Geometry) -> Tensor:
-        basis = geometry.derived(_whole_eigenspaces, self.modes)
+        unit = length_unit(self.unit, geometry, self.training)
+        basis = geometry.derived(_whole_eigenspaces, self.modes, unit)
         h = self.lift(with_positions(x, geometry).transpose(0, 1))
         for block in self.blocks:
-            h = h + block(h, basis, geometry.derived(_gradient))
+            h = h + block(h, basis, geometry.derived(_gradient, unit))
         return self.project(h).transpose(0, 1)
 
 
@@ -74,16 +77,15 @@ class DiffusionBlock(nn.Module):
         return basis.to_vertices(modes).view_as(h)
 
 
-def _gradient(geometry: Geometry) -> SparseMatrix:
+def _gradient(geometry: Geometry, unit: float) -> SparseMatrix:
     """(2 · vertex, vertex): the derivatives along every first axis, then along every second."""
-    matrix = frame_gradient(geometry.mesh, geometry.derived(exact_frames))
+    matrix = unit * frame_gradient(geometry.mesh, geometry.derived(exact_frames))
     return SparseMatrix.from_scipy(sparse.vstack([matrix[0::2], matrix[1::2]]), geometry)
 
 
-def _whole_eigenspaces(geometry: Geometry, count: int) -> Eigenbasis:
+def _whole_eigenspaces(geometry: Geometry, count: int, unit: float) -> Eigenbasis:
     """At most `count` modes. Part of an eigenspace would be an arbitrary part, so it is dropped."""
     basis = geometry.eigenbasis(count + 1)
-    if len(basis.eigenvalues) <= count:
-        return basis
     kept = basis.eigenvalues < (1 - EQUAL_EIGENVALUES) * basis.eigenvalues[-1]
-    return Eigenbasis(basis.eigenvalues[kept], basis.eigenvectors[:, kept], basis.mass)
+    kept |= len(basis.eigenvalues) <= count
+    return Eigenbasis(unit**2 * basis.eigenvalues[kept], basis.eigenvectors[:, kept], basis.mass)
