@@ -1,4 +1,4 @@
-"""Writes tests/fixtures/v1: files that every later release must open. Run it once a format."""
+"""Writes a new folder of tests/fixtures: files that every later release must open."""
 
 import sys
 from contextlib import chdir
