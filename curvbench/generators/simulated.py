@@ -143,11 +143,14 @@ class Level:
     def _simulate(self, keys: Sequence[Key]) -> Floats:
         simulation, equation = self.simulation, self.family.equation
         waves = [[self.family.waves(key, i) for key in keys] for i in range(len(equation.fields))]
-        u = equation.initial_state(np.stack([self._sampler(field)(0) for field in waves]))
+        noise = np.stack([self._sampler(field)(0) for field in waves])
+        if equation.order == 2 or not simulation.recipe.is_forced:
+            noise = np.concatenate([self._smooth(field[None]) for field in noise])
+        u = equation.initial_state(noise)
         velocity: Floats | float = 0.0
         if equation.order == 2:
             rates = self._sampler([wave.filtered(1j * wave.frequencies) for wave in waves[0]])
-            u, velocity = self._smooth(u), self._smooth(rates(0)[None])
+            velocity = self._smooth(rates(0)[None])
         forcing = {}
         if sources := [source for key in keys if (source := simulation.source(key))]:
             forcing["source"] = self._sampler(sources)
@@ -174,7 +177,10 @@ class Level:
         return sample
 
     def _smooth(self, u: Floats) -> Floats:
-        """Two short steps of heat flow round off the creases' kinks, which would ring for ever."""
+        """Two short steps of heat flow, which fit a state to the creases and to an insulated rim.
+
+        Otherwise waves would ring for ever, and the rim would have a layer too thin to resolve.
+        """
         system = self._smoother
         system.linearize(u, None)
         for _ in range(2):
