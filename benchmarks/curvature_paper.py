@@ -26,15 +26,16 @@ SEEDS = (0, 1, 2)
 RATES, SEARCH_EPOCHS = (1e-3, 5e-3, 2e-2), 10
 BALANCE = 0.75  # where `resnet` scores about 29, as in the paper's Table 1
 SMALL_GAT = {"width": 24, "layers": 2}
+NARROW = {"width": 16}
 TABLE_2 = {
     "gat": SMALL_GAT,
     "gat-concat": SMALL_GAT,
     "gat-linear-map": SMALL_GAT,
     "curv-gat": SMALL_GAT,
-    "graph-transformer": {},
-    "curv-gt": {},
-    "gnot": {},
-    "curv-gnot": {},
+    "graph-transformer": NARROW,
+    "curv-gt": NARROW,
+    "gnot": NARROW,
+    "curv-gnot": NARROW,
 }
 FIGURE_8 = [(heads, 4) for heads in (1, 2, 3, 6)] + [(3, depth) for depth in (1, 2, 8, 16)]
 
@@ -127,10 +128,12 @@ def longer(runs):
 
 def figure_8(runs):
     task = curvbench.load_task("torus/p-laplacian")
-    lr = runs.searched_rate("curv-gt", task, {})
+    lr = runs.searched_rate("curv-gt", task, NARROW)
     row("Heads", "Depth", "Parameters", "Rate", "paper_l2")
     for heads, depth in FIGURE_8:
-        seeds_row([heads, depth], runs, "curv-gt", task, {"heads": heads, "depth": depth}, lr)
+        seeds_row(
+            [heads, depth], runs, "curv-gt", task, NARROW | {"heads": heads, "depth": depth}, lr
+        )
 
 
 class SquareTorus(Torus):
