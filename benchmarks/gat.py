@@ -11,6 +11,7 @@ from pathlib import Path
 import torch
 
 from curvbench.baselines.graph.gat import GAT
+from curvbench.evaluation.machine import keep_freed_memory
 from curvbench.layers.geometry import Geometry
 from curvbench.manifolds.surfaces import SURFACES
 
@@ -36,6 +37,7 @@ def step_seconds(models, x, geometry):
 
 
 def main():
+    keep_freed_memory()  # as the training loop does, and for both
     torch.manual_seed(0)
     mesh = SURFACES["wrinkle"].mesh()
     geometry, x = Geometry(mesh), torch.randn(BATCH, mesh.vertex_count, 3)

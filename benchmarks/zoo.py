@@ -29,6 +29,7 @@ def measure(name: str, resolution: int, batch_size: int) -> dict[str, float]:
     from curvbench.layers.geometry import Geometry
     from curvbench.manifolds.surfaces import EllipticParaboloid
 
+    machine.keep_freed_memory()  # as the training loop does
     model, geometry = find_model(name), Geometry(EllipticParaboloid().mesh(resolution))
     x, target = torch.randn(batch_size, geometry.vertex_count, 3).split([2, 1], dim=-1)
     torch.optim.Adam([torch.zeros(1)]).step()  # Its imports are no cost of the network's.

@@ -18,6 +18,7 @@ from curvbench.core.errors import CurvbenchError
 from curvbench.core.progress import progress
 from curvbench.datasets.samples import Inputs, Samples
 from curvbench.evaluation.losses import mass_weighted_loss
+from curvbench.evaluation.machine import keep_freed_memory
 from curvbench.evaluation.metrics import score
 from curvbench.evaluation.neural import NeuralPredictor
 from curvbench.evaluation.scaling import loss_weights
@@ -70,6 +71,7 @@ class Training:
         """
         if checkpoint and checkpoint.exists():
             self._restore(checkpoint)
+        keep_freed_memory()
         history, epochs = self.history, self.schedule.epochs
         with progress(f"Training {self.predictor.name}", epochs) as advance:
             advance(len(history.loss))
