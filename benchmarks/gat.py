@@ -1,6 +1,6 @@
 """Training speed of `gat` against the same network with torch_geometric's layers.
 
-Run from the repository's root: python benchmarks/gat.py
+Run from the repository's root: python benchmarks/gat.py [--keep-freed-memory]
 """
 
 import statistics
@@ -11,6 +11,7 @@ from pathlib import Path
 import torch
 
 from curvbench.baselines.graph.gat import GAT
+from curvbench.evaluation.budgets import BUDGETS
 from curvbench.evaluation.machine import keep_freed_memory
 from curvbench.layers.geometry import Geometry
 from curvbench.manifolds.surfaces import SURFACES
@@ -18,7 +19,7 @@ from curvbench.manifolds.surfaces import SURFACES
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.baselines.gat_reference import with_torch_geometric
 
-BATCH, ROUNDS, STEPS, TARGET = 8, 7, 5, 3
+ROUNDS, STEPS, TARGET = 6, 4, 3
 
 
 def step_seconds(models, x, geometry):
@@ -37,18 +38,21 @@ def step_seconds(models, x, geometry):
 
 
 def main():
-    keep_freed_memory()  # as the training loop does, and for both
+    if "--keep-freed-memory" in sys.argv:  # as the training loop does; it helps both
+        keep_freed_memory()
     torch.manual_seed(0)
     mesh = SURFACES["wrinkle"].mesh()
-    geometry, x = Geometry(mesh), torch.randn(BATCH, mesh.vertex_count, 3)
-    print(f"Wrinkle, batch {BATCH}, {torch.get_num_threads()} threads; samples a second")
-    for label, size in {"cpu size": {}, "published size": GAT.paper_size}.items():
+    geometry = Geometry(mesh)
+    print(f"Wrinkle, {torch.get_num_threads()} threads; samples a second")
+    for budget, size in {"cpu": {}, "paper": GAT.paper_size}.items():
+        batch = BUDGETS[budget].batch_size
+        x = torch.randn(batch, mesh.vertex_count, 3)
         model = GAT(in_channels=3, out_channels=1, **size)
-        twin = with_torch_geometric(model, mesh, BATCH)
+        twin = with_torch_geometric(model, mesh, batch)
         torch.testing.assert_close(model(x, geometry), twin(x, geometry), atol=1e-4, rtol=1e-4)
         ours, theirs = step_seconds([model, twin], x, geometry)
         print(
-            f"{label}: gat {BATCH / ours:.0f}, torch_geometric {BATCH / theirs:.0f}: "
+            f"{budget} size, batch {batch}: gat {batch / ours:.0f}, torch_geometric {batch / theirs:.0f}: "
             f"{theirs / ours:.1f}× (target {TARGET}×)"
         )
 
