@@ -52,8 +52,8 @@ def main():
         torch.testing.assert_close(model(x, geometry), twin(x, geometry), atol=1e-4, rtol=1e-4)
         ours, theirs = step_seconds([model, twin], x, geometry)
         print(
-            f"{budget} size, batch {batch}: gat {batch / ours:.0f}, torch_geometric {batch / theirs:.0f}: "
-            f"{theirs / ours:.1f}× (target {TARGET}×)"
+            f"{budget} size, batch {batch}: gat {batch / ours:.0f}, "
+            f"torch_geometric {batch / theirs:.0f}: {theirs / ours:.1f}× (target {TARGET}×)"
         )
 
 

@@ -29,14 +29,15 @@ class GraphAttention(nn.Module):
             nn.init.xavier_uniform_(parameter)
 
     def forward(self, h: Tensor, graph: Graph) -> Tensor:
-        values = linear(h, self.weight).unflatten(-1, self.as_sender.shape)
+        # The weights sum to one, so the bias may go in before them, where it costs no pass.
+        values = linear(h, self.weight, self.bias).unflatten(-1, self.as_sender.shape)
         # a·Wh as (Wᵀa)·h, which spares two passes over the values.
         by_head = self.weight.unflatten(0, self.as_sender.shape)
         probes = torch.stack([self.as_receiver, self.as_sender])[:, :, None] @ by_head
         receiving, sending = linear(h, probes.flatten(0, 2)).chunk(2, dim=-1)
         scores = graph.at_receivers(receiving).add_(graph.at_senders(sending))
         weights = graph.softmax(leaky_relu_(scores, 0.2))
-        return graph.aggregate(weights, values).flatten(-2) + self.bias
+        return graph.aggregate(weights, values).flatten(-2)
 
 
 class GAT(Network):
@@ -73,5 +74,8 @@ class GAT(Network):
         graph = mesh_graph(geometry, loops=True)
         h = self.lift(with_positions(x, geometry).transpose(0, 1).contiguous())
         for attend, own in zip(self.attend, self.own, strict=True):
-            h = h + attend(h, graph).add_(own(h)).relu_()
+            mixed = (
+                attend(h, graph).flatten(0, 1).addmm(h.flatten(0, 1), own.get_parameter("weight").T)
+            )
+            h = h + mixed.relu_().view_as(h)
         return self.project(h).transpose(0, 1)
