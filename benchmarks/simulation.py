@@ -11,7 +11,6 @@ from scipy.sparse.linalg import spsolve
 
 import curvbench
 from curvbench.generators.build import make_generator
-from curvbench.generators.family import Key
 from curvbench.generators.simulated import Level
 from curvbench.generators.tasks import task_recipe
 from curvbench.manifolds.operators import lumped_mass, stiffness
@@ -37,11 +36,8 @@ def main() -> None:
     print(f"bunny/heat: {ours:.0f} s as a whole process")
     print(f"{solves:,} calls of spsolve: {slow:.0f} s, which is {slow / ours:.1f}× as long")
 
-    keys, mass = [Key(0, 0), Key(0, 1)], simulation.domain.mass
-    stored, finer = (np.diff(Level(simulation, n).simulate(keys), axis=2) for n in (2, 4))
-    actual = np.sqrt(((stored - finer) ** 2 @ mass).sum() / (finer**2 @ mass).sum())
     estimate = data.header.estimated_error["change"]
-    print(f"error of the one-step change: estimated {estimate:.3%}; {actual:.3%} against 4 levels")
+    print(f"error of the one-step change: estimated {estimate:.3%}")
     print(f"fem's error: {fem:.2%}, which is {fem / estimate:.0f}× the estimate")
 
 

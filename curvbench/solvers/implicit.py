@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import splu
 
 from curvbench.core.arrays import Floats, Mask
@@ -11,8 +12,19 @@ from curvbench.solvers.elements import FiniteElements, Linearisation
 
 Solve = Callable[[Floats], Floats]
 
+REORDER_FROM = 5000  # unknowns
+
 
 def factorize(matrix: sparse.csr_array) -> Solve:
+    if matrix.shape[0] < REORDER_FROM:
+        return _factorize(matrix)
+    # On a subdivided mesh's numbering, SuperLU's own ordering fills far more, and can take minutes.
+    order = reverse_cuthill_mckee(matrix.tocsr(), symmetric_mode=True)
+    solve, inverse = _factorize(matrix[order][:, order]), order.argsort()
+    return lambda right_side: solve(right_side[order])[inverse]
+
+
+def _factorize(matrix: sparse.csr_array) -> Solve:
     """The matrices here are symmetric or nearly so, and telling SuperLU halves their fill."""
     options = {"SymmetricMode": True, "DiagPivotThresh": 0.01}
     try:
