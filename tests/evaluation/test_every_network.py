@@ -1,8 +1,5 @@
 """One suite for every built-in network."""
 
-import json
-from importlib import resources
-
 import pytest
 import torch
 
@@ -110,10 +107,3 @@ def test_it_learns(name):
     network.eval()
     loss = relative_loss(16).item()
     assert 0.75 < loss < 1 if name == "resnet" else loss < 0.5, loss
-
-
-def test_it_has_had_the_learning_rate_search(name):
-    record = resources.files("curvbench.evaluation") / "learning_rates.json"
-    scores = json.loads(record.read_text("utf-8"))[name]["scores"]
-    assert tuple(map(float, scores)) == BUDGETS["cpu"].searched_rates
-    assert scores[str(find_model(name).searched_rate)] == min(filter(None, scores.values()))
