@@ -31,5 +31,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/.everything: pyproject.toml constraints.txt | $(BIN)/pip
-	$(PIP) --editable ".[cluster,mesh,dev]"
+	$(PIP) --editable ".[cluster,flat,mesh,dev]"
 	touch $@ .venv/.product

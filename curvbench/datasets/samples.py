@@ -156,7 +156,7 @@ class Samples:
         truth = np.stack([frames(name, [header.window])[:, 0] for name in header.targets], axis=-1)
         inputs = Inputs(
             domain=domain,
-            fields={name: frames(name, range(header.window)) for name in header.inputs},
+            fields={name: frames(name, range(header.window or 1)) for name in header.inputs},
             boundary=np.where(domain.dirichlet[:, None], truth, 0),
             targets=header.targets,
             order=header.order,

@@ -1,6 +1,6 @@
 """What a dataset holds. docs/datasets.md is the specification."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from enum import IntEnum
 from typing import Any, Self
 
@@ -13,7 +13,10 @@ from curvbench.manifolds.mesh import Mesh
 FORMAT_KEY = "curvbench_format"
 FORMAT_VERSION = 1
 
-VARIABLES = "u v f a vertices faces mass shape_index dirichlet split time file_vertex"
+VARIABLES = (
+    "u v f a vertices faces mass shape_index dirichlet split time file_vertex "
+    "x y t die deformed_x deformed_y displacement_x displacement_y"
+)
 MOVING = ("trajectory", "time", "vertex")
 STATIC = ("trajectory", "vertex")
 
@@ -51,7 +54,7 @@ class Header:
     recipe: dict[str, Any]
     inputs: list[str]
     targets: list[str]
-    window: int  # frames in a sample's inputs; 0 in a steady problem
+    window: int  # frames in a sample's inputs; 0 if they are of the target's own time
     order: int  # of the time derivative; 0 in a steady problem
     dt: float | None
     equation: dict[str, Any] | None  # the arguments of `make_equation`
@@ -60,6 +63,10 @@ class Header:
     scale: float = 1.0  # the stored vertices over those of the user's file
     repairs: Any = None
     grid_shape: list[int] | None = None
+    protocol: str = "surface"  # or "flat": the loss and the ranking are the unweighted relative L2
+    rollout: bool = False  # whether a trajectory is scored on the model's own earlier predictions
+    parts: dict[str, list[str]] = field(default_factory=dict)  # targets that are also scored apart
+    note: str | None = None  # how the data stand to the published files
 
     def to_attributes(self) -> dict[str, Any]:
         return {FORMAT_KEY: FORMAT_VERSION, **asdict(self)}
@@ -72,4 +79,4 @@ class Header:
                 f"The dataset has format version {version}, newer than the {FORMAT_VERSION} "
                 "that this curvbench reads. Upgrade curvbench."
             )
-        return cls(**{field.name: attributes[field.name] for field in fields(cls)})
+        return cls(**{f.name: attributes[f.name] for f in fields(cls) if f.name in attributes})

@@ -43,6 +43,10 @@ class Result:
     history: dict[str, Any] | None = None
     # For each metric and test sample, the squared norms of the error and of its reference.
     samples: dict[str, list[list[float]]] = field(default_factory=dict)
+    # For each test sample, its trajectory or shape, where samples share those and so are related.
+    groups: list[int] | None = None
+    picture: dict[str, Any] | None = None  # one test sample's error; see pictures.py
+    note: str | None = None  # the dataset's
     probes: dict[str, dict[str, Any]] = field(default_factory=dict)
     data: str | None = None  # the dataset's path from this file's folder, unless it is a task's
     weights: str | None = None  # a file beside this one
@@ -97,7 +101,7 @@ class Result:
             str: ("model", "task", "budget", "fingerprint"),
             int: ("seed",),
             dict: ("settings", "metrics", "cost", "chosen", "probes", "overrides"),
-            str | None: ("division", "message", "weights", "data"),
+            str | None: ("division", "message", "weights", "data", "note"),
         }
         for kind, names in kinds.items():
             for name in names:
