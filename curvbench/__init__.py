@@ -9,6 +9,7 @@ from typing import Any
 
 _HOMES = {
     "generate": "generators.generate",
+    "import_dataset": "generators.importers.importing",
     "load_task": "generators.tasks",
     "inspect_mesh": "manifolds.loading",
     "verify": "evaluation.verify",

@@ -9,6 +9,7 @@ import typer
 
 from curvbench.cli.evaluate import evaluate
 from curvbench.cli.generate import generate
+from curvbench.cli.import_ import import_dataset
 from curvbench.cli.inspect import inspect
 from curvbench.cli.leaderboard import leaderboard
 from curvbench.cli.list import list_names
@@ -28,6 +29,7 @@ app = typer.Typer(
 )
 for command in (generate, verify, evaluate, sweep, leaderboard, predict, plot, inspect):
     app.command()(command)
+app.command("import")(import_dataset)
 app.command("list")(list_names)
 
 

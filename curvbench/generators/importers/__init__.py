@@ -1,0 +1,1 @@
+"""Datasets from the published files of the flat benchmarks."""

@@ -1,0 +1,14 @@
+"""NumPy's files of one array, which has no key."""
+
+from pathlib import Path
+
+import numpy as np
+
+from curvbench.core.arrays import Floats
+from curvbench.generators.importers.files.selection import Picks, Shape, pick, require_array
+
+
+def read(path: Path, key: str, shape: Shape, picks: Picks) -> Floats:
+    array = np.lib.format.open_memmap(path, mode="r")  # which cannot unpickle
+    require_array(array.dtype, array.shape, shape)
+    return pick(array, picks)

@@ -1,0 +1,75 @@
+"""Writes a benchmark's published files as a dataset."""
+
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from curvbench.core.errors import lookup
+from curvbench.core.fingerprints import fingerprint
+from curvbench.core.progress import progress
+from curvbench.datasets.reader import Dataset
+from curvbench.datasets.schema import MOVING, STATIC, Header, Split
+from curvbench.datasets.writer import create_dataset, require_vacant
+from curvbench.generators.importers.download import Download
+from curvbench.generators.importers.layouts import LAYOUTS, Contents
+
+IMPORTER_VERSION = 1
+
+
+def import_dataset(
+    name: str, folder: str | PathLike[str], out: str | PathLike[str], *, overwrite: bool = False
+) -> Dataset:
+    """A flat benchmark, from its published files in `folder` or a few levels below it.
+
+    The subsampling and the test split are the literature's. The last tenth of its training
+    samples are the validation split. docs/importing.md lists the names and files.
+    """
+    layout = lookup("benchmark", name, LAYOUTS)
+    require_vacant(Path(out), overwrite)
+    files = [Download.find(Path(folder), file, layout.address) for file in layout.files]
+    contents = layout.load(layout, *files)
+    fields = contents.inputs | contents.targets
+    axes = {
+        key: STATIC if x.ndim == 1 + len(layout.points) else MOVING for key, x in fields.items()
+    }
+    validation = len(layout.train) // 10
+    counts = [len(layout.train) - validation, validation, len(layout.test)]
+    with (
+        create_dataset(
+            Path(out),
+            _header(name, contents),
+            contents.domains,
+            fields=axes,
+            times=contents.times,
+            split=np.repeat(list(Split), counts),
+            dtype="float32",
+            overwrite=overwrite,
+        ) as writer,
+        progress("Writing", sum(counts)) as advance,
+    ):
+        for chunk in writer.chunks:
+            for key, values in fields.items():
+                rows = values[chunk.start : chunk.stop]
+                writer.write(chunk, {key: rows.reshape(*rows.shape[: len(axes[key]) - 1], -1)})
+            advance(len(chunk))
+    return Dataset(out)
+
+
+def _header(name: str, contents: Contents) -> Header:
+    recipe = {"imported": name, "version": IMPORTER_VERSION}
+    identity = fingerprint(recipe, *(contents.inputs | contents.targets).values())
+    grid_shape = contents.domains[0].grid_shape
+    return Header(
+        name=f"imported/{name}@{identity[:6]}",
+        fingerprint=identity,
+        recipe=recipe,
+        inputs=list(contents.inputs),
+        targets=list(contents.targets),
+        equation=None,
+        truth="numerical",
+        grid_shape=list(grid_shape) if grid_shape else None,
+        protocol="flat",
+        note=LAYOUTS[name].note,
+        **{"window": 0, "order": 0, "dt": None, **contents.header},
+    )
