@@ -29,7 +29,7 @@ def generate(
     unforced: Annotated[bool, option("Simulate with no source.", "--unforced")] = False,
     balance: Annotated[float | None, option("Operator over time derivative. Default: 1.")] = None,
     refinements: Annotated[int | None, option("Of a simulation's mesh. Default: 2.")] = None,
-    trajectories: Annotated[int | None, option("Over all three splits. Default: 495.")] = None,
+    trajectories: Annotated[int | None, option("Over all three splits. Usually 495.")] = None,
     steps: Annotated[int | None, option("Samples in a trajectory. Default: 1.")] = None,
     dt: Annotated[float | None, option("The time step. Default: fitted to the fields.")] = None,
     seed: Annotated[int | None, option("Default: 0.")] = None,
@@ -38,7 +38,7 @@ def generate(
     scheduler: shared.Scheduler = None,
     overwrite: shared.Overwrite = False,
 ) -> None:
-    """Write a dataset: exact on symbolic surfaces, simulated on meshes."""
+    """Write a dataset: exact on symbolic surfaces, simulated on meshes and the flat square."""
     options = dict(locals())
 
     import curvbench
@@ -49,10 +49,17 @@ def generate(
     options["pde_args"] = pairs("--pde-arg", options.pop("pde_arg")) or None
     options["unforced"] = unforced or None
     dataset = curvbench.generate(**options)
-    header = dataset.header
-    error = header.estimated_error
-    print(
-        f"Wrote {out}: {header.name}, {len(dataset):,} trajectories of {len(dataset.times)} frames "
-        f"on {dataset.arrays['dirichlet'].size:,} vertices, dt = {header.dt:.3g}. "
-        + (f"Estimated error of a step: {error['change']:.2%}." if error else "The truth is exact.")
-    )
+    header, points = dataset.header, f"on {dataset.arrays['dirichlet'].size:,} vertices"
+    if header.dt is None:
+        contents = f"steady samples {points}"
+    else:
+        contents = f"trajectories of {len(dataset.times)} frames {points}, dt = {header.dt:.3g}"
+    if not (error := header.estimated_error):
+        truth = "The truth is exact."
+    elif "change" in error:
+        truth = f"Estimated error of a step: {error['change']:.2%}."
+    else:
+        truth = f"Estimated error: {error['state']:.2%}."
+    print(f"Wrote {out}: {header.name}, {len(dataset):,} {contents}. {truth}")
+    if header.note:
+        print(header.note)

@@ -18,6 +18,8 @@ from curvbench.evaluation.fitting import Options, fit_model
 from curvbench.evaluation.metrics import score, score_batches, scoring_batch_size
 from curvbench.evaluation.registry import find_model
 from curvbench.generators.build import Generator, make_generator, trajectory_keys
+from curvbench.generators.flat.build import random_streams, trajectories
+from curvbench.generators.flat.recipe import FlatRecipe
 from curvbench.generators.recipe import Recipe
 from curvbench.generators.tasks import is_cut
 
@@ -55,6 +57,8 @@ def verify(path: str | PathLike[str]) -> Report:
     checks += _repeats(dataset)
     if is_cut(dataset):
         return Report([*checks, Check("recipe", False, "it gives other splits or frames")])
+    if dataset.header.protocol == "flat":  # The scores below are those of a step on a surface.
+        return Report([*checks, _flat_origin(dataset)])
     recipe = Recipe.from_attributes(dataset.header.recipe)
     generator = make_generator(recipe, mesh) if recipe else None
     if generator:
@@ -116,10 +120,33 @@ def _against_recipe(dataset: Dataset, generator: Generator) -> Iterator[Check]:
         float(np.abs(a.mesh.vertices - b.mesh.vertices).max()) for a, b in shapes
     )
     worst["time"] = float(np.abs(dataset.times - generator.times).max() / generator.times[-1])
-    name = max(worst, key=worst.__getitem__)
     which = "all trajectories" if is_exact else "the first and last trajectories, simulated again"
+    yield _recipe_check(worst, tolerance, which)
+
+
+def _flat_origin(dataset: Dataset) -> Check:
+    recipe = FlatRecipe.from_attributes(dataset.header.recipe)
+    if recipe is None:
+        origin = "imported" if "imported" in dataset.header.recipe else "not from this generator"
+        return Check("origin", True, f"{origin}, so the values were not recomputed")
+    rows = sorted({0, len(dataset) - 1})
+    worst = {
+        name: np.abs(dataset.read(name, np.array(rows)) - made).max() / np.abs(made).max()
+        for name, made in trajectories(recipe, rows).items()
+    }
+    stored = np.stack([dataset.domains[shape].mesh.vertices for shape in dataset.shape_index[rows]])
+    shapes = recipe.problem.domains(random_streams(recipe, rows))
+    worst["vertices"] = np.abs(stored - [shape.mesh.vertices for shape in shapes]).max()
+    worst["time"] = np.abs(dataset.times - recipe.problem.times).max()
+    return _recipe_check(
+        worst, SIMULATION_TOLERANCE, "the first and last trajectories, solved again"
+    )
+
+
+def _recipe_check(worst: dict[str, float], tolerance: float, which: str) -> Check:
+    name = max(worst, key=worst.__getitem__)
     detail = f"the largest difference is {worst[name]:.1e}, in {name}, over {which}"
-    yield Check("recipe", worst[name] < tolerance, detail)
+    return Check("recipe", bool(worst[name] < tolerance), detail)
 
 
 def _compare_methods(

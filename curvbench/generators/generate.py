@@ -12,6 +12,8 @@ from curvbench.core.workers import Workers
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.writer import require_vacant
 from curvbench.generators.build import build
+from curvbench.generators.flat.build import build_flat
+from curvbench.generators.flat.recipe import FLAT, PROBLEMS, FlatRecipe
 from curvbench.generators.polyhedra import load_polyhedron
 from curvbench.generators.recipe import Recipe
 from curvbench.generators.tasks import task_recipe
@@ -33,7 +35,8 @@ def generate(
     Give a `task`, or one of `surface`, `mesh`, `height` and `chart`, with any of the command's
     other options: `pde`, `pde_args` (a dict), `conductivity`, `reaction`, `solution`,
     `coefficient`, `params` (a dict of (low, high)), `unforced`, `balance`, `refinements`,
-    `domain`, `resolution`, `trajectories`, `steps`, `dt`, `seed` and `dtype`.
+    `domain`, `resolution`, `trajectories`, `steps`, `dt`, `seed` and `dtype`. The surface "flat"
+    takes only `pde`, `pde_args`, `resolution`, `trajectories`, `seed` and `dtype`.
     """
     out, team = Path(out), Workers(workers, scheduler)
     known = {name: None for name in signature(Recipe).parameters if name != "probe"}
@@ -50,6 +53,11 @@ def generate(
                 "and --pde instead."
             )
         recipe = task_recipe(task)
+    elif options.get("surface") == FLAT and mesh is None:
+        del options["surface"]
+        recipe = FlatRecipe.of(**options)
+    elif options.get("pde") in PROBLEMS:
+        raise CurvbenchError(f"--pde {options['pde']} goes with --surface flat, and no other.")
     elif mesh is not None:
         Recipe(mesh="", **options)  # A mistake in the options shows before a long load.
         require_vacant(out, overwrite)
@@ -57,7 +65,10 @@ def generate(
         recipe = Recipe(mesh=polyhedron.fingerprint, **options)
     else:
         recipe = Recipe(**options)
-    build(out, recipe, polyhedron, workers=team, overwrite=overwrite)
+    if isinstance(recipe, FlatRecipe):
+        build_flat(out, recipe, workers=team, overwrite=overwrite)
+    else:
+        build(out, recipe, polyhedron, workers=team, overwrite=overwrite)
     return Dataset(out)
 
 

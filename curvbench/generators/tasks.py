@@ -11,6 +11,8 @@ from curvbench.core.atomic import require_writable
 from curvbench.core.errors import CurvbenchError, lookup
 from curvbench.datasets.reader import Dataset
 from curvbench.generators.build import build
+from curvbench.generators.flat.build import build_flat
+from curvbench.generators.flat.recipe import FLAT, PROBLEMS, FlatRecipe
 from curvbench.generators.polyhedra import Polyhedron
 from curvbench.generators.recipe import BUNNY, Recipe
 from curvbench.manifolds.surfaces import SURFACES
@@ -24,14 +26,16 @@ TASKS = {
     for surface in (*SURFACES, BUNNY, RandomShape.name)
     for pde, equation in EQUATIONS.items()
     if surface != RandomShape.name or equation.natural_step is None
-}
+} | {f"{FLAT}/{pde}": {"surface": FLAT, "pde": pde} for pde in PROBLEMS}
 
 Data = str | os.PathLike[str] | Dataset
 
 
-def task_recipe(name: str) -> Recipe:
-    task = lookup("task", name, TASKS)
-    return Recipe(surface=task["surface"], pde=task["pde"], task=f"{name}@{TASK_VERSION}")
+def task_recipe(name: str) -> Recipe | FlatRecipe:
+    task, versioned = lookup("task", name, TASKS), f"{name}@{TASK_VERSION}"
+    if task["surface"] == FLAT:
+        return FlatRecipe.of(task["pde"], task=versioned)
+    return Recipe(surface=task["surface"], pde=task["pde"], task=versioned)
 
 
 def cache_folder() -> Path:
@@ -40,12 +44,18 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "curvbench"
 
 
-def cached_dataset(label: str, recipe: Recipe, polyhedron: Polyhedron | None = None) -> Dataset:
+def cached_dataset(
+    label: str, recipe: Recipe | FlatRecipe, polyhedron: Polyhedron | None = None
+) -> Dataset:
     path = cache_folder() / f"{label}--{recipe.fingerprint}.zarr"
     if not path.exists():
         require_writable(path.parent)
         with FileLock(path.with_suffix(".lock")):  # Another process may be making it right now.
-            if not path.exists():
+            if path.exists():
+                return Dataset(path)
+            if isinstance(recipe, FlatRecipe):
+                build_flat(path, recipe)
+            else:
                 build(path, recipe, polyhedron)
     return Dataset(path)
 
@@ -71,8 +81,12 @@ def open_data(task: str | None, data: Data | None) -> Dataset:
 
 def is_cut(dataset: Dataset) -> bool:
     """Whether it was sliced or split anew since its recipe made it."""
-    if (recipe := Recipe.from_attributes(dataset.header.recipe)) is None:
+    attributes = dataset.header.recipe
+    recipe = Recipe.from_attributes(attributes) or FlatRecipe.from_attributes(attributes)
+    if recipe is None:
         return False
+    if isinstance(recipe, FlatRecipe) and recipe.vertex_count() != dataset.arrays["dirichlet"].size:
+        return True
     return recipe.frames != len(dataset.times) or not np.array_equal(recipe.split, dataset.split)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from curvbench.core.errors import CurvbenchError, lookup
 from curvbench.evaluation.registry import find_model, plain_defaults, registered_models
 from curvbench.evaluation.results import storable
+from curvbench.generators.flat.recipe import FLAT, PROBLEMS
 from curvbench.generators.recipe import BUNNY
 from curvbench.generators.tasks import TASKS, task_recipe
 from curvbench.leaderboard.suites import SUITES
@@ -42,14 +43,28 @@ def _surfaces() -> Entries:
         for name, surface in {**SURFACES, RandomShape.name: RandomShape()}.items()
     ]
     scan = {"name": BUNNY, "vertices": bunny().vertex_count, "resolution": None}
-    return [*symbolic, {**scan, "description": "The Stanford bunny, a mesh."}]
+    flat = {"name": FLAT, "vertices": None, "resolution": None}
+    return [
+        *symbolic,
+        {**scan, "description": "The Stanford bunny, a mesh."},
+        {**flat, "description": f"The unit square, for {', '.join(PROBLEMS)}."},
+    ]
 
 
 def _pdes() -> Entries:
-    return [
+    on_surfaces = [
         {"name": name, "equation": _summary(equation), "options": plain_defaults(equation)}
         for name, equation in EQUATIONS.items()
     ]
+    flat = [
+        {
+            "name": name,
+            "equation": f"{_summary(problem)} Only with --surface {FLAT}.",
+            "options": {k: v for k, v in plain_defaults(problem).items() if k != "resolution"},
+        }
+        for name, problem in PROBLEMS.items()
+    ]
+    return [*on_surfaces, *flat]
 
 
 def _tasks() -> Entries:

@@ -1,0 +1,114 @@
+"""Everything that decides a generated flat dataset's values."""
+
+import zlib
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from inspect import signature
+from typing import Any, Self
+
+import numpy as np
+
+from curvbench.core import limits
+from curvbench.core.arrays import Indices
+from curvbench.core.errors import CurvbenchError, lookup
+from curvbench.core.fingerprints import fingerprint
+from curvbench.datasets.schema import default_split
+from curvbench.generators.family import Key
+from curvbench.generators.flat.darcy import Darcy
+from curvbench.generators.flat.elasticity import Elasticity
+from curvbench.generators.flat.navier_stokes import NavierStokes
+from curvbench.generators.flat.problem import FlatProblem
+
+# Raise this whenever the same recipe would give other values. It changes every flat fingerprint.
+FLAT_GENERATOR_VERSION = 1
+
+FLAT = "flat"
+PROBLEMS: dict[str, type[FlatProblem]] = {
+    problem.name: problem for problem in (Darcy, NavierStokes, Elasticity)
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class FlatRecipe:
+    """The options of `curvbench generate --surface flat`. `of` fills in the defaults."""
+
+    pde: str
+    settings: Mapping[str, Any] = field(default_factory=dict)  # the problem's arguments
+    trajectories: int
+    seed: int = 0
+    dtype: str = "float32"
+    task: str | None = None  # NAME@VERSION, which selects seeds that `seed` cannot reach
+
+    is_exact = False
+
+    def __post_init__(self) -> None:
+        limits.require_count("--trajectories", self.trajectories, 1, limits.MAX_TRAJECTORIES)
+        limits.require_count("--seed", self.seed, 0, limits.MAX_SEED)
+        lookup("dtype", self.dtype, dict.fromkeys(["float32", "float64"]))
+        values = self.trajectories * self.vertex_count()
+        if isinstance(self.problem, Elasticity) and values > limits.MAX_SHAPE_VALUES:
+            raise CurvbenchError(
+                "With a shape for each trajectory, trajectories times points is past the limit of "
+                f"{limits.MAX_SHAPE_VALUES:,}. Ask for fewer."
+            )
+
+    @classmethod
+    def of(
+        cls,
+        pde: str | None = None,
+        resolution: int | None = None,
+        pde_args: Mapping[str, float] | None = None,
+        **options: Any,
+    ) -> Self:
+        if pde is None:
+            raise CurvbenchError(f"--surface flat needs a --pde: {', '.join(PROBLEMS)}.")
+        problem = lookup("flat problem", pde, PROBLEMS)
+        if others := set(options) - {"trajectories", "seed", "dtype", "task"}:
+            flag = min(others).replace("params", "param")
+            raise CurvbenchError(f"--{flag} does not apply to --surface flat. Leave it out.")
+        settings = {name: p.default for name, p in signature(problem).parameters.items()}
+        for name, value in (pde_args or {}).items():
+            lookup(f"{pde} option", name, dict.fromkeys(settings.keys() - {"resolution"}))
+            settings[name] = value
+        if resolution is not None:
+            if "resolution" not in settings:
+                raise CurvbenchError(f"The points of {pde} are fixed. Leave out --resolution.")
+            settings["resolution"] = resolution
+        return cls(pde=pde, settings=settings, **{"trajectories": problem.trajectories} | options)
+
+    def to_attributes(self) -> dict[str, Any]:
+        return {"flat_generator_version": FLAT_GENERATOR_VERSION, **asdict(self)}
+
+    @classmethod
+    def from_attributes(cls, attributes: Mapping[str, Any]) -> Self | None:
+        """None if the dataset was not made by this version of the flat generators."""
+        options = dict(attributes)
+        if options.pop("flat_generator_version", None) != FLAT_GENERATOR_VERSION:
+            return None
+        for name in options:
+            lookup("option", name, signature(cls).parameters)
+        return cls(**options)
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.to_attributes())
+
+    @cached_property
+    def problem(self) -> FlatProblem:
+        return lookup("flat problem", self.pde, PROBLEMS)(**self.settings)
+
+    def vertex_count(self) -> int:
+        return self.problem.vertex_count
+
+    @property
+    def frames(self) -> int:
+        return len(self.problem.times)
+
+    @property
+    def split(self) -> Indices:
+        return default_split(self.trajectories)
+
+    def random_stream(self, key: Key) -> np.random.Generator:
+        stream = 0 if self.task is None else 1 + (zlib.crc32(self.task.encode()) >> 1)
+        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(stream, *key)))
