@@ -17,8 +17,10 @@ from curvbench.generators.importers.files.selection import Shape
 
 DEPTH = 4  # of folders within the user's
 READERS = {".npy": npy.read, ".mat": mat.read, ".pt": pt.read}
+# What the readers and their libraries raise on a damaged file.
 FAULTS = (
     ValueError,
+    TypeError,
     OSError,
     EOFError,
     KeyError,
@@ -36,8 +38,10 @@ class Download:
 
     @classmethod
     def find(cls, folder: Path, name: str, address: str) -> Self:
-        patterns = ("*/" * depth + name for depth in range(DEPTH + 1))
-        paths = [path for pattern in patterns for path in sorted(folder.glob(pattern))]
+        if not folder.is_dir():
+            raise CurvbenchError(f"{folder} is not a folder. Name the one that holds {name}.")
+        levels = (sorted(folder.glob("*/" * depth + name)) for depth in range(DEPTH + 1))
+        paths = [path for level in levels for path in level if path.is_file()]
         if not paths:
             raise CurvbenchError(
                 f"There is no {name} in {folder}, or up to {DEPTH} folders below it. "

@@ -88,7 +88,7 @@ def _flow(layout: Layout, *files: Download, channel: int, channels: int) -> Cont
 
 
 def _navier_stokes(layout: Layout, file: Download) -> Contents:
-    times = np.arange(20.0)
+    times = np.arange(1.0, 21)
     u = file.read((layout.samples, *layout.points, len(times)), {0: layout.rows}, "u")
     fields = {"u": np.moveaxis(u, -1, 1)}
     header = {"window": 10, "order": 1, "dt": 1.0, "rollout": True}

@@ -46,12 +46,13 @@ class _Variable:
     """Reads one from front to back."""
 
     def __init__(self, file: BinaryIO, order: str, start: int) -> None:
-        self.file, self.order = file, order
+        self.file, self.order, self.end = file, order, start + 8
+        self.inflater = None
         file.seek(start)
-        kind, size = struct.unpack(f"{order}2I", file.read(8))
-        self.end = file.tell() + size
-        self.inflater = zlib.decompressobj() if kind == COMPRESSED else None
-        if self.inflater:
+        kind, size = self._word(), self._word()
+        self.end += size
+        if kind == COMPRESSED:
+            self.inflater = zlib.decompressobj()
             self._read(8)  # the variable's own type and size
         self.flags, self.sizes = self._element(), self._element()
         self.name = self._element().decode("latin-1")

@@ -1,6 +1,7 @@
 """NumPy's files of one array, which has no key."""
 
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from curvbench.generators.importers.files.selection import Picks, Shape, pick, r
 
 
 def read(path: Path, key: str, shape: Shape, picks: Picks) -> Floats:
-    array = np.lib.format.open_memmap(path, mode="r")  # which cannot unpickle
+    try:
+        array = np.lib.format.open_memmap(path, mode="r")  # which cannot unpickle
+    except (ValueError, SyntaxError, TokenError) as error:
+        raise ValueError(f"it is cut short, or not a .npy file of numbers ({error})") from None
     require_array(array.dtype, array.shape, shape)
     return pick(array, picks)

@@ -32,7 +32,13 @@ FOREIGN = "it is not a plain dictionary of tensors from torch.save"
 
 
 def read(path: Path, key: str, shape: Shape, picks: Picks) -> Floats:
-    with zipfile.ZipFile(path) as archive:
+    try:
+        archive = zipfile.ZipFile(path)
+    except zipfile.BadZipFile:
+        raise ValueError(
+            "it is cut short, or not from torch.save of version 1.6 or later"
+        ) from None
+    with archive:
         members = {name.partition("/")[2]: name for name in archive.namelist()}
         try:
             storage, dtype, offset, found, strides = _tensor(archive.read(members["data.pkl"]), key)
