@@ -4,17 +4,20 @@
 
 Each score is recorded as soon as it is known, so a search that was stopped goes on where it was.
 A model is searched again once its parameter count or the task changes. The harness takes each
-winner as that model's default rate.
+winner as that model's default rate. The task is posed on a mesh, but its vertices form a grid, and
+for this search alone the models that need one are told so.
 """
 
 import argparse
 import json
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 
 from curvbench.core.atomic import write_text
+from curvbench.datasets.reader import Dataset
 from curvbench.evaluation import registry
 from curvbench.evaluation.budgets import BUDGETS
 from curvbench.evaluation.neural import build_network
@@ -22,6 +25,7 @@ from curvbench.evaluation.run import validation_score
 from curvbench.evaluation.scaling import Scaling
 from curvbench.generators.tasks import load_task
 from curvbench.layers.geometry import Geometry
+from curvbench.manifolds.surfaces import Torus
 
 TASK, BUDGET, SEED = "torus/heat", "cpu", 0
 RECORD = Path(registry.__file__).with_name("learning_rates.json")
@@ -35,6 +39,13 @@ def write(name: str, entry: dict) -> None:
     entries = read() | {name: entry}  # read anew, in case another search runs beside this one
     ordered = {name: entries[name] for name in registry.BUILT_IN if name in entries}
     write_text(RECORD, json.dumps(ordered, indent=2) + "\n")
+
+
+def as_grid(path: Path) -> Dataset:
+    dataset, torus = Dataset(path), Torus()
+    shape = torus.grid_shape(torus.default_resolution)
+    dataset.header = replace(dataset.header, grid_shape=list(shape))
+    return dataset
 
 
 def search(names: list[str], again: bool, runs: float) -> None:
@@ -52,12 +63,13 @@ def search(names: list[str], again: bool, runs: float) -> None:
             "seed": SEED,
             "parameters": sum(parameter.numel() for parameter in network.parameters()),
         }
+        data = as_grid(dataset.path) if "grid" in model.needs else dataset
         known = read().get(name, {})
         scores = known["scores"] if not again and setting.items() <= known.items() else {}
         for rate in (rate for rate in rates if str(rate) not in scores):
             if (runs := runs - 1) < 0:
                 return
-            score = validation_score(name, data=dataset, budget=BUDGET, seed=SEED, lr=rate)
+            score = validation_score(name, data=data, budget=BUDGET, seed=SEED, lr=rate)
             scores[str(rate)] = float(f"{score:.4g}") if math.isfinite(score) else None
             finite = {float(rate): score for rate, score in scores.items() if score is not None}
             is_decided = finite and len(scores) == len(rates)

@@ -30,7 +30,8 @@ def measure(name: str, resolution: int, batch_size: int) -> dict[str, float]:
     from curvbench.manifolds.surfaces import EllipticParaboloid
 
     machine.keep_freed_memory()  # as the training loop does
-    model, geometry = find_model(name), Geometry(EllipticParaboloid().mesh(resolution))
+    model, surface = find_model(name), EllipticParaboloid()
+    geometry = Geometry(surface.mesh(resolution), grid_shape=surface.grid_shape(resolution))
     x, target = torch.randn(batch_size, geometry.vertex_count, 3).split([2, 1], dim=-1)
     torch.optim.Adam([torch.zeros(1)]).step()  # Its imports are no cost of the network's.
     before, start = psutil.Process().memory_info().rss, time.perf_counter()

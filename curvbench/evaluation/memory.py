@@ -50,7 +50,7 @@ def estimate_bytes(
     """What autograd saves on small meshes, fitted as a + bN + cN² and extrapolated."""
     sizes, measured = [], []
     for resolution in PROBE_RESOLUTIONS:
-        geometry = Geometry(Torus().mesh(resolution))
+        geometry = Geometry(Torus().mesh(resolution), grid_shape=Torus().grid_shape(resolution))
         network = build_network(model, arguments, scaling, geometry)
         x = torch.randn(2, geometry.vertex_count, len(scaling.input_mean))
         one, two = (_saved_bytes(network, x[:count].clone(), geometry) for count in (1, 2))

@@ -1,5 +1,6 @@
 """One suite for every built-in network."""
 
+import numpy as np
 import pytest
 import torch
 
@@ -10,12 +11,13 @@ from curvbench.evaluation.registry import BUILT_IN, find_model
 from curvbench.layers.geometry import Geometry
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.surfaces import SURFACES
-from curvbench.manifolds.triangulations import icosphere
+from curvbench.manifolds.triangulations import grid_faces, icosphere
 
 NETWORKS = [name for name, location in BUILT_IN.items() if ".classical." not in location]
 POINTWISE = {"resnet"}
 STEPS = 40
 MOST_CHANNELS = {"in_channels": 6, "out_channels": 2}  # of any built-in task
+MOST_ON_A_GRID = {"in_channels": 13, "out_channels": 4}
 
 pytestmark = pytest.mark.parametrize("name", NETWORKS)
 
@@ -23,6 +25,18 @@ pytestmark = pytest.mark.parametrize("name", NETWORKS)
 @pytest.fixture(scope="module")
 def largest():
     return Geometry(SURFACES["elliptic-paraboloid"].mesh())
+
+
+def small(name):
+    """42 vertices, of the kind that the network needs."""
+    if "grid" not in find_model(name).needs:
+        return Geometry(icosphere(1))
+    vertices = np.indices((7, 6, 1), float).reshape(3, -1).T
+    return Geometry(Mesh(vertices, grid_faces((7, 6))), grid_shape=(7, 6))
+
+
+def parameter_count(network):
+    return sum(p.numel() for p in network.parameters())
 
 
 def build(name, geometry, **arguments):
@@ -41,12 +55,12 @@ def test_common_checks(name, check):
 
 
 def test_the_cpu_size_is_under_the_ceiling(name, largest):
-    network = build(name, largest, **MOST_CHANNELS)
-    assert sum(p.numel() for p in network.parameters()) <= BUDGETS["cpu"].parameter_ceiling
+    channels = MOST_ON_A_GRID if "grid" in find_model(name).needs else MOST_CHANNELS
+    assert parameter_count(build(name, largest, **channels)) <= BUDGETS["cpu"].parameter_ceiling
 
 
 def test_the_paper_size_runs(name):
-    geometry, size = Geometry(icosphere(1)), find_model(name).cls.paper_size
+    geometry, size = small(name), find_model(name).cls.paper_size
     with torch.no_grad():
         network = build(name, geometry, in_channels=2, out_channels=1, **size)
         output = network(torch.randn(1, 42, 2), geometry)
@@ -56,12 +70,12 @@ def test_the_paper_size_runs(name):
 
 
 def test_it_needs_no_more_than_it_says(name):
-    mesh, needs = icosphere(1), find_model(name).needs
-    faces = mesh.faces.copy()
+    whole, needs = small(name), find_model(name).needs
+    faces = whole.mesh.faces.copy()
     if "orientation" not in needs:
         faces[::2] = faces[::2, ::-1]
         faces = faces if "mesh" in needs else faces[:0]
-    geometry = Geometry(Mesh(mesh.vertices, faces))
+    geometry = Geometry(Mesh(whole.mesh.vertices, faces), grid_shape=whole.grid_shape)
     network = build(name, geometry, in_channels=2, out_channels=1)
     assert network(torch.randn(1, 42, 2), geometry).isfinite().all()
 
@@ -91,7 +105,7 @@ SUITED = {"meshgraphnet": neighbours_mean, "gat-linear-map": steepness, "curv-ga
 
 def test_it_learns(name):
     """Something that only other vertices can tell it, on samples that it has not seen."""
-    geometry = Geometry(icosphere(1))
+    geometry = small(name)
     network = build(name, geometry, in_channels=2, out_channels=1)
     optimizer = torch.optim.Adam(network.parameters(), 5e-3, fused=True)
     task, steps = (SUITED[name], 3 * STEPS) if name in SUITED else (hidden_constant, STEPS)

@@ -1,0 +1,1 @@
+"""Networks for regular grids and structured meshes."""
