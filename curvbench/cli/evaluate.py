@@ -23,6 +23,7 @@ def evaluate(
     batch_size: shared.BatchSize = None,
     noise: shared.Noise = 0.0,
     tune: shared.Tune = False,
+    literature: shared.Literature = False,
     probe: shared.Probes = None,
     name: Annotated[str | None, option("The model's name on the leaderboard.")] = None,
     out: Annotated[Path | None, option("The folder for the result. Default: runs.")] = None,

@@ -24,6 +24,9 @@ BatchSize = Epochs
 Rate = Annotated[float | None, option("The peak learning rate.")]
 Noise = Annotated[float, option("On the training inputs, relative to a step's typical change.")]
 Tune = Annotated[bool, option("Search the learning rate on validation data.", "--tune")]
+Literature = Annotated[
+    bool, option("Train on the validation data too, and score the last epoch.", "--literature")
+]
 Probes = Annotated[
     list[str] | None,
     option("rollout, resolution, remesh, rigid, frequency, curvature, cost or all. Repeatable."),

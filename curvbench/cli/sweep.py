@@ -23,6 +23,7 @@ def sweep(
     batch_size: shared.BatchSize = None,
     noise: shared.Noise = 0.0,
     tune: shared.Tune = False,
+    literature: shared.Literature = False,
     workers: shared.Workers = 1,
     scheduler: shared.Scheduler = None,
     dry_run: Annotated[bool, option("List the runs, and start none.", "--dry-run")] = False,
@@ -46,11 +47,13 @@ def sweep(
             *(result.task, result.model, str(result.seed)),
             " ".join(f"{k}={v}" for k, v in result.settings["model_args"].items() if k in grid),
             result.status,
-            "" if (error := result.metrics["paper_l2"]) is None else f"{error:.3g}",
+            f"{result.ranked_by} {result.metrics[result.ranked_by]:.3g}"
+            if result.status == "ok"
+            else "",
         ]
         for result in results
     ]
-    print_table(["task", "model", "seed", "arguments", "status", "paper_l2"], rows)
+    print_table(["task", "model", "seed", "arguments", "status", "score"], rows)
     counts = Counter(result.status for result in results)
     print(", ".join(f"{count} {status}" for status, count in counts.items()))
     if counts["failed"]:

@@ -91,7 +91,7 @@ class _GlobalLocal(nn.Module):
         heard = differences(self.stencil(codes.edges) / 3, sent.contiguous(), geometry)
         load = calculus.areas * (own + heard.unflatten(1, (2, -1)).sum(1))
         near = calculus.diffuse(load, own[:, : own.shape[1] // 2])
-        far = self.far(h.transpose(0, 1).contiguous(), mass=geometry.mass).transpose(0, 1)
+        far = self.far(h.transpose(0, 1).contiguous(), mass=geometry.weights).transpose(0, 1)
         return self.merge_near(_swap(near)) + self.merge_far(far)
 
 

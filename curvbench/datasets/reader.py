@@ -98,7 +98,7 @@ class Dataset:
             vertices, mass = vertices[None], mass[None]
         grid_shape = tuple(self.header.grid_shape) if self.header.grid_shape else None
         return [
-            Domain(Mesh(positions, faces), weights, dirichlet, grid_shape)
+            Domain(Mesh(positions, faces), weights, dirichlet, grid_shape, self.header.is_flat)
             for positions, weights in zip(vertices, mass, strict=True)
         ]
 
@@ -113,11 +113,11 @@ class Dataset:
         equation = make_equation(**header.equation) if header.equation else None
         return Problem(equation, header.dt, self.domains, header.targets)
 
-    def samples(self, split: str) -> Samples:
-        """The samples of "train", "validation" or "test"."""
-        trajectories = np.flatnonzero(
-            self.split == lookup("split", split.lower(), {s.name.lower(): s for s in Split})
-        )
+    def samples(self, split: str, *more: str) -> Samples:
+        """The samples of "train", "validation" or "test", or of several together."""
+        known = {member.name.lower(): member for member in Split}
+        wanted = [lookup("split", name.lower(), known) for name in (split, *more)]
+        trajectories = np.flatnonzero(np.isin(self.split, wanted))
         arrays = [self.arrays[name] for name in self.field_names]
         return Samples(
             header=self.header,

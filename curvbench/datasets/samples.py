@@ -97,6 +97,13 @@ class Samples:
     def __len__(self) -> int:
         return len(self.trajectories) * self.windows
 
+    @property
+    def groups(self) -> Indices | None:
+        """Each sample's shape or else its trajectory. None if no two samples share one."""
+        units = self.shape_index if len(self.domains) > 1 else self.trajectories
+        labels, groups = np.unique(units.repeat(self.windows), return_inverse=True)
+        return groups if len(labels) < len(self) else None
+
     def batches(self, size: int, rng: np.random.Generator | None = None) -> Iterator[Batch]:
         """Every sample once, shuffled if `rng` is given. A batch keeps to one shape."""
         for places in self._buffers(rng):

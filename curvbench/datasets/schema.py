@@ -43,6 +43,12 @@ class Domain:
     mass: Floats  # (vertex,)
     dirichlet: Mask  # (vertex,): where the solution is prescribed
     grid_shape: tuple[int, ...] | None = None
+    unweighted: bool = False  # whether the loss counts every vertex alike
+
+    @property
+    def weights(self) -> Floats:
+        """What each vertex counts for in the loss. They sum to the area."""
+        return np.full_like(self.mass, self.mass.mean()) if self.unweighted else self.mass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +73,10 @@ class Header:
     rollout: bool = False  # whether a trajectory is scored on the model's own earlier predictions
     parts: dict[str, list[str]] = field(default_factory=dict)  # targets that are also scored apart
     note: str | None = None  # how the data stand to the published files
+
+    @property
+    def is_flat(self) -> bool:
+        return self.protocol == "flat"
 
     def to_attributes(self) -> dict[str, Any]:
         return {FORMAT_KEY: FORMAT_VERSION, **asdict(self)}

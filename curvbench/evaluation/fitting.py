@@ -20,13 +20,13 @@ from curvbench.core.progress import progress
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.samples import Inputs, Problem, Samples
 from curvbench.evaluation.budgets import BUDGETS
-from curvbench.evaluation.metrics import score
+from curvbench.evaluation.metrics import UNWEIGHTED, score
 from curvbench.evaluation.needs import require_applicable
 from curvbench.evaluation.registry import Model, blame
 from curvbench.evaluation.scaling import Scaling
 
-# A network whose best epoch is a hundred times worse than persistence has blown up.
-DIVERGED_SCORE = 1e4
+# A network whose best epoch is ten times as far off as no prediction at all has blown up.
+DIVERGED_SCORES = {"paper_l2": 1e4, UNWEIGHTED: 10.0}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +42,7 @@ class Options:
     batch_size: int | None = None
     noise: float = 0.0
     tune: bool = False
+    literature: bool = False  # train on the validation data too, and score the last epoch
 
     def __post_init__(self) -> None:
         lookup("budget", self.budget, BUDGETS)
@@ -56,6 +57,10 @@ class Options:
             limits.require_positive("--lr", self.lr)
             if self.tune:
                 raise CurvbenchError("--tune searches for the learning rate: leave out --lr.")
+        if self.literature and self.tune:
+            raise CurvbenchError(
+                "--literature leaves no validation data to --tune on. Tune first, then give --lr."
+            )
 
     def settings(self, model: Model, vertices: int) -> dict[str, Any]:
         """With the budget's values filled in. These are part of a run's identity."""
@@ -76,6 +81,7 @@ class Options:
             "lr": None if self.tune else self.lr or usual_rate,
             "tune": self.tune,
             **({"noise": self.noise} if self.noise else {}),
+            **({"literature": True} if self.literature else {}),
         }
 
     def overrides(self, model: Model) -> dict[str, Any]:
@@ -98,6 +104,8 @@ class Options:
             parts.append(f"epochs {self.epochs}")
         if self.batch_size not in (None, budget.batch_size_on(vertices)):
             parts.append(f"batch size {self.batch_size}")
+        if self.literature:
+            parts.append("literature")
         return ", ".join(parts)
 
 
@@ -105,7 +113,7 @@ class Options:
 class Fit:
     predictor: Predictor
     chosen: Mapping[str, Any]
-    validation: float  # `paper_l2`; infinite if the model diverged
+    validation: float  # the main metric; infinite if the model diverged, NaN if not measured
     history: dict[str, Any] | None = None
     samples_per_second: float | None = None
     seconds: float = 0.0  # with the candidates that lost
@@ -120,6 +128,9 @@ def fit_model(
     model.check_arguments(options.model_args)
     require_applicable(model, problem)
     train, validation = (required_samples(dataset, split) for split in ("train", "validation"))
+    if model.is_network and options.literature:
+        everything = dataset.samples("train", "validation")
+        return next(_train_networks(model, problem, everything, None, options, checkpoints))
     if model.is_network:
         fits = _train_networks(model, problem, train, validation, options, checkpoints)
     else:
@@ -129,7 +140,7 @@ def fit_model(
         seconds += fit.seconds
         if not math.isfinite(fit.validation):
             fit.validation = math.inf
-        search.append({**fit.chosen, "paper_l2": fit.validation})
+        search.append({**fit.chosen, _chosen_by(train): fit.validation})
         best = fit if best is None or fit.validation < best.validation else best
     if best is None:
         raise CurvbenchError(f"{model.name} offers no candidates. Return [{{}}] for its defaults.")
@@ -150,7 +161,7 @@ def _fit_predictors(
             predictor = fit_predictor(model, candidate, problem, train, options.seed)
             scores = score(partial(checked_prediction, model.name, predictor), validation)
             advance()
-            yield Fit(predictor, candidate, scores["paper_l2"], seconds=time.perf_counter() - start)
+            yield Fit(predictor, candidate, scores.main, seconds=time.perf_counter() - start)
 
 
 def fit_predictor(
@@ -167,7 +178,7 @@ def _train_networks(
     model: Model,
     problem: Problem,
     train: Samples,
-    validation: Samples,
+    validation: Samples | None,
     options: Options,
     checkpoints: Path | None,
 ) -> Iterator[Fit]:
@@ -185,7 +196,7 @@ def _train_networks(
         predictor = neural.NeuralPredictor(model, arguments, scaling, domain, device)
         predictor.rehearse(domain)
         if not predictor.parameter_count:
-            yield Fit(predictor, {}, score(predictor.predict, validation)["paper_l2"])
+            yield Fit(predictor, {}, score(predictor.predict, validation or train).main)
             return
         schedule = Schedule(
             epochs=epochs, batch_size=batch_size, lr=lr, seed=options.seed, noise=options.noise
@@ -193,16 +204,21 @@ def _train_networks(
         checkpoint = checkpoints / f"{lr}.safetensors" if checkpoints else None
         with blame(f"Training {model.name}"):
             history = Training(predictor, schedule).run(train, validation, checkpoint)
-        error = min(history.validation, default=math.inf)
-        epoch = 1 + history.validation.index(error) if history.validation else None
+        error = min(history.validation, default=math.nan)
+        epoch = 1 + history.validation.index(error) if history.validation else len(history.loss)
+        diverged = history.diverged or error > DIVERGED_SCORES[_chosen_by(train)]
         yield Fit(
             predictor,
-            chosen={"lr": lr, "epoch": epoch},
-            validation=math.inf if history.diverged or error > DIVERGED_SCORE else error,
+            chosen={"lr": lr, "epoch": epoch or None},
+            validation=math.inf if diverged else error,
             history={"loss": history.loss, "validation": history.validation},
             samples_per_second=len(history.loss) * len(train) / history.step_seconds,
             seconds=history.seconds,
         )
+
+
+def _chosen_by(samples: Samples) -> str:
+    return UNWEIGHTED if samples.header.is_flat else "paper_l2"
 
 
 def _seed_globals(seed: int) -> None:

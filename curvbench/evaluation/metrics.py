@@ -1,20 +1,35 @@
-"""The four scores, in float64. Each sample's terms are kept, so batching cannot matter."""
+"""The scores, in float64. Each sample's terms are kept, so batching cannot matter."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 
 import numpy as np
 from scipy import sparse
 
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
-from curvbench.datasets.samples import Batch, Inputs, Samples
-from curvbench.datasets.schema import Domain
+from curvbench.datasets.samples import Batch, Samples
+from curvbench.datasets.schema import Domain, Header
+from curvbench.evaluation.stepping import Forecast, Predict, stepped
 from curvbench.manifolds import operators
 
 METRICS = ("rel_l2", "rel_h1", "paper_l2", "paper_h1")
+UNWEIGHTED = "unweighted_l2"  # the flat benchmarks' own
 SCORING_VALUES = 2**15  # samples times vertices in one batch
+
+
+def reduce(metric: str, terms: Floats) -> Floats:
+    """A metric, from the squared norms (…, sample, 2) of errors and of their references."""
+    error, reference = terms[..., 0], terms[..., 1]
+    if metric.startswith("paper"):
+        return 100 * (error.sum(axis=-1) / reference.sum(axis=-1))
+    return np.sqrt(error / reference).mean(axis=-1)
+
+
+def main_metric(metrics: Iterable[str]) -> str:
+    """The one that validation chooses by, and that leaderboards rank by."""
+    return UNWEIGHTED if UNWEIGHTED in metrics else "paper_l2"
 
 
 @dataclass(frozen=True)
@@ -24,14 +39,15 @@ class Scores:
     terms: dict[str, Floats]
 
     def __getitem__(self, metric: str) -> float:
-        error, reference = self.terms[metric].T
-        if metric.startswith("rel"):
-            return float(np.sqrt(error / reference).mean())
-        return float(100 * (error.sum() / reference.sum()))
+        return float(reduce(metric, self.terms[metric]))
+
+    @property
+    def main(self) -> float:
+        return self[main_metric(self.terms)]
 
     def as_dict(self) -> dict[str, float | None]:
         """Without faces there is no gradient, and the H1 metrics are None."""
-        return {name: self[name] if name in self.terms else None for name in METRICS}
+        return dict.fromkeys(METRICS) | {name: self[name] for name in self.terms}
 
     @property
     def is_finite(self) -> bool:
@@ -51,9 +67,23 @@ def batch_terms(batch: Batch, prediction: Floats) -> dict[str, Floats]:
     return terms
 
 
-def score_batches(predictions: Iterable[tuple[Batch, Floats]]) -> Scores:
+def flat_terms(header: Header, batch: Batch, prediction: Floats) -> dict[str, Floats]:
+    """Also with every point counted alike, over all targets and over each of the header's parts."""
+    squares = np.stack([batch.inputs.impose(prediction) - batch.truth, batch.truth], axis=-1) ** 2
+    sums = squares.sum(axis=1)  # (sample, target, 2)
+    parts = {f"{UNWEIGHTED}_{name}": targets for name, targets in header.parts.items()}
+    return batch_terms(batch, prediction) | {
+        metric: sums[:, np.isin(header.targets, targets)].sum(axis=1)
+        for metric, targets in {UNWEIGHTED: header.targets, **parts}.items()
+    }
+
+
+def score_batches(
+    predictions: Iterable[tuple[Batch, Floats]],
+    terms_of: Callable[[Batch, Floats], dict[str, Floats]] = batch_terms,
+) -> Scores:
     with np.errstate(all="ignore"):
-        parts = [(batch.index, batch_terms(batch, predicted)) for batch, predicted in predictions]
+        parts = [(batch.index, terms_of(batch, predicted)) for batch, predicted in predictions]
     order = np.argsort(np.concatenate([index for index, _ in parts]))
     terms = {name: np.concatenate([part[name] for _, part in parts])[order] for name in parts[0][1]}
     if not terms["rel_l2"][:, 1].all():
@@ -68,11 +98,30 @@ def score_batches(predictions: Iterable[tuple[Batch, Floats]]) -> Scores:
     return Scores(terms)
 
 
-def score(
-    predict: Callable[[Inputs], Floats], samples: Samples, batch_size: int | None = None
-) -> Scores:
-    batches = samples.batches(batch_size or scoring_batch_size(samples))
-    return score_batches((batch, predict(batch.inputs)) for batch in batches)
+def score(predict: Predict, samples: Samples, batch_size: int | None = None) -> Scores:
+    return score_forecast(stepped(predict), samples, batch_size)
+
+
+def score_forecast(forecast: Forecast, samples: Samples, batch_size: int | None = None) -> Scores:
+    """By the dataset's protocol."""
+    header, size = samples.header, batch_size or scoring_batch_size(samples)
+    runs = samples.sequences(size) if header.rollout else ([b] for b in samples.batches(size))
+    predictions = (
+        (_since(steps[0], batch), prediction)
+        for steps in runs
+        for batch, prediction in zip(steps, forecast(steps), strict=True)
+    )
+    if not header.is_flat:
+        return score_batches(predictions)
+    terms = score_batches(predictions, partial(flat_terms, header)).terms
+    for metric in terms.keys() - METRICS:  # The literature flattens a trajectory's times together.
+        terms[metric] = terms[metric].reshape(-1, samples.windows, 2).sum(axis=1)
+    return Scores(terms)
+
+
+def _since(start: Batch, batch: Batch) -> Batch:
+    """A rollout's change counts from the last state that it was given."""
+    return replace(batch, inputs=replace(batch.inputs, fields=start.inputs.fields))
 
 
 def scoring_batch_size(samples: Samples) -> int:
@@ -81,11 +130,12 @@ def scoring_batch_size(samples: Samples) -> int:
 
 @lru_cache(maxsize=16)
 def _quadratic_forms(domain: Domain) -> dict[str, sparse.csr_array]:
+    mesh = replace(domain.mesh)  # What a copy caches goes with it, which counts on 1,000 shapes.
     mass = sparse.diags_array(domain.mass, format="csr")
     forms = {"rel_l2": mass, "paper_l2": mass}
-    if len(domain.mesh.faces):
-        gradient = operators.vertex_gradient(domain.mesh)
-        forms["rel_h1"] = mass + operators.stiffness(domain.mesh)
+    if len(mesh.faces):
+        gradient = operators.vertex_gradient(mesh)
+        forms["rel_h1"] = mass + operators.stiffness(mesh)
         forms["paper_h1"] = mass + gradient.T @ sparse.diags_array(domain.mass.repeat(3)) @ gradient
     return forms
 

@@ -1,7 +1,8 @@
 """A network, wrapped into a predictor."""
 
+import os
 from collections.abc import Mapping
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -20,17 +21,28 @@ from curvbench.evaluation.registry import Model, blame
 from curvbench.evaluation.scaling import Scaling
 from curvbench.layers.geometry import Geometry
 
-CACHED_SHAPES = 64
+CACHED_SHAPES = 64  # at least
+CACHED_VERTICES = 1_500_000  # over all shapes
 
 
 def choose_device(name: str) -> torch.device:
     if name == "cuda" and not torch.cuda.is_available():
         raise CurvbenchError("--device cuda needs a GPU, and torch finds none. Use --device cpu.")
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+    if name == "cpu" or not torch.cuda.is_available():
+        return torch.device("cpu")
+    # By default a GPU sums in any order, and convolves with a mantissa of ten bits.
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+    torch.backends.cudnn.allow_tf32 = False
+    return torch.device("cuda")
 
 
 def geometry_of(domain: Domain, device: torch.device) -> Geometry:
-    return Geometry(domain.mesh, mass=domain.mass, grid_shape=domain.grid_shape, device=device)
+    mesh = replace(domain.mesh)  # What a copy caches is freed with the geometry.
+    return Geometry(
+        mesh, mass=domain.mass, weights=domain.weights, grid_shape=domain.grid_shape, device=device
+    )
 
 
 def build_network(
@@ -52,7 +64,8 @@ class NeuralPredictor(Predictor):
         domain: Domain,
         device: torch.device,
     ) -> None:
-        geometry = lru_cache(CACHED_SHAPES)(partial(geometry_of, device=device))
+        shapes = max(CACHED_SHAPES, CACHED_VERTICES // domain.mesh.vertex_count)
+        geometry = lru_cache(shapes)(partial(geometry_of, device=device))
         self.name, self.scaling, self.geometry = model.name, scaling, geometry
         self.network = build_network(model, arguments, scaling, geometry(domain))
 
@@ -107,10 +120,13 @@ class NeuralPredictor(Predictor):
     ) -> "NeuralPredictor":
         try:
             tensors = load_file(path)
-            scaling = Scaling(*(tensors.pop(f"scaling.{f.name}").numpy() for f in fields(Scaling)))
+            keys = {f.name: f"scaling.{f.name}" for f in fields(Scaling)}
+            scaling = Scaling(
+                **{n: tensors.pop(k).numpy() for n, k in keys.items() if k in tensors}
+            )
             predictor = cls(model, arguments, scaling, domain, device)
             state = {key.removeprefix("network."): value for key, value in tensors.items()}
             predictor.network.load_state_dict(state)
-        except (OSError, SafetensorError, KeyError, RuntimeError) as error:
+        except (OSError, SafetensorError, TypeError, RuntimeError) as error:
             raise CurvbenchError(f"Cannot load {model.name}'s weights {path}: {error}") from error
         return predictor

@@ -19,9 +19,9 @@ from curvbench.datasets.schema import MOVING, STATIC, Domain, Header, Split
 from curvbench.datasets.writer import create_dataset, require_vacant
 from curvbench.evaluation.fitting import checked_prediction
 from curvbench.evaluation.needs import require_applicable
-from curvbench.evaluation.rollout import roll_out
 from curvbench.evaluation.run import File
 from curvbench.evaluation.saved import SavedRun
+from curvbench.evaluation.stepping import roll_out
 from curvbench.generators.fields import FormulaField
 from curvbench.generators.polyhedra import Polyhedron, bunny_polyhedron, load_polyhedron
 from curvbench.generators.recipe import BUNNY, Recipe
@@ -105,6 +105,8 @@ def predict(
         recipe=recipe,
         truth="predicted",
         estimated_error=None,
+        grid_shape=header.grid_shape if domain is home else None,
+        note=None,
         scale=polyhedron.scale if polyhedron else header.scale if domain is home else 1.0,
         repairs=polyhedron.repairs if polyhedron else None,
     )

@@ -8,21 +8,17 @@ import numpy as np
 from curvbench.core.errors import CurvbenchError
 from curvbench.datasets.samples import Samples
 from curvbench.evaluation.fitting import required_samples
-from curvbench.evaluation.metrics import Scores, score_batches, scoring_batch_size
+from curvbench.evaluation.metrics import score_forecast
+from curvbench.evaluation.stepping import looked_up
 from curvbench.generators.tasks import Data, task_or_dataset
 
 
 def score_predictions(
     predictions: str | PathLike[str] | np.ndarray, data: Data, split: str = "test"
 ) -> dict[str, float | None]:
-    """The four metrics of predictions in physical units, on one split of a task or dataset."""
+    """The metrics of predictions in physical units, on one split of a task or dataset."""
     samples = required_samples(task_or_dataset(data), split)
-    return score_array(load_predictions(predictions, samples), samples).as_dict()
-
-
-def score_array(values: np.ndarray, samples: Samples) -> Scores:
-    batches = samples.batches(scoring_batch_size(samples))
-    return score_batches((batch, values[batch.index].astype(float)) for batch in batches)
+    return score_forecast(looked_up(load_predictions(predictions, samples)), samples).as_dict()
 
 
 def load_predictions(source: str | PathLike[str] | np.ndarray, test: Samples) -> np.ndarray:

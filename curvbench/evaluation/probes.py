@@ -20,7 +20,8 @@ from curvbench.evaluation.fitting import Options, checked_prediction, fit_model,
 from curvbench.evaluation.metrics import score, scoring_batch_size
 from curvbench.evaluation.registry import Model, find_model
 from curvbench.evaluation.results import Result
-from curvbench.evaluation.rollout import Predict, error_curve
+from curvbench.evaluation.rollout import error_curve
+from curvbench.evaluation.stepping import Predict
 from curvbench.generators.variations import vary
 from curvbench.manifolds.curvature import gaussian_curvature
 from curvbench.manifolds.mesh import Mesh
@@ -52,10 +53,10 @@ class Subject:
         if self.model.is_network or len(self.result.search) < 2:
             return self.predict, {}
         problem, train = self.dataset.problem, self.dataset.samples("train")
-        best = None
-        for entry in self.result.search:
-            settings = {key: value for key, value in entry.items() if key != "paper_l2"}
-            fitted = fit_predictor(self.model, settings, problem, train, self.result.seed)
+        result, best = self.result, None
+        for entry in result.search:
+            settings = {key: value for key, value in entry.items() if key != result.ranked_by}
+            fitted = fit_predictor(self.model, settings, problem, train, result.seed)
             predict = replace(self, predictor=fitted).predict
             if (measure := badness(predict)) == measure and (best is None or measure < best[0]):
                 best = measure, predict, {"chosen": settings}
@@ -96,6 +97,8 @@ def rigid(subject: Subject) -> Report:
 def curvature(subject: Subject) -> Report:
     """`paper_l2` within each band of curvature."""
     test = subject.dataset.samples("test")
+    if test.header.is_flat:
+        raise NotApplicable("These data are flat.")
     if not len(test.domains[0].mesh.faces):
         raise NotApplicable("A point cloud has no curvature.")
     sums = np.zeros((3, len(CURVATURE_NAMES)))
@@ -179,7 +182,7 @@ def _on_another_mesh(subject: Subject, variation: str) -> Report:
 
 def _one_step(subject: Subject, samples: Callable[[str], Samples]) -> Report:
     validation, test = samples("validation"), samples("test")
-    predict, chosen = subject.tuned(lambda candidate: score(candidate, validation)["paper_l2"])
+    predict, chosen = subject.tuned(lambda candidate: score(candidate, validation).main)
     scores = score(predict, test)
     return {
         "status": "ok" if scores.is_finite else "diverged",

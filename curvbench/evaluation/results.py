@@ -15,7 +15,7 @@ import numpy as np
 from curvbench.core.atomic import write_text
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.fingerprints import fingerprint
-from curvbench.evaluation.metrics import METRICS
+from curvbench.evaluation.metrics import METRICS, main_metric
 
 FORMAT_VERSION = 1
 STATUSES = ("ok", "diverged", "not-applicable", "failed")
@@ -52,6 +52,10 @@ class Result:
     weights: str | None = None  # a file beside this one
     versions: dict[str, str] = field(default_factory=dict)
     hardware: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def ranked_by(self) -> str:
+        return main_metric(self.metrics)
 
     @property
     def stem(self) -> str:
@@ -109,10 +113,13 @@ class Result:
                     raise TypeError(f"{name} has the wrong type")
         if self.status not in STATUSES:
             raise ValueError(f"the status {self.status!r} is unknown")
-        for value in (*(self.metrics[name] for name in METRICS), *self.cost.values()):
+        for value in (
+            *(self.metrics[name] for name in {*METRICS, *self.metrics}),
+            *self.cost.values(),
+        ):
             if value is not None and not 0 <= value < math.inf:
                 raise ValueError(f"{value} is no score or cost")
-        if self.status == "ok" and None in (self.metrics["rel_l2"], self.metrics["paper_l2"]):
+        if self.status == "ok" and None in (self.metrics["rel_l2"], self.metrics[self.ranked_by]):
             raise ValueError("a finished run has no scores")
 
 

@@ -1,33 +1,16 @@
-"""A predictor, stepped on its own output."""
+"""How the error of a rollout grows."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from curvbench.core.arrays import Floats
-from curvbench.datasets.samples import Inputs, Samples
+from curvbench.datasets.samples import Samples
 from curvbench.evaluation.metrics import batch_terms, scoring_batch_size
+from curvbench.evaluation.stepping import Predict, roll_out
 
 # In `rel_l2`. A field that has nothing to do with the truth, but is of its size, scores √2.
 DIVERGED_ERROR = 2.0
-
-Predict = Callable[[Inputs], Floats]
-
-
-def roll_out(predict: Predict, steps: Iterable[Inputs]) -> Iterator[Floats]:
-    """Each step's prediction. Only the first state is true; sources and boundary values all are."""
-    state: dict[str, Floats] = {}
-    for given in steps:
-        inputs = replace(given, fields={**given.fields, **state})
-        with np.errstate(all="ignore"):
-            prediction = inputs.impose(predict(inputs))
-        yield prediction
-        state = {
-            name: np.concatenate([inputs.fields[name][:, 1:], prediction[:, None, :, i]], axis=1)
-            for i, name in enumerate(inputs.targets)
-        }
 
 
 @dataclass(frozen=True)

@@ -25,12 +25,14 @@ from curvbench.evaluation.fitting import (
     fit_model,
     required_samples,
 )
-from curvbench.evaluation.metrics import Scores, score
-from curvbench.evaluation.predictions import load_predictions, score_array
+from curvbench.evaluation.metrics import score_forecast
+from curvbench.evaluation.pictures import Scene, error_picture
+from curvbench.evaluation.predictions import load_predictions
 from curvbench.evaluation.probes import Subject, probe_names, run_probes
 from curvbench.evaluation.registry import Model, find_model
 from curvbench.evaluation.results import Result, path_from, storable
 from curvbench.evaluation.saved import SavedRun
+from curvbench.evaluation.stepping import Forecast, looked_up, stepped
 from curvbench.generators.tasks import Data, open_data
 
 File = str | PathLike[str]
@@ -51,8 +53,9 @@ def evaluate(
     """Fit a model, or take `predictions`, and score it once on the test split of `task` or `data`.
 
     The options are `budget`, `seed`, `device`, `model_args` (a dict), `epochs`, `lr`,
-    `batch_size`, `noise` and `tune`. With `out`, the result and any weights are saved in that
-    folder. `from_run` names a saved result, to which the `probes` are added without retraining.
+    `batch_size`, `noise`, `tune` and `literature`. With `out`, the result and any weights are
+    saved in that folder. `from_run` names a saved result, to which the `probes` are added without
+    retraining.
     """
     asked, names = Options(**options), probe_names(probes)
     folder = None if out is None else Path(out)
@@ -83,17 +86,19 @@ def evaluate(
     values = load_predictions(predictions, test)
     # Files of one name in different folders are different runs.
     blank = replace(blank, settings={"predictions": fingerprint("", values)})
-    result = _scored(blank, score_array(values, test))
+    result = _scored(replace(blank, note=header.note), looked_up(values), test)
     if folder:
-        result.save(folder)
+        _save(result, folder, test)
     return result
 
 
 def validation_score(
     model: str | type, task: str | None = None, *, data: Data | None = None, **options: Any
 ) -> float:
-    """Fit as `evaluate` does, and return the validation `paper_l2`: for developing a model."""
-    return fit_model(find_model(model), open_data(task, data), Options(**options)).validation
+    """Fit as `evaluate` does, and return the main metric on validation data."""
+    if (asked := Options(**options)).literature:
+        raise CurvbenchError("literature trains on the validation data, so they score nothing.")
+    return fit_model(find_model(model), open_data(task, data), asked).validation
 
 
 def blank_result(
@@ -126,6 +131,7 @@ def run_model(
     checkpoints: Path | None = None,
 ) -> Result:
     test, peak_before = _test_samples(dataset), machine.peak_memory()
+    blank = replace(blank, note=dataset.header.note)
     try:
         fit = fit_model(model, dataset, asked, checkpoints)
     except NotApplicable as reason:
@@ -139,13 +145,19 @@ def run_model(
     if out:
         if (earlier := result.earlier(out)) and earlier.metrics == result.metrics:
             result = replace(result, probes=earlier.probes)  # They are of the same model.
-        result.save(out)  # before the probes, which may take long
+        _save(result, out, test)  # before the probes, which may take long
     if probes and result.status == "ok":
         reports = run_probes(Subject(model, fit.predictor, dataset, result), probes)
         result = replace(result, probes=result.probes | storable(reports))
         if out:
             result.save(out)
     return result
+
+
+def _save(result: Result, out: Path, test: Samples) -> None:
+    if result.picture:
+        Scene.keep(out, test)
+    result.save(out)
 
 
 def _test_samples(dataset: Dataset) -> Samples:
@@ -181,23 +193,25 @@ def _tested(result: Result, fit: Fit, test: Samples, peak_before: int) -> Result
     if math.isinf(fit.validation):
         advice = " Try a lower --lr." if fit.history else ""
         return replace(result, status="diverged", message=f"{result.model} diverged.{advice}")
-    durations = []
+    seconds, samples = 0.0, 0
 
     def timed(inputs: Inputs) -> Floats:
+        nonlocal seconds, samples
         start = time.perf_counter()
         prediction = checked_prediction(result.model, fit.predictor, inputs)
-        durations.append(time.perf_counter() - start)
+        seconds, samples = seconds + time.perf_counter() - start, samples + len(inputs)
         return prediction
 
-    scores = score(timed, test, result.settings.get("batch_size"))
+    result = _scored(result, stepped(timed), test)
     usage = {
-        "inference_seconds_per_sample": sum(durations) / len(test),
+        "inference_seconds_per_sample": seconds / samples,
         "peak_memory_bytes": machine.peak_memory_since(peak_before),
     }
-    return _scored(replace(result, cost={**result.cost, **usage}), scores)
+    return replace(result, cost={**result.cost, **usage})
 
 
-def _scored(result: Result, scores: Scores) -> Result:
+def _scored(result: Result, forecast: Forecast, test: Samples) -> Result:
+    scores = score_forecast(forecast, test, result.settings.get("batch_size"))
     if not scores.is_finite:
         message = f"{result.model} diverged: its error on the test split is not finite."
         return replace(result, status="diverged", message=message)
@@ -205,4 +219,10 @@ def _scored(result: Result, scores: Scores) -> Result:
         metric: [[float(f"{term:.6g}") for term in sample] for sample in terms]
         for metric, terms in scores.terms.items()
     }
-    return replace(result, metrics=scores.as_dict(), samples=samples)
+    return replace(
+        result,
+        metrics=scores.as_dict(),
+        samples=samples,
+        groups=None if test.groups is None else test.groups.tolist(),
+        picture=error_picture(forecast, test),
+    )

@@ -3,8 +3,11 @@
 import torch
 from torch import Tensor
 
+from curvbench.core.arrays import Floats
+from curvbench.core.errors import CurvbenchError
+from curvbench.datasets.samples import Batch
 from curvbench.evaluation.fitting import required_samples
-from curvbench.evaluation.metrics import score_batches, scoring_batch_size
+from curvbench.evaluation.metrics import score_forecast
 from curvbench.evaluation.neural import geometry_of
 from curvbench.evaluation.predictions import load_predictions
 from curvbench.evaluation.scaling import Scaling, loss_weights
@@ -34,7 +37,7 @@ class TorchDataset(torch.utils.data.Dataset):
         floats = {
             "x": self._scaling.encode(inputs)[0],
             "y": self._scaling.target(inputs, batch.truth)[0],
-            "mass": loss_weights(domain.mass, domain.dirichlet),
+            "mass": loss_weights(domain),
         }
         shape = self._samples.shape_index[index // self._samples.windows]
         item = {name: torch.tensor(values, dtype=torch.float32) for name, values in floats.items()}
@@ -45,8 +48,15 @@ class TorchDataset(torch.utils.data.Dataset):
         return geometry_of(self._samples.domains[shape], torch.device(device))
 
     def score(self, outputs: Tensor) -> dict[str, float | None]:
-        """The four metrics, from a model's outputs for every item, in order."""
+        """The metrics, from a model's outputs for every item, in order."""
+        if self._samples.header.rollout:
+            raise CurvbenchError(
+                "These data are scored on a rollout, but each item holds the true state. Roll out "
+                "in physical units, and use curvbench.score_predictions."
+            )
         values = load_predictions(outputs.detach().double().cpu().numpy(), self._samples)
-        batches = self._samples.batches(scoring_batch_size(self._samples))
-        decoded = ((b, self._scaling.decode(b.inputs, values[b.index])) for b in batches)
-        return score_batches(decoded).as_dict()
+
+        def decoded(steps: list[Batch]) -> list[Floats]:
+            return [self._scaling.decode(batch.inputs, values[batch.index]) for batch in steps]
+
+        return score_forecast(decoded, self._samples).as_dict()

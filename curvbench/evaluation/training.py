@@ -3,6 +3,7 @@
 import json
 import math
 import time
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
@@ -16,8 +17,8 @@ from curvbench.core.arrays import Floats
 from curvbench.core.atomic import atomic_file
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.progress import progress
-from curvbench.datasets.samples import Inputs, Samples
-from curvbench.evaluation.losses import mass_weighted_loss
+from curvbench.datasets.samples import Batch, Inputs, Samples
+from curvbench.evaluation.losses import mass_weighted_loss, relative_loss
 from curvbench.evaluation.machine import keep_freed_memory
 from curvbench.evaluation.metrics import score
 from curvbench.evaluation.neural import NeuralPredictor
@@ -46,7 +47,7 @@ class Schedule:
 
 @dataclass
 class History:
-    """For each epoch, the mean training loss and the validation `paper_l2`."""
+    """For each epoch, the mean training loss and the main metric on validation data."""
 
     loss: list[float] = field(default_factory=list)
     validation: list[float] = field(default_factory=list)
@@ -64,8 +65,10 @@ class Training:
         self.optimizer = torch.optim.Adam(self.parameters, fused=self.fused)
         self.rng = np.random.default_rng(schedule.seed)
 
-    def run(self, train: Samples, validation: Samples, checkpoint: Path | None = None) -> History:
-        """Leaves the network with the weights of the epoch that was best on validation.
+    def run(
+        self, train: Samples, validation: Samples | None, checkpoint: Path | None = None
+    ) -> History:
+        """Leaves the network at the epoch that was best on `validation`, or else at the last.
 
         With a `checkpoint` file, each epoch is saved there, and training goes on from it.
         """
@@ -78,7 +81,7 @@ class Training:
             while len(history.loss) < epochs:
                 start = time.perf_counter()
                 loss = self._epoch(train)
-                error = self._validate(validation)
+                error = 0.0 if validation is None else self._validate(validation)
                 history.seconds += time.perf_counter() - start
                 if not math.isfinite(loss + error):
                     history.diverged = True
@@ -86,35 +89,53 @@ class Training:
                 if error < min(history.validation, default=math.inf):
                     self.best = self.predictor.snapshot()
                 history.loss.append(loss)
-                history.validation.append(error)
+                if validation is not None:
+                    history.validation.append(error)
                 if checkpoint:
                     self._save(checkpoint)
-                advance(note=f"validation paper_l2 {error:.3g}")
+                advance(note=f"validation {error:.3g}" if error else f"loss {loss:.3g}")
         self.predictor.network.load_state_dict(self.best)
         return history
 
     def _epoch(self, samples: Samples) -> float:
         self.predictor.network.train()
         start, total, seen = time.perf_counter(), 0.0, len(self.history.loss) * len(samples)
-        for batch in samples.batches(self.schedule.batch_size, self.rng):
+        for batches in self._steps(samples):
+            count = sum(len(batch.inputs) for batch in batches)
             self.optimizer.param_groups[0]["lr"] = self.schedule.rate(seen, len(samples))
             self.optimizer.zero_grad()
-            loss = self._loss(self._disturbed(batch.inputs, self.rng), batch.truth)
-            loss.backward()
+            for batch in batches:
+                inputs = self._disturbed(batch.inputs, self.rng)
+                loss = self._loss(inputs, batch.truth, samples.header.is_flat)
+                (loss * (len(inputs) / count)).backward()
+                total += loss.item() * len(inputs)
             torch.nn.utils.clip_grad_norm_(self.parameters, GRADIENT_CLIP, foreach=self.fused)
             self.optimizer.step()
-            seen += len(batch.inputs)
-            total += loss.item() * len(batch.inputs)
+            seen += count
         self.history.step_seconds += time.perf_counter() - start
         return total / len(samples)
 
-    def _loss(self, inputs: Inputs, truth: Floats) -> Tensor:
-        """Of the scaled change, over the area that is not prescribed."""
-        domain = inputs.domain
-        geometry = self.predictor.geometry(domain)
-        target = geometry.tensor(self.predictor.scaling.target(inputs, truth))
-        weights = geometry.tensor(loss_weights(domain.mass, domain.dirichlet))
-        return mass_weighted_loss(self.predictor.forward(inputs), target, weights)
+    def _steps(self, samples: Samples) -> Iterator[list[Batch]]:
+        """One call sees one shape, so on flat data with a shape a sample, a step takes several."""
+        size = self.schedule.batch_size
+        step: list[Batch] = []
+        for batch in samples.batches(size, self.rng):
+            step.append(batch)
+            is_full = sum(len(taken.inputs) for taken in step) >= size
+            if is_full or len(samples.domains) == 1 or not samples.header.is_flat:
+                yield step
+                step = []
+        if step:
+            yield step
+
+    def _loss(self, inputs: Inputs, truth: Floats, is_flat: bool) -> Tensor:
+        geometry, scaling = self.predictor.geometry(inputs.domain), self.predictor.scaling
+        target = geometry.tensor(scaling.target(inputs, truth))
+        output = self.predictor.forward(inputs)
+        if is_flat:  # in physical units
+            error = (output - target) * geometry.tensor(scaling.change_scale)
+            return relative_loss(error, geometry.tensor(truth))
+        return mass_weighted_loss(output, target, geometry.tensor(loss_weights(inputs.domain)))
 
     def _validate(self, samples: Samples) -> float:
         """With the training's noise, the same each epoch: else the least robust epoch would win."""
@@ -123,7 +144,7 @@ class Training:
         def predict(inputs: Inputs) -> Floats:
             return self.predictor.predict(self._disturbed(inputs, rng))
 
-        return score(predict, samples, self.schedule.batch_size)["paper_l2"]
+        return score(predict, samples, self.schedule.batch_size).main
 
     def _disturbed(self, inputs: Inputs, rng: np.random.Generator) -> Inputs:
         """The truth stays, so the network learns to undo errors like its own in a rollout."""

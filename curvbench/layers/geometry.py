@@ -37,6 +37,7 @@ class Geometry:
         mesh: Mesh,
         *,
         mass: Floats | None = None,
+        weights: Floats | None = None,
         grid_shape: tuple[int, ...] | None = None,
         frame_angles: Floats | None = None,
         device: torch.device | str = "cpu",
@@ -58,6 +59,8 @@ class Geometry:
             count = mesh.vertex_count
             mass = mesh.vertex_areas if len(mesh.faces) else np.full(count, 1 / count)
         self.mass = self.tensor(mass)  # (vertex,)
+        # For sums over all vertices: the mass, unless the score counts every vertex alike.
+        self.weights = self.mass if weights is None else self.tensor(weights)
         self._cache: OrderedDict[Hashable, Any] = OrderedDict()
 
     def tensor(self, array: np.ndarray) -> Tensor:

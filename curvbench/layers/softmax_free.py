@@ -47,7 +47,7 @@ class SoftmaxFreeAttention(nn.Module):
         self.out = nn.Linear(width + 3 * heads, width)
 
     def forward(self, h: Tensor, geometry: Geometry) -> Tensor:
-        return self.out(merge_heads(kernel_integral(*self.factors(h, geometry), geometry.mass)))
+        return self.out(merge_heads(kernel_integral(*self.factors(h, geometry), geometry.weights)))
 
     def factors(self, h: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor, Tensor]:
         """Q, K and V, each (batch, head, point, channel)."""

@@ -7,8 +7,9 @@ import pytest
 import curvbench
 from curvbench import CurvbenchError, Predictor, evaluate
 from curvbench.evaluation.probes import break_even
-from curvbench.evaluation.rollout import error_curve, roll_out
+from curvbench.evaluation.rollout import error_curve
 from curvbench.evaluation.saved import SavedRun
+from curvbench.evaluation.stepping import roll_out
 from curvbench.generators.variations import vary
 from curvbench.manifolds.operators import stiffness
 

@@ -51,7 +51,7 @@ class OFormer(Network):
         self.project = mlp(latent, latent // 2, out_channels)
 
     def forward(self, x: Tensor, geometry: Geometry) -> Tensor:
-        positions, mass = geometry.unit_positions, geometry.mass
+        positions, mass = geometry.unit_positions, geometry.weights
         h = self.lift(with_positions(x, geometry))
         for attention, feed_forward in zip(self.attention, self.feed_forward, strict=True):
             h = h + attention(h, h, positions, mass)

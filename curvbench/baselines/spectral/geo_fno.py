@@ -68,7 +68,7 @@ class GeoFNO(Network):
         positions = geometry.unit_positions
         waves = plane_waves(self.deform(positions), self.enter.wave_vectors)
         v = self.lift(with_positions(x, geometry))
-        coefficients = self.enter.mix(fourier_sum(v, waves, geometry.mass))
+        coefficients = self.enter.mix(fourier_sum(v, waves, geometry.weights))
         v = self.enter.to_grid(coefficients, self.grid_shape)
         v = self.layers(nn.functional.gelu(v + self.enter_bias(self._grid_positions(v))))
         coefficients = self.leave.mix(self.leave.to_modes(v))

@@ -116,7 +116,7 @@ def grid_nodes(grid: int) -> tuple[Floats, float]:
 def _onto_grid(geometry: Geometry, grid: int, radius: float) -> tuple[Balls, Tensor]:
     """The balls round the nodes, and each node's position and distance from the surface."""
     nodes, spacing = grid_nodes(grid)
-    points, mass = (t.double().cpu().numpy() for t in (geometry.unit_positions, geometry.mass))
+    points, mass = (t.double().cpu().numpy() for t in (geometry.unit_positions, geometry.weights))
     distances, _ = KDTree(points).query(nodes)
     balls = Balls.around(nodes, points, mass, radius * spacing, geometry)
     return balls, geometry.tensor(np.column_stack([nodes, distances]))

@@ -1,0 +1,96 @@
+"""What a report needs to draw one test sample with no dataset or weights at hand.
+
+The sample is the last one of the first test trajectory, and the field is the last target.
+"""
+
+import base64
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from curvbench.core.arrays import Floats, Indices
+from curvbench.core.atomic import atomic_file
+from curvbench.core.errors import CurvbenchError
+from curvbench.datasets.samples import Samples
+from curvbench.evaluation.stepping import Forecast
+
+MAX_VERTICES = 20_000  # Larger meshes get no picture.
+MAX_SCENE_BYTES = 2**23
+LEVELS = 127  # on each side of zero
+
+
+def error_picture(forecast: Forecast, test: Samples) -> dict[str, Any] | None:
+    """The error's greatest size, and each vertex's error as one byte."""
+    if test.domains[0].mesh.vertex_count > MAX_VERTICES:
+        return None
+    first = 0 if test.header.rollout else test.windows - 1
+    steps = [test.batch(index) for index in range(first, test.windows)]
+    *_, prediction = forecast(steps)
+    error = (steps[-1].inputs.impose(prediction) - steps[-1].truth)[0, :, -1]
+    if not np.isfinite(peak := float(np.abs(error).max())):
+        return None
+    levels = np.rint(LEVELS * error / (peak or 1)).astype(np.int8)
+    return {"peak": peak, "levels": base64.b64encode(levels.tobytes()).decode()}
+
+
+def unpack(picture: dict[str, Any]) -> Floats:
+    """The error (vertex,), in physical units."""
+    levels = np.frombuffer(base64.b64decode(picture["levels"], validate=True), np.int8)
+    return levels * (float(picture["peak"]) / LEVELS)
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """The sample's surface and truth, which all the results on one dataset share."""
+
+    vertices: Floats
+    faces: Indices
+    truth: Floats
+
+    @staticmethod
+    def path(folder: Path, fingerprint: str) -> Path:
+        return folder / "scenes" / Path(f"{fingerprint}.npz").name
+
+    @classmethod
+    def keep(cls, folder: Path, test: Samples) -> None:
+        path = cls.path(folder, test.header.fingerprint)
+        if path.exists():
+            return
+        batch = test.batch(test.windows - 1)
+        mesh = batch.inputs.domain.mesh
+        with atomic_file(path) as partial:
+            np.savez_compressed(
+                partial,
+                vertices=mesh.vertices.astype(np.float32),
+                faces=mesh.faces.astype(np.int32),
+                truth=batch.truth[0, :, -1],
+            )
+
+    @classmethod
+    def load(cls, folder: Path, fingerprint: str) -> Self | None:
+        """None if the folder has none for this dataset."""
+        if not (path := cls.path(folder, fingerprint)).is_file():
+            return None
+        try:
+            with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+                if sum(entry.file_size for entry in arrays.zip.infolist()) > MAX_SCENE_BYTES:
+                    raise ValueError("it is too large")
+                scene = cls(arrays["vertices"], arrays["faces"], arrays["truth"])
+            scene._check()
+        except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile, zlib.error) as error:
+            raise CurvbenchError(f"{path} is damaged, or is not a scene: {error!r}.") from error
+        return scene
+
+    def _check(self) -> None:
+        count = self.truth.size
+        shapes = self.vertices.shape, self.faces.shape[1:], self.truth.shape
+        if not count or shapes != ((count, 3), (3,), (count,)) or self.faces.dtype.kind != "i":
+            raise ValueError("its arrays do not fit each other")
+        if not (np.isfinite(self.vertices).all() and np.isfinite(self.truth).all()):
+            raise ValueError("it holds values that are not finite")
+        if not np.all((self.faces >= 0) & (self.faces < count)):
+            raise ValueError("its faces name vertices that it lacks")

@@ -1,0 +1,74 @@
+"""A GPU gives what a CPU gives. Without one, these are skipped."""
+
+import pytest
+import torch
+
+from curvbench import CurvbenchError, Geometry, evaluate
+from curvbench.evaluation import training
+from curvbench.evaluation.metrics import score
+from curvbench.evaluation.registry import BUILT_IN, find_model
+from curvbench.evaluation.saved import SavedRun
+from curvbench.leaderboard.sweep import sweep
+from curvbench.manifolds.surfaces import SURFACES
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+NETWORKS = [name for name, location in BUILT_IN.items() if ".classical." not in location]
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_outputs_and_gradients_are_the_cpus(name):
+    model, mesh = find_model(name), SURFACES["wrinkle"].mesh(16)
+    cpu, gpu = (
+        Geometry(mesh, grid_shape=(16, 16), device=device, dtype=torch.float64)
+        for device in ("cpu", "cuda")
+    )
+    x, found = torch.randn(3, 256, 3, dtype=torch.float64), []
+    for geometry in (cpu, gpu):
+        torch.manual_seed(0)
+        tied = {"geometry": geometry} if model.takes_geometry else {}
+        network = model.cls(in_channels=3, out_channels=2, **tied).double()
+        with torch.no_grad():  # Some layers start at zero, and would hide what they hold.
+            for parameter in network.parameters():
+                parameter += 0.05 * torch.randn(parameter.shape).to(parameter)
+        output = network.to(geometry.device)(x.to(geometry.device), geometry)
+        output.square().sum().backward()
+        found.append([output, *(parameter.grad for parameter in network.parameters())])
+    torch.testing.assert_close(*found, check_device=False, rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", [n for n in NETWORKS if ".grid." not in BUILT_IN[n]])
+def test_weights_from_a_gpu_score_the_same_on_a_cpu(name, small, tmp_path):
+    result = evaluate(name, data=small(), budget="smoke", device="cuda", out=tmp_path)
+    assert result.hardware["device"] == torch.cuda.get_device_name()
+    predictor = SavedRun.open(tmp_path).predictor(small(), "cpu")
+    scores = score(predictor.predict, small().samples("test")).as_dict()
+    assert scores == pytest.approx(result.metrics, rel=1e-3)
+
+
+@pytest.mark.parametrize("name", [n for n in NETWORKS if ".grid." not in BUILT_IN[n]])
+def test_a_seed_repeats(name, small):
+    one, other = (evaluate(name, data=small(), epochs=3, device="cuda") for _ in range(2))
+    assert one.metrics == other.metrics
+
+
+def test_interrupted_training_goes_on(small, tmp_path, monkeypatch):
+    options = {"models": ["resnet"], "tasks": [str(small().path)], "epochs": 4, "device": "cuda"}
+    (whole,) = sweep(tmp_path / "whole", **options)
+    save = training.Training._save
+
+    def save_and_stop(self, path):
+        save(self, path)
+        if len(self.history.loss) == 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(training.Training, "_save", save_and_stop)
+    with pytest.raises(KeyboardInterrupt):
+        sweep(tmp_path / "broken", **options)
+    (resumed,) = sweep(tmp_path / "broken", **options)
+    assert resumed.history == whole.history
+
+
+def test_what_would_not_fit_in_the_gpu_is_refused(small):
+    with pytest.raises(CurvbenchError, match="needs about"):
+        evaluate("resnet", data=small(resolution=400), model_args={"width": 8192}, device="cuda")
