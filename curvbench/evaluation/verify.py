@@ -79,7 +79,9 @@ def _repeats(dataset: Dataset) -> Iterator[Check]:
         fields = {name: dataset.read(name, np.array(rows)) for name in dataset.field_names}
         for i, row in enumerate(rows):
             twins[fingerprint("", *(values[i] for values in fields.values()))].append(row)
-            for frame in np.atleast_2d(fields[header.targets[0]][i])[header.window :]:
+            frames = np.atleast_2d(fields[header.targets[0]][i])[header.window :]
+            # Flat samples may share a first frame, such as Plasticity's block before the die falls.
+            for frame in frames[-1:] if header.protocol == "flat" else frames:
                 if np.ptp(frame):  # Different runs may well settle to the same constant.
                     splits_of_frame[fingerprint("", frame)].add(dataset.split[row])
     repeated = [rows for rows in twins.values() if len(rows) > 1]

@@ -38,7 +38,7 @@ class Elasticity(FlatProblem):
         return cloud_domains(np.stack([_at_points(_random_plate(rng, 1)) for rng in rngs]))
 
     def sample(self, rng: np.random.Generator, *, finer: bool = False) -> dict[str, Floats]:
-        nodes = _random_plate(rng, 2 if finer else 1)
+        nodes = _random_plate(rng, 3 if finer else 1)
         x, y = _at_points(nodes).T
         return {"x": x, "y": y, "u": von_mises(_at_points(stress(nodes)))}
 
