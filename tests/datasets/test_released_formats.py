@@ -6,10 +6,11 @@ import pytest
 
 import curvbench
 from curvbench.evaluation.metrics import score
+from curvbench.evaluation.registry import BUILT_IN
 from curvbench.evaluation.saved import SavedRun
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-DATASETS, RUNS = (sorted(FIXTURES.glob(pattern)) for pattern in ("v*/*.zarr", "v*/runs/*.json"))
+DATASETS, RUNS = (sorted(FIXTURES.glob(pattern)) for pattern in ("v*/*.zarr", "v*/runs*/*.json"))
 
 
 @pytest.mark.parametrize("path", DATASETS, ids=lambda path: path.name)
@@ -25,6 +26,10 @@ def test_a_stored_run_still_gives_its_scores(path):
     data = curvbench.Dataset(path.parents[1] / Path(saved.result.data).name)
     scores = score(saved.predictor(data).predict, data.samples("test")).as_dict()
     assert scores == pytest.approx(saved.result.metrics, rel=1e-3)
+
+
+def test_every_built_in_model_has_a_stored_run():
+    assert {SavedRun.open(path).model.name for path in RUNS} == set(BUILT_IN)
 
 
 def test_stored_results_rank(tmp_path):
