@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from curvbench.evaluation.registry import BUILT_IN
+
 
 @dataclass(frozen=True, kw_only=True)
 class Suite:
@@ -12,12 +14,18 @@ class Suite:
 
 
 _CLASSICAL = ("persistence", "fem", "linear")
+_WRINKLE = ("wrinkle/heat", "wrinkle/p-laplacian", "wrinkle/wave")
 
 SUITES = {
+    "wrinkle": Suite(
+        description="Every built-in model on the three tasks of the curvature paper's Table 1.",
+        tasks=_WRINKLE,
+        models=tuple(BUILT_IN),
+    ),
     "paper": Suite(
         description="The ten tasks of the curvature paper's Tables 1, 5 and 6.",
         tasks=(
-            *("wrinkle/heat", "wrinkle/p-laplacian", "wrinkle/wave"),
+            *_WRINKLE,
             *("elliptic-paraboloid/heat", "torus/wave", "sphere/heat"),
             *("hyperbolic-paraboloid/p-laplacian", "elliptic-paraboloid/heterogeneous-heat"),
             *("torus/p-laplacian", "bunny/heat"),
@@ -25,15 +33,8 @@ SUITES = {
         models=(
             *_CLASSICAL,
             *("deeponet", "fourier-transformer", "galerkin-transformer", "mgkn", "gnot", "gino"),
-            *(
-                "transolver",
-                "gat",
-                "curv-gat",
-                "curv-gt",
-                "la2former",
-                "diffusionnet",
-                "curvformer",
-            ),
+            *("transolver", "gat", "curv-gat", "curv-gt"),
+            *("la2former", "diffusionnet", "curvformer"),
         ),
     ),
     "generalization": Suite(
@@ -44,5 +45,14 @@ SUITES = {
             *("gat", "meshgraphnet", "diffusionnet", "transolver", "la2former", "curvformer"),
         ),
         probes=("all",),
+    ),
+    "flat": Suite(
+        description="The generated flat tasks, for the models of LA2Former's table and Transolver.",
+        tasks=("flat/darcy", "flat/navier-stokes", "flat/elasticity"),
+        models=(
+            *_CLASSICAL,
+            *("fno", "u-fno", "f-fno", "mwt", "lsm", "factformer", "geo-fno"),
+            *("galerkin-transformer", "oformer", "gnot", "ono", "transolver", "la2former"),
+        ),
     ),
 }
