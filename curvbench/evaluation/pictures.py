@@ -5,7 +5,6 @@ The sample is the last one of the first test trajectory, and the field is the la
 
 import base64
 import zipfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -76,12 +75,13 @@ class Scene:
         if not (path := cls.path(folder, fingerprint)).is_file():
             return None
         try:
-            with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
-                if sum(entry.file_size for entry in arrays.zip.infolist()) > MAX_SCENE_BYTES:
+            with zipfile.ZipFile(path) as archive:
+                if sum(entry.file_size for entry in archive.infolist()) > MAX_SCENE_BYTES:
                     raise ValueError("it is too large")
+            with np.load(path, allow_pickle=False) as arrays:
                 scene = cls(arrays["vertices"], arrays["faces"], arrays["truth"])
             scene._check()
-        except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile, zlib.error) as error:
+        except Exception as error:  # Zip files, zlib and numpy each raise several kinds.
             raise CurvbenchError(f"{path} is damaged, or is not a scene: {error!r}.") from error
         return scene
 

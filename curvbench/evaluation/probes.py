@@ -1,7 +1,6 @@
 """What a score on one fixed mesh cannot show about a fitted model."""
 
 import math
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,7 +20,7 @@ from curvbench.evaluation.metrics import score, scoring_batch_size
 from curvbench.evaluation.registry import Model, find_model
 from curvbench.evaluation.results import Result
 from curvbench.evaluation.rollout import error_curve
-from curvbench.evaluation.stepping import Predict
+from curvbench.evaluation.stepping import Predict, Stopwatch
 from curvbench.generators.variations import vary
 from curvbench.manifolds.curvature import gaussian_curvature
 from curvbench.manifolds.mesh import Mesh
@@ -194,10 +193,8 @@ def _one_step(subject: Subject, samples: Callable[[str], Samples]) -> Report:
 
 def _timed(predict: Predict, test: Samples) -> tuple[float, float]:
     """`paper_l2`, and the seconds that a sample takes."""
-    seconds = 0.0
+    error = score(predict, test)["paper_l2"]  # This also prepares each shape's geometry.
+    stopwatch = Stopwatch(predict)
     for batch in test.batches(scoring_batch_size(test)):
-        predict(batch.inputs)  # A shape's first call prepares its geometry, which later ones reuse.
-        start = time.perf_counter()
-        predict(batch.inputs)
-        seconds += time.perf_counter() - start
-    return score(predict, test)["paper_l2"], seconds / len(test)
+        stopwatch(batch.inputs)
+    return error, stopwatch.seconds_per_sample

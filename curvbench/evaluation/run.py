@@ -1,21 +1,20 @@
 """`curvbench evaluate`, as a function."""
 
 import math
-import time
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from curvbench.core.arrays import Floats
 from curvbench.core.atomic import atomic_file, require_writable
 from curvbench.core.errors import CurvbenchError, NotApplicable, warn
 from curvbench.core.fingerprints import fingerprint
 from curvbench.datasets.reader import Dataset
-from curvbench.datasets.samples import Inputs, Samples
+from curvbench.datasets.samples import Samples
 from curvbench.evaluation import machine
 from curvbench.evaluation.budgets import BUDGETS
 from curvbench.evaluation.fitting import (
@@ -32,7 +31,7 @@ from curvbench.evaluation.probes import Subject, probe_names, run_probes
 from curvbench.evaluation.registry import Model, find_model
 from curvbench.evaluation.results import Result, path_from, storable
 from curvbench.evaluation.saved import SavedRun
-from curvbench.evaluation.stepping import Forecast, looked_up, stepped
+from curvbench.evaluation.stepping import Forecast, Stopwatch, looked_up, stepped
 from curvbench.generators.tasks import Data, open_data
 
 File = str | PathLike[str]
@@ -193,18 +192,10 @@ def _tested(result: Result, fit: Fit, test: Samples, peak_before: int) -> Result
     if math.isinf(fit.validation):
         advice = " Try a lower --lr." if fit.history else ""
         return replace(result, status="diverged", message=f"{result.model} diverged.{advice}")
-    seconds, samples = 0.0, 0
-
-    def timed(inputs: Inputs) -> Floats:
-        nonlocal seconds, samples
-        start = time.perf_counter()
-        prediction = checked_prediction(result.model, fit.predictor, inputs)
-        seconds, samples = seconds + time.perf_counter() - start, samples + len(inputs)
-        return prediction
-
-    result = _scored(result, stepped(timed), test)
+    stopwatch = Stopwatch(partial(checked_prediction, result.model, fit.predictor))
+    result = _scored(result, stepped(stopwatch), test)
     usage = {
-        "inference_seconds_per_sample": seconds / samples,
+        "inference_seconds_per_sample": stopwatch.seconds_per_sample,
         "peak_memory_bytes": machine.peak_memory_since(peak_before),
     }
     return replace(result, cost={**result.cost, **usage})

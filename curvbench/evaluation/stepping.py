@@ -1,7 +1,8 @@
-"""A predictor, stepped on its own output."""
+"""Ways to call a predictor: stepped on its own output, or against the clock."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,6 +32,24 @@ def stepped(predict: Predict) -> Forecast:
 def looked_up(values: np.ndarray) -> Forecast:
     """Predictions (sample, vertex, target) that were made beforehand."""
     return lambda steps: (values[batch.index].astype(float) for batch in steps)
+
+
+@dataclass
+class Stopwatch:
+    predict: Predict
+    seconds: float = 0.0
+    samples: int = 0
+
+    def __call__(self, inputs: Inputs) -> Floats:
+        start = time.perf_counter()
+        prediction = self.predict(inputs)
+        self.seconds += time.perf_counter() - start
+        self.samples += len(inputs)
+        return prediction
+
+    @property
+    def seconds_per_sample(self) -> float:
+        return self.seconds / self.samples
 
 
 def _next_state(inputs: Inputs, prediction: Floats) -> dict[str, Floats]:
