@@ -56,7 +56,7 @@ def verify(path: str | PathLike[str]) -> Report:
     checks = [Check("storage", True, "no missing chunk, wrong checksum or non-finite value")]
     checks += _repeats(dataset)
     if is_cut(dataset):
-        return Report([*checks, Check("recipe", False, "it gives other splits or frames")])
+        return Report([*checks, Check("recipe", False, "it gives other splits, frames or points")])
     if dataset.header.protocol == "flat":  # The scores below are those of a step on a surface.
         return Report([*checks, _flat_origin(dataset)])
     recipe = Recipe.from_attributes(dataset.header.recipe)

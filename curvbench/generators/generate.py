@@ -57,7 +57,9 @@ def generate(
         del options["surface"]
         recipe = FlatRecipe.of(**options)
     elif options.get("pde") in PROBLEMS:
-        raise CurvbenchError(f"--pde {options['pde']} goes with --surface flat, and no other.")
+        raise CurvbenchError(
+            f"--pde {options['pde']} goes with --surface flat, and with no --mesh or other surface."
+        )
     elif mesh is not None:
         Recipe(mesh="", **options)  # A mistake in the options shows before a long load.
         require_vacant(out, overwrite)

@@ -72,7 +72,7 @@ def open_data(task: str | None, data: Data | None) -> Dataset:
         dataset = data if isinstance(data, Dataset) else Dataset(data)
         if is_cut(dataset):  # Its scores would pass for those of the whole.
             raise CurvbenchError(
-                f"{dataset.path} has other splits or frames than {dataset.header.name}, "
+                f"{dataset.path} has other splits, frames or points than {dataset.header.name}, "
                 "whose name it bears. Store a selection with curvbench.Dataset.from_arrays."
             )
         return dataset

@@ -75,7 +75,8 @@ class FlatRecipe:
             if "resolution" not in settings:
                 raise CurvbenchError(f"The points of {pde} are fixed. Leave out --resolution.")
             settings["resolution"] = resolution
-        return cls(pde=pde, settings=settings, **{"trajectories": problem.trajectories} | options)
+        options.setdefault("trajectories", problem.trajectories)
+        return cls(pde=pde, settings=settings, **options)
 
     def to_attributes(self) -> dict[str, Any]:
         return {"flat_generator_version": FLAT_GENERATOR_VERSION, **asdict(self)}
