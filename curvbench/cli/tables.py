@@ -1,18 +1,27 @@
 """Tables in the terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from curvbench.leaderboard.text import printable
+
 PIPE_WIDTH = 200
 
 
-def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], title: str = "") -> None:
+def print_table(
+    headings: Sequence[str],
+    rows: Sequence[Sequence[str]],
+    title: str = "",
+    *,
+    bold: Container[int] = (),
+    notes: Sequence[str] = (),
+) -> None:
     """Every cell stays text: no markup is read, and no control character reaches the terminal."""
-    columns = [Column(heading, overflow="fold") for heading in headings]
+    columns = [Column(_plain(heading), overflow="fold") for heading in headings]
     table = Table(
         *columns,
         title=_plain(title),
@@ -21,11 +30,17 @@ def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], title: s
         collapse_padding=True,
         pad_edge=False,
     )
-    for row in rows:
-        table.add_row(*map(_plain, row))
-    console = Console()
-    (console if console.is_terminal else Console(width=PIPE_WIDTH)).print(table)
+    for index, row in enumerate(rows):
+        table.add_row(*map(_plain, row), style="bold" if index in bold else None)
+    console = Console(width=table_width())
+    console.print(table)
+    if notes:
+        console.print(*map(_plain, notes), sep="\n", end="\n\n")
+
+
+def table_width() -> int:
+    return console.width if (console := Console()).is_terminal else PIPE_WIDTH
 
 
 def _plain(text: str) -> Text:
-    return Text("".join(letter if letter.isprintable() else "�" for letter in text))
+    return Text(printable(text))

@@ -1,1 +1,1 @@
-"""Ranking and reports."""
+"""Sweeps, ranking and reports."""

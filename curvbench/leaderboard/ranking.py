@@ -1,150 +1,162 @@
 """Results into tables. Runs on different data, or in different divisions, never share one."""
 
-import json
 import math
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections import Counter
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from statistics import fmean, stdev
-from typing import ClassVar
+from functools import cached_property
+from itertools import combinations
 
-from curvbench.core.errors import CurvbenchError, warn
+import numpy as np
+
 from curvbench.evaluation.metrics import METRICS
 from curvbench.evaluation.results import Result
+from curvbench.leaderboard.hardware import machine_letters
+from curvbench.leaderboard.rows import REFERENCES, Row, group, make_rows
+from curvbench.leaderboard.text import figure, spans
+from curvbench.leaderboard.uncertainty import Estimate, resampled_scores
 
-RANKED_BY = "paper_l2"
-
-
-@dataclass(frozen=True)
-class Row:
-    """One model with one set of settings, over its seeds."""
-
-    label: str
-    runs: list[Result]
-
-    @property
-    def failure(self) -> str | None:
-        """A model that diverged on any seed has no mean: leaving that seed out would flatter it."""
-        failed = [run.status for run in self.runs if run.status != "ok"]
-        if not failed:
-            return None
-        share = (
-            f" ({len(failed)} of {len(self.runs)} seeds)" if len(failed) < len(self.runs) else ""
-        )
-        return failed[0].replace("-", " ") + share
-
-    def values(self, name: str) -> list[float]:
-        found = ({**run.metrics, **run.cost}.get(name) for run in self.runs)
-        return [value for value in found if value is not None]
-
-    @property
-    def score(self) -> float:
-        return math.inf if self.failure else fmean(self.values(RANKED_BY))
-
-    def metric_text(self, name: str) -> str:
-        if self.failure:
-            return self.failure if name == RANKED_BY else ""
-        values = self.values(name)
-        spread = f" ± {stdev(values):.2g}" if len(values) > 1 else ""
-        return f"{fmean(values):.3g}{spread}" if values else ""
-
-    def cost_text(self, name: str, form: str, unit: float = 1) -> str:
-        return format(fmean(values) / unit, form) if (values := self.values(name)) else ""
+SURFACE_METRIC = "paper_l2"
+INTERVAL, TIES = "95% interval", "tied with"
+UNTESTED = "untested"
+# Each column's entry in `Result.cost`, and its unit.
+COSTS = {
+    "params": ("parameters", 1),
+    "fit s": ("training_seconds", 1),
+    "ms": ("inference_seconds_per_sample", 1e-3),
+}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Table:
-    task: str
+    task: str  # with the fingerprint, if other data bear the same name
     fingerprint: str
     division: str | None
+    ranked_by: str
     rows: list[Row]  # best first
-
-    headings: ClassVar = ("#", "model", *METRICS, "seeds", "params", "fit s", "ms")
+    machines: dict[str, str]  # each one's letter, throughout the report
 
     @property
     def title(self) -> str:
         return self.task + (f" · budget {self.division}" if self.division else "")
 
+    @property
+    def runs(self) -> list[Result]:
+        return [run for row in self.rows for run in row.runs]
+
+    @property
+    def last_place(self) -> int:
+        return sum(row.rank is not None for row in self.rows)
+
+    @property
+    def notes(self) -> list[str]:
+        return list(dict.fromkeys(run.note for run in self.runs if run.note))
+
+    @property
+    def absent(self) -> list[str]:
+        """The references that were not run."""
+        present = {row.runs[0].model for row in self.rows if row.is_reference}
+        return [name for name in REFERENCES if name not in present]
+
+    @cached_property
+    def metrics(self) -> list[str]:
+        scored = [name for run in self.runs for name, x in run.metrics.items() if x is not None]
+        return list(dict.fromkeys([*METRICS, *scored]))
+
+    @property
+    def headings(self) -> tuple[str, ...]:
+        return ("#", "model", *self.metrics, "seeds", *COSTS, "machine", INTERVAL, TIES)
+
     def cells(self) -> list[list[str]]:
-        return [
-            [
-                "" if row.failure else str(1 + sum(other.score < row.score for other in self.rows)),
-                row.label,
-                *map(row.metric_text, METRICS),
-                str(len(row.runs)),
-                row.cost_text("parameters", ",.0f"),
-                row.cost_text("training_seconds", ",.1f"),
-                row.cost_text("inference_seconds_per_sample", ",.2f", unit=1e-3),
-            ]
-            for row in self.rows
-        ]
+        return [[texts[name] for name in self.headings] for texts in map(self.texts, self.rows)]
+
+    def verdict(self, row: Row) -> str:
+        """The score that counts, or why there is none."""
+        return row.failure or row.metric_text(self.ranked_by) or "no such score"
+
+    def texts(self, row: Row) -> dict[str, str]:
+        """A row's cells, by heading."""
+        texts = {metric: row.metric_text(metric) for metric in self.metrics}
+        for heading, (name, unit) in COSTS.items():
+            spell = "{:,.0f}".format if name == "parameters" else figure
+            texts[heading] = "" if (cost := row.cost(name)) is None else spell(cost / unit)
+        ties = UNTESTED if row.ties is None else spans(other.rank or 0 for other in row.ties)
+        return texts | {
+            "#": str(row.rank or ""),
+            "model": row.label,
+            self.ranked_by: self.verdict(row),
+            "seeds": str(len(row.runs)),
+            "machine": self.machines[row.machine] if row.machine else "",
+            INTERVAL: row.interval_text(self.ranked_by),
+            TIES: ties if row.rank else "",
+        }
 
 
-def read_results(folder: Path) -> list[Result]:
-    """Every result in or below `folder`. A damaged file is named and skipped."""
-    if not folder.is_dir():
-        raise CurvbenchError(
-            f"There is no folder {folder}. Name the --out of `curvbench evaluate`."
-        )
-    results = []
-    for path in sorted(folder.rglob("*.json")):
-        hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
-        if hidden or path.name == "zarr.json":
-            continue
-        try:
-            results.append(Result.load(path))
-        except CurvbenchError as error:
-            warn(f"Skipped: {error}")
-    if not results:
-        raise CurvbenchError(f"{folder} holds no results. `curvbench evaluate` writes them.")
-    return results
-
-
-def rank(results: Iterable[Result]) -> list[Table]:
+def rank(results: Iterable[Result], yours: Container[str] = ()) -> list[Table]:
+    """`yours` holds the stems of the runs that are to stand out."""
+    results = list(results)
+    datasets, machines = group(results, lambda run: run.fingerprint), machine_letters(results)
+    namesakes = Counter(runs[0].task for runs in datasets)
     tables = []
-    for runs in _group(results, lambda run: run.fingerprint):
+    for runs in datasets:
+        task, fingerprint = runs[0].task, runs[0].fingerprint
+        task += f" [{fingerprint}]" if namesakes[task] > 1 else ""
+        # Only a run with scores knows which of them counts.
+        metrics = {run.ranked_by for run in runs if run.status == "ok"} - {SURFACE_METRIC}
+        ranked_by = min(metrics, default=SURFACE_METRIC)
         divisions = sorted({run.division for run in runs if run.division is not None})
         for division in divisions or [None]:  # type: ignore[list-item]
-            rows = _rows(run for run in runs if run.division in (division, None))
-            tables.append(Table(runs[0].task, runs[0].fingerprint, division, rows))
+            rows = make_rows((run for run in runs if run.division in (division, None)), yours)
+            table = Table(task, fingerprint, division, ranked_by, rows, machines)
+            _order(table)
+            for metric in table.metrics:
+                _estimate(metric, rows)
+            _mark_ties(table)
+            tables.append(table)
     return sorted(tables, key=lambda table: table.title)
 
 
-def _rows(results: Iterable[Result]) -> list[Row]:
-    groups = []
-    for runs in _group(results, _identity):
-        # Files of predictions are one model's seeds, unless two of them claim the same seed.
-        files = {(run.seed, str(run.settings.get("predictions"))) for run in runs}
-        is_one_model = len(files) == len(dict(files))
-        groups += [runs] if is_one_model else _group(runs, lambda r: str(r.settings["predictions"]))
-    rows = []
-    for runs in groups:
-        first = runs[0]
-        namesakes = [_flat(other[0]) for other in groups if other[0].model == first.model]
-        notes = [
-            f"{key}={value}"
-            for key, value in _flat(first).items()
-            if key in first.overrides or any(other.get(key) != value for other in namesakes)
-        ]
-        notes += ["self-reported"] * first.self_reported
-        label = first.model + (f" ({', '.join(notes)})" if notes else "")
-        rows.append(Row(label, list({run.seed: run for run in runs}.values())))
-    return sorted(rows, key=lambda row: (row.score, row.label))
+def ranks(scores: Sequence[float]) -> list[int]:
+    """1 for the lowest. Equal scores share the better rank."""
+    return (1 + np.searchsorted(sorted(scores), scores)).tolist()
 
 
-def _identity(result: Result) -> str:
-    settings = {key: value for key, value in result.settings.items() if key != "predictions"}
-    return json.dumps([result.model, settings], sort_keys=True)
+def _order(table: Table) -> None:
+    scores = {row: x for row in table.rows if (x := row.mean(table.ranked_by)) is not None}
+    for row, place in zip(scores, ranks(list(scores.values())), strict=True):
+        row.rank = place
+    table.rows.sort(key=lambda row: (row.rank or math.inf, row.label))
 
 
-def _flat(result: Result) -> dict[str, object]:
-    settings = dict(result.settings)
-    return {**settings.pop("model_args", {}), **settings}
+def _estimate(metric: str, rows: Sequence[Row]) -> None:
+    """For the rows whose every seed has terms for the table's usual number of samples."""
+    lengths = {
+        row: {len(run.samples.get(metric, ())) for run in row.runs}
+        for row in rows
+        if row.values(metric)
+    }
+    counts = Counter(length for own in lengths.values() for length in own if length)
+    length = max(counts, key=counts.__getitem__, default=0)
+    sampled = [row for row, own in lengths.items() if own == {length}]
+    runs = [run for row in sampled for run in row.runs]
+    stated = (run.groups for run in runs if run.groups and len(run.groups) == length)
+    groups = next(stated, range(length))
+    if (units := len(set(groups))) < 2:
+        return
+    terms = [np.array(run.samples[metric], dtype=float) for run in runs]
+    scores = iter(resampled_scores(metric, terms, groups))
+    for row in sampled:
+        resampled = np.mean([next(scores) for _ in row.runs], axis=0)
+        if np.isfinite(resampled).all():
+            row.estimates[metric] = Estimate(np.array(row.values(metric)), resampled, units)
 
 
-def _group(results: Iterable[Result], key: Callable[[Result], Hashable]) -> list[list[Result]]:
-    groups = defaultdict(list)
-    for result in results:
-        groups[key(result)].append(result)
-    return list(groups.values())
+def _mark_ties(table: Table) -> None:
+    estimates = {row: e for row in table.rows if (e := row.estimates.get(table.ranked_by))}
+    ties: dict[Row, list[Row]] = {row: [] for row in estimates}
+    for one, other in combinations(estimates, 2):
+        if estimates[one].is_tied_with(estimates[other]):
+            ties[one].append(other)
+            ties[other].append(one)
+    for row, tied in ties.items():
+        row.ties = tied

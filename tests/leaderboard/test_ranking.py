@@ -1,26 +1,9 @@
-import re
-from dataclasses import replace
-
 import pytest
 
-from curvbench import CurvbenchError, CurvbenchWarning, Result, write_leaderboard
 from curvbench.evaluation.metrics import METRICS
 from curvbench.leaderboard.ranking import rank
-
-
-def run(model, error, **changes):
-    plain = Result(
-        model=model,
-        task="torus/heat",
-        seed=0,
-        budget="cpu",
-        status="ok",
-        fingerprint="abc",
-        settings={},
-        division="cpu",
-        metrics=dict.fromkeys(METRICS, error),
-    )
-    return replace(plain, **changes)
+from curvbench.leaderboard.text import figure, spans
+from tests.leaderboard.fabricated import CPU, GPU, run
 
 
 def summary(table):
@@ -42,8 +25,10 @@ def test_seeds_are_averaged_and_a_failed_one_is_not_hidden():
 def test_other_data_and_budgets_rank_apart_with_fem_in_view():
     runs = [run("net", 1.0), run("long", 0.1, division="cpu, epochs 99")]
     runs += [run("fem", 0.5, division=None), run("elsewhere", 0.2, fingerprint="xyz")]
-    models = sorted([row.label for row in table.rows] for table in rank(runs))
+    tables = rank(runs)
+    models = sorted([row.label for row in table.rows] for table in tables)
     assert models == [["elsewhere"], ["fem", "net"], ["long", "fem"]]
+    assert len({table.title for table in tables}) == 3
 
 
 def test_other_settings_make_other_rows():
@@ -53,32 +38,41 @@ def test_other_settings_make_other_rows():
     assert [row.label for row in table.rows] == labels
 
 
-def test_the_page_stands_alone_and_names_stay_text(tmp_path, cli):
-    name = "<b>[bold]{{ 7*7 }}/../x"
-    run(name, 1.0).save(tmp_path / "runs")
-    outcome = cli("leaderboard", "runs", "--out", "site")
-    assert name in outcome.out
-    page = (tmp_path / "site" / "index.html").read_text()
-    assert "&lt;b&gt;[bold]{{ 7*7 }}" in page
-    assert not re.search(r"<b>|https?:|src=", page)
+def test_a_model_that_is_merely_named_fem_is_no_reference():
+    (table,) = rank([run("fem", 1.0, settings={"model": "mine.py:Net"}), run("linear", 2.0)])
+    assert table.absent == ["persistence", "fem"]
+
+
+def test_flat_data_rank_by_their_own_metric_even_after_a_run_without_scores():
+    def flat(model, weighted, unweighted):
+        metrics = dict.fromkeys(METRICS, weighted) | {"unweighted_l2": unweighted}
+        return run(model, None, metrics=metrics)
+
+    (table,) = rank([run("fem", None, status="not-applicable"), flat("a", 1, 4), flat("b", 2, 3)])
+    assert [row.label for row in table.rows] == ["b", "a", "fem"]
+
+
+def test_times_come_from_the_machine_of_the_lowest_seed():
+    seconds = {2: (30, CPU), 1: (1, GPU), 0: (10, CPU)}
+    runs = [
+        run("a", 1.0, seed=seed, cost={"training_seconds": time}, hardware=hardware)
+        for seed, (time, hardware) in seconds.items()
+    ]
+    runs.append(run("b", 2.0, cost={"training_seconds": 2}, hardware=CPU | {"threads": 8}))
+    (table,) = rank(runs)
+    a, b = map(table.texts, table.rows)
+    assert (a["fit s"], b["fit s"]) == ("20", "2")
+    assert a["machine"] != b["machine"]
+    assert table.machines["Slow with 2 cores"] == a["machine"]
 
 
 @pytest.mark.parametrize(
-    "damage",
-    [
-        lambda text: text[:50],
-        lambda text: "[]",
-        lambda text: text.replace('"format_version": 1', '"format_version": 2'),
-        lambda text: text.replace('"paper_l2": 2.0', '"paper_l2": NaN'),
-        lambda text: text.replace('"paper_l2": 2.0', '"paper_l2": "good"'),
-        lambda text: text.replace('"model": "bad"', '"model": 3'),
-    ],
+    ("value", "text"),
+    [(6.0998, "6.10"), (99.96, "100"), (12345.6, "12,300"), (1.234e-7, "1.23e-07"), (0, "0")],
 )
-def test_a_damaged_result_is_named_and_skipped(tmp_path, damage):
-    (tmp_path / "bad.json").write_text(damage(run("bad", 2.0).to_json()))
-    with pytest.warns(CurvbenchWarning), pytest.raises(CurvbenchError, match="no results"):
-        write_leaderboard(tmp_path, tmp_path / "site")
-    run("good", 1.0).save(tmp_path)
-    with pytest.warns(CurvbenchWarning, match="bad.json"):
-        (table,) = write_leaderboard(tmp_path, tmp_path / "site")
-    assert [row.label for row in table.rows] == ["good"]
+def test_figures_have_three_digits(value, text):
+    assert figure(value) == text
+
+
+def test_ranks_are_listed_as_spans():
+    assert spans([5, 1, 3, 4, 4, 9]) == "1, 3–5, 9"

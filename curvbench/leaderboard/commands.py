@@ -1,0 +1,72 @@
+"""The command that repeats a run, from its record alone."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterable
+from typing import Any
+
+from curvbench.evaluation.results import Result
+from curvbench.leaderboard.hardware import gpu_of
+
+# Words that `--model-arg` would not read as text.
+NOT_TEXT = ("true", "false", "none", "null", "nan", "inf", "infinity")
+
+
+def command(run: Result) -> str:
+    words = ["curvbench", "evaluate", *_subject(run)]
+    words += ["--task", run.task] if run.data is None else ["--data", run.data]
+    words += ["--budget", run.budget, "--seed", str(run.seed), *_training(run)]
+    for probe in run.probes:
+        words += ["--probe", probe]
+    threads = run.hardware.get("threads")
+    return (f"OMP_NUM_THREADS={threads} " if threads else "") + shlex.join(words)
+
+
+def caveats(runs: Iterable[Result]) -> list[str]:
+    """What the commands need and cannot bring."""
+    return list(dict.fromkeys(filter(None, map(_caveat, runs))))
+
+
+def _caveat(run: Result) -> str | None:
+    if run.self_reported:
+        return (
+            "Self-reported: scored from a file of predictions. The command scores that file "
+            "again, and does not reproduce the model."
+        )
+    if str(run.settings.get("model")).startswith("__main__:"):
+        return "This model was defined in a script or notebook. Give --model its file instead."
+    if source := run.settings.get("source"):
+        return f"This needs the model's own code, as it was then (digest {source})."
+    return None
+
+
+def _subject(run: Result) -> list[str]:
+    if run.self_reported:
+        return ["--predictions", "PREDICTIONS.npy", "--name", run.model]
+    reference = run.settings.get("model", run.model)
+    words = ["--model", reference]
+    if run.model != reference.rpartition(":")[2]:
+        words += ["--name", run.model]
+    for key, value in run.settings.get("model_args", {}).items():
+        if key in run.overrides:
+            words += ["--model-arg", f"{key}={_literal(value)}"]
+    return words
+
+
+def _training(run: Result) -> list[str]:
+    words = []
+    for name, count in re.findall(r"(epochs|batch size) (\d+)", run.division or ""):
+        words += [f"--{name.replace(' ', '-')}", count]
+    for name in ("lr", "noise"):
+        if (value := run.settings.get(name)) and run.overrides.get(name) == value:
+            words += [f"--{name}", str(value)]
+    words += [f"--{name}" for name in ("tune", "literature") if run.settings.get(name)]
+    if "epochs" in run.settings:  # a network, which would take a GPU if it found one
+        words += ["--device", "cuda" if gpu_of(run) else "cpu"]
+    return words
+
+
+def _literal(value: Any) -> str:
+    is_word = isinstance(value, str) and re.fullmatch(r"[A-Za-z][\w-]*", value)
+    return value if is_word and value.lower() not in NOT_TEXT else json.dumps(value)

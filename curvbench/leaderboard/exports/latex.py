@@ -1,0 +1,110 @@
+"""The user's tables for a paper, in booktabs. The file compiles alone, or can be \\input."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from curvbench.leaderboard import legends
+from curvbench.leaderboard.contents import Contents
+from curvbench.leaderboard.exports.tex_text import escape
+from curvbench.leaderboard.sheets import (
+    Sheet,
+    brief_sheet,
+    matrix_sheet,
+    overall_sheet,
+    paper_sheet,
+)
+
+SIGNATURE = "% Written by curvbench leaderboard."
+OPENING = r"""
+% Compile this file alone, or \input it into a document that loads booktabs and graphicx.
+\def\curvbenchend{}
+\expandafter\ifx\csname @nodocument\endcsname\relax\else
+\documentclass{article}
+\usepackage[margin=2cm]{geometry}
+\usepackage{booktabs,graphicx}
+\def\curvbenchend{\end{document}}
+\begin{document}
+\fi
+\providecommand{\resizebox}[3]{#3}
+"""
+# What fits on a page. Cells and titles must also keep TeX within its largest length.
+MOST_LINES, MOST_TASKS = 45, 4
+LONGEST_CELL, LONGEST_TITLE, LONGEST_NOTE = 70, 200, 1500
+SECOND_METRICS = {
+    "paper_l2": ("paper_h1", "rel_l2"),
+    "unweighted_l2": ("unweighted_l2_displacement",),
+}
+WAITING_FLOATS = 16  # LaTeX holds back only so many.
+
+
+def render(contents: Contents) -> str:
+    pages = [page for sheet in _sheets(contents) for page in _pages(sheet)]
+    floats = [
+        _float(page) + "\\clearpage\n" * (count % WAITING_FLOATS == 0)
+        for count, page in enumerate(pages, 1)
+    ]
+    return "\n".join([SIGNATURE + OPENING, *floats, "\\curvbenchend\n"])
+
+
+def _sheets(contents: Contents) -> Iterator[Sheet]:
+    focus = contents.focus
+    for league in contents.leagues:
+        shown = [t for t in league.tables if t in focus and t.division in (league.division, None)]
+        if len(shown) > 1:
+            sheet_of = overall_sheet if shown == league.tables else matrix_sheet
+            for start in range(0, len(shown), MOST_TASKS):
+                yield sheet_of(league, shown[start : start + MOST_TASKS])
+    for table in focus:
+        sheet = brief_sheet(table, SECOND_METRICS.get(table.ranked_by, ()))
+        meaning = f"{table.ranked_by}: {legends.METRICS[table.ranked_by]}"
+        notes = [legends.SCORES, meaning, legends.TIES, *sheet.notes]
+        yield replace(sheet, notes=[*notes, f"Dataset fingerprint {table.fingerprint}."])
+    yield from map(paper_sheet, contents.papers_on(focus))
+
+
+def _pages(sheet: Sheet) -> Iterator[Sheet]:
+    for start in range(0, len(sheet.lines), MOST_LINES):
+        title = sheet.title + ", continued" * bool(start)
+        yield replace(sheet, title=title, lines=sheet.lines[start : start + MOST_LINES])
+
+
+def _float(sheet: Sheet) -> str:
+    notes = " ".join(_cut(note, LONGEST_NOTE) for note in sheet.notes)
+    alignment = "".join("l" if heading == "model" else "r" for heading in sheet.headings)
+    body = []
+    for line in sheet.lines:
+        cells = (escape(_cut(line.cells.get(heading, ""))) for heading in sheet.headings)
+        body.append(_row(rf"\textbf{{{c}}}" if c and line.is_yours else c for c in cells))
+    lines = [
+        r"\begin{table}[!htbp]",
+        r"\centering\small",
+        rf"\caption{{{escape(_cut(sheet.title, LONGEST_TITLE))}}}",
+        r"\medskip",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{{alignment}}}",
+        r"\toprule",
+        _row(map(_heading, sheet.headings)),
+        r"\midrule",
+        *body,
+        r"\bottomrule",
+        r"\end{tabular}}",
+        rf"\par\medskip\parbox{{\linewidth}}{{\footnotesize {escape(notes)}}}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _heading(text: str) -> str:
+    surface, slash, equation = _cut(text).partition("/")
+    if not slash:
+        return escape(surface)
+    return rf"\shortstack[r]{{\strut {escape(surface)}/\\\strut {escape(equation)}}}"
+
+
+def _row(cells: Iterable[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def _cut(text: str, length: int = LONGEST_CELL) -> str:
+    """From the middle, since a label's end tells it from its namesakes."""
+    return text if len(text) <= length else f"{text[: length // 2]}…{text[-length // 2 :]}"

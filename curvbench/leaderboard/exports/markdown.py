@@ -1,0 +1,50 @@
+"""The report as GitHub's Markdown."""
+
+import re
+from collections.abc import Iterable
+
+from curvbench.leaderboard import legends
+from curvbench.leaderboard.contents import Contents
+from curvbench.leaderboard.sheets import Sheet, overall_sheet, paper_sheet, task_sheet
+from curvbench.leaderboard.text import printable
+
+SIGNATURE = "<!-- Written by curvbench leaderboard. -->"
+# An underscore within a word is plain. A colon, an @ or "www." could start a link or an emoji.
+MARKUP = re.compile(r"[\\`*\[\]<>|&~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.|^[-+=]")
+
+
+def render(contents: Contents) -> str:
+    parts = [SIGNATURE, "# curvbench leaderboard"]
+    parts += [f"> {escape(problem)}" for problem in contents.archive.problems]
+    if contents.leagues:
+        parts.append("## Overall")
+        parts += [_section(overall_sheet(league, league.tables)) for league in contents.leagues]
+    parts += ["## Tasks", f"{legends.SCORES} {legends.TIES}"]
+    for table in contents.tables:
+        parts += [_section(task_sheet(table)), f"Fingerprint {escape(table.fingerprint)}."]
+    if contents.machines:
+        shared = f" {legends.SHARED_MACHINES}" * bool(contents.archive.published)
+        machines = (f"- {letter}: {escape(name)}" for name, letter in contents.machines.items())
+        parts += ["## Machines", legends.TIMES + shared, "\n".join(machines)]
+    if papers := contents.papers_on(contents.tables):
+        parts += ["## The papers' own figures", *(_section(paper_sheet(p)) for p in papers)]
+    return "\n\n".join(parts) + "\n"
+
+
+def escape(text: str) -> str:
+    return MARKUP.sub(r"\\\g<0>", printable(text).strip())
+
+
+def _section(sheet: Sheet) -> str:
+    rows = [
+        _row(map(escape, sheet.headings)),
+        _row(":--" if heading == "model" else "--:" for heading in sheet.headings),
+    ]
+    for line in sheet.lines:
+        cells = (escape(line.marked.get(heading, "")) for heading in sheet.headings)
+        rows.append(_row(f"**{cell}**" if cell and line.is_yours else cell for cell in cells))
+    return "\n\n".join([f"### {escape(sheet.title)}", *map(escape, sheet.notes), "\n".join(rows)])
+
+
+def _row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"

@@ -1,0 +1,95 @@
+"""The report as CSV: a line for each model on each task, with every digit."""
+
+import csv
+import io
+from collections.abc import Iterator
+from typing import Any
+
+from curvbench.leaderboard.commands import command
+from curvbench.leaderboard.contents import Contents
+from curvbench.leaderboard.ranking import COSTS, UNTESTED, Table
+from curvbench.leaderboard.rows import NOT_RUN, Row
+from curvbench.leaderboard.text import printable
+
+LEADING = ("task", "fingerprint", "budget", "model", "status", "ranked_by", "rank", "tied_with")
+SIGNATURE = ",".join(f'"{name}"' for name in LEADING)
+
+Record = dict[str, Any]
+
+
+def render(contents: Contents) -> str:
+    records = list(_records(contents))
+    # The table with the most metrics sets the order of the columns.
+    by_width = sorted(records, key=len, reverse=True)
+    columns = dict.fromkeys([*LEADING, *(name for record in by_width for name in record)])
+    text = io.StringIO()
+    # Quoted throughout, for spreadsheets that also split at semicolons.
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writerow(map(_inert, columns))
+    writer.writerows([_inert(record.get(name)) for name in columns] for record in records)
+    return text.getvalue()
+
+
+def _records(contents: Contents) -> Iterator[Record]:
+    standings = {
+        row: standing
+        for league in contents.leagues
+        for standing in league.standings
+        for cell in standing.cells
+        if (row := cell.row) and cell.table.division in (league.division, None)
+    }
+    for table in contents.tables:
+        shared = {
+            "task": table.task,
+            "fingerprint": table.fingerprint,
+            "budget": table.division,
+            "ranked_by": table.ranked_by,
+        }
+        note = {"note": " ".join(table.notes)}
+        for row in table.rows:
+            # A table of classical models alone stands in each division, at another rank in each.
+            is_plain = table.division or len({league.division for league in contents.leagues}) == 1
+            standing = standings.get(row) if is_plain else None
+            overall = {
+                "overall_rank": standing and standing.rank,
+                "overall_mean_rank": standing and standing.mean_rank,
+            }
+            yield shared | _measured(table, row) | overall | note | _origin(row)
+        for name in table.absent:
+            yield shared | {"model": name, "status": NOT_RUN} | note
+
+
+def _measured(table: Table, row: Row) -> Record:
+    ties = UNTESTED if row.ties is None else " ".join(str(other.rank) for other in row.ties)
+    record: Record = {
+        "model": row.label,
+        "status": row.failure or "ok",
+        "rank": row.rank,
+        "tied_with": ties if row.rank else None,
+        "seeds": len(row.runs),
+    }
+    for metric in table.metrics:
+        low, high = row.estimates[metric].interval if metric in row.estimates else (None, None)
+        record |= {
+            metric: row.mean(metric),
+            f"{metric}_std": row.deviation(metric),
+            f"{metric}_low": low,
+            f"{metric}_high": high,
+        }
+    return record | {name: row.cost(name) for name, _ in COSTS.values()} | {"machine": row.machine}
+
+
+def _origin(row: Row) -> Record:
+    return {
+        "yours": row.is_yours,
+        "self_reported": row.runs[0].self_reported,
+        "commands": " && ".join(map(command, row.runs)),
+    }
+
+
+def _inert(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula, unless an apostrophe leads it."""
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

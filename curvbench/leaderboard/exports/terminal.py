@@ -1,0 +1,42 @@
+"""What the terminal shows of a report: the user's tables, and no more than fits."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from curvbench.leaderboard.contents import Contents
+from curvbench.leaderboard.ranking import Table
+from curvbench.leaderboard.sheets import Sheet, brief_sheet, overall_sheet, task_sheet
+
+WIDE = 170  # columns, enough for every metric and time
+
+
+def sheets(contents: Contents, width: int) -> Iterator[Sheet]:
+    archive, is_wide = contents.archive, width >= WIDE
+    if archive.yours or not archive.published or not contents.leagues:
+        for table in contents.focus:
+            sheet = task_sheet(table) if is_wide else brief_sheet(table)
+            used = {row.machine for row in table.rows if is_wide}
+            machines = [
+                f"Machine {x}: {name}." for name, x in table.machines.items() if name in used
+            ]
+            yield replace(sheet, notes=[*sheet.notes, *machines, *_hints(contents, table)])
+    for league in contents.leagues:
+        sheet = replace(overall_sheet(league, ()), title=f"Overall: {league.title}")
+        if not archive.yours:
+            yield sheet
+        elif sum(table in contents.focus for table in league.tables) > 1:
+            yield replace(sheet, lines=[line for line in sheet.lines if line.is_yours])
+
+
+def _hints(contents: Contents, table: Table) -> Iterator[str]:
+    if not contents.archive.yours:
+        return
+    published = [run for run in contents.archive.published if run.fingerprint == table.fingerprint]
+    divisions = sorted({run.division for run in published if run.division})
+    if not published:
+        yield "No published run is on these data, so they count in no overall rank."
+    elif divisions and table.division not in divisions:
+        yield f"The published networks rank apart, under budget {' or '.join(divisions)}."
+    for row in table.rows:
+        if row.is_yours and row.rank:
+            yield f"{row.label} ranks {row.rank} of {table.last_place}."

@@ -1,0 +1,32 @@
+"""Which machine timed a run. Times are comparable only within one."""
+
+from collections import Counter
+from collections.abc import Iterable
+from string import ascii_uppercase
+
+from curvbench.evaluation.results import Result
+from curvbench.leaderboard.text import counted
+
+
+def gpu_of(run: Result) -> str | None:
+    return None if (device := run.hardware.get("device", "cpu")) == "cpu" else device
+
+
+def machine_of(run: Result) -> str:
+    facts = run.hardware
+    host = facts.get("processor") or "an unstated processor"
+    if cores := facts.get("cores"):
+        host += f" with {counted(cores, 'core')}"
+    if gpu := gpu_of(run):
+        return f"{gpu}, on {host}"
+    threads = facts.get("threads") or 1  # Only networks state theirs.
+    return f"{host}, {threads} threads" if threads > 1 else host
+
+
+def machine_letters(runs: Iterable[Result]) -> dict[str, str]:
+    """A letter for each machine that timed a run, the busiest first."""
+    counts = Counter(machine_of(run) for run in runs if run.cost and run.status == "ok")
+    return {
+        machine: ascii_uppercase[index % 26] * (1 + index // 26)
+        for index, (machine, _) in enumerate(counts.most_common())
+    }

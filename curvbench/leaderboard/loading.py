@@ -1,0 +1,122 @@
+"""Finds results: the user's, and the project's own. A damaged file is named and skipped."""
+
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from curvbench.core.errors import CurvbenchError, warn
+from curvbench.evaluation.pictures import Scene, unpack
+from curvbench.evaluation.results import Result, path_from
+from curvbench.leaderboard.rows import identity
+from curvbench.leaderboard.soundness import STORED_PRECISION, malformed_part, terms_give_scores
+from curvbench.leaderboard.text import printable
+
+# In a wheel, and in a checkout.
+PUBLISHED = (Path(__file__).parent / "published", Path(__file__).parents[2] / "results")
+
+
+@dataclass
+class Archive:
+    runs: list[Result] = field(default_factory=list)
+    published: list[Result] = field(default_factory=list)
+    yours: set[str] = field(default_factory=set)  # stems; empty unless there are published runs
+    scenes: dict[str, Scene] = field(default_factory=dict)  # by fingerprint
+    problems: list[str] = field(default_factory=list)
+
+    def read(self, folder: Path) -> dict[Hashable, Result]:
+        """Every run in or below `folder`, each once."""
+        runs: dict[Hashable, Result] = {}
+        for path in sorted(folder.rglob("*.json")):
+            name = path.relative_to(folder)
+            if name.name == "zarr.json" or any(part.startswith(".") for part in name.parts):
+                continue
+            if run := self._result(path, name):
+                run = self._with_scene(run, path, name) if run.picture else run
+                copies = [runs.get(key := _key(run), run), run]
+                runs[key] = max(copies, key=lambda r: (r.status != "failed", len(r.probes)))
+        return runs
+
+    def _result(self, path: Path, name: Path) -> Result | None:
+        try:
+            run = Result.load(path)
+        except CurvbenchError as error:
+            self._complain(f"Skipped: {error}", path, name)
+            return None
+        if part := malformed_part(run):
+            self._complain(f"Skipped: {path} is damaged: its {part!r} is malformed.", path, name)
+            return None
+        if not terms_give_scores(run):
+            doubt = f"The scores in {path} do not follow from its samples: it has no interval."
+            self._complain(doubt, path, name)
+            run = replace(run, samples={})
+        if run.data is not None and run.data.isprintable():  # for commands, which start here
+            run = replace(run, data=path_from(Path.cwd(), path.parent / run.data))
+        return run
+
+    def _with_scene(self, run: Result, path: Path, name: Path) -> Result:
+        try:
+            scene = self.scenes.get(run.fingerprint) or Scene.load(path.parent, run.fingerprint)
+        except CurvbenchError as error:
+            self._complain(f"Skipped: {error}", path.parent / "scenes", name.parent / "scenes")
+            return run
+        if scene is None:
+            return run
+        self.scenes[run.fingerprint] = scene
+        if run.picture and unpack(run.picture).shape == scene.truth.shape:
+            return run
+        self._complain(f"Skipped: the picture in {path}, which does not fit its scene.", path, name)
+        return replace(run, picture=None)
+
+    def _complain(self, message: str, path: Path, name: Path) -> None:
+        """The page may be made public, so it does not say where on the disk the folder is."""
+        if (problem := message.replace(str(path), str(name))) not in self.problems:
+            warn(printable(message))
+            self.problems.append(problem)
+
+
+def load(folder: Path | None, with_published: bool) -> Archive:
+    if folder is None and not with_published:
+        raise CurvbenchError("Name a folder of results, or give --with-published, or both.")
+    if folder and not folder.is_dir():
+        raise CurvbenchError(
+            f"There is no folder {folder}. Name the --out of `curvbench evaluate`."
+        )
+    archive = Archive()
+    runs = archive.read(_published_folder()) if with_published else {}
+    archive.published = list(runs.values())
+    own = archive.read(folder) if folder else {}
+    if folder and not own:
+        raise CurvbenchError(f"{folder} holds no results. `curvbench evaluate` writes them.")
+    for key, run in own.items():
+        twin = runs.get(key)
+        if run != twin:  # A mere copy of a published file is not the user's.
+            runs[key] = _with_probes_of(twin, run) if twin else run
+            if with_published:
+                archive.yours.add(run.stem)
+    archive.runs = list(runs.values())
+    return archive
+
+
+def _published_folder() -> Path:
+    for folder in PUBLISHED:
+        if any(folder.rglob("*.json")):
+            return folder
+    raise CurvbenchError(
+        "This installation has no published results. Reinstall curvbench, or leave out "
+        "--with-published."
+    )
+
+
+def _key(run: Result) -> Hashable:
+    """Unlike the stem, this is the same for `fem` under any budget, which does not bind it."""
+    return run.fingerprint, run.division, run.seed, identity(run, ())
+
+
+def _with_probes_of(published: Result, rerun: Result) -> Result:
+    """A rerun with the same score is the same model. Only its times are another machine's."""
+    old, new = (run.metrics["paper_l2"] for run in (published, rerun))
+    if old is None or new is None or not math.isclose(old, new, rel_tol=STORED_PRECISION):
+        return rerun
+    probes = {name: report for name, report in published.probes.items() if name != "cost"}
+    return replace(rerun, probes=probes | rerun.probes)

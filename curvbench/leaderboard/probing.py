@@ -1,0 +1,123 @@
+"""A row's probes, over the seeds that were probed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from curvbench.evaluation.results import Result
+from curvbench.leaderboard.hardware import machine_of
+from curvbench.leaderboard.rows import NOT_RUN, Row, failure, mean
+from curvbench.leaderboard.text import counted, figure
+
+METRIC = "paper_l2"  # which every one-step probe reports
+# Each column's probe, and the part of its report.
+ONE_STEP = {
+    "rigid": ("rigid", None),
+    "coarser": ("resolution", "coarser"),
+    "finer": ("resolution", "finer"),
+    "remesh": ("remesh", None),
+    "frequency": ("frequency", None),
+}
+
+Report = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Reading:
+    text: str
+    value: float | None = None
+
+
+@dataclass(frozen=True)
+class Curve:
+    errors: list[float]
+    diverged_at: int | None
+
+
+@dataclass(frozen=True)
+class Probed:
+    row: Row
+
+    @property
+    def runs(self) -> list[Result]:
+        return [run for run in self.row.runs if run.probes and run.status == "ok"]
+
+    @property
+    def unchanged(self) -> Reading:
+        """The probed seeds' own score, which their probes are to be compared with."""
+        return self._mean([run.metrics[METRIC] or 0 for run in self.runs])
+
+    def one_step(self, column: str) -> Reading:
+        probe, part = ONE_STEP[column]
+        reports = [report.get(part or "", report) for report in self._reports(probe)]
+        return _trouble(reports) or self._mean([report[METRIC] for report in reports])
+
+    @property
+    def curve(self) -> Curve | None:
+        """As far as every seed got."""
+        reports = self._reports("rollout")
+        if not reports or not all("rel_l2" in report for report in reports):
+            return None
+        steps = zip(*(report["rel_l2"] for report in reports), strict=False)
+        ends = [report["diverged_at"] for report in reports if report["diverged_at"]]
+        return Curve([mean(errors) or 0 for errors in steps], min(ends, default=None))
+
+    @property
+    def rollout(self) -> Reading:
+        reports, curve = self._reports("rollout"), self.curve
+        if curve and curve.diverged_at:
+            return Reading(f"diverged at step {curve.diverged_at}")
+        return _trouble(reports) or self._mean([report["rel_l2"][-1] for report in reports])
+
+    @property
+    def band_areas(self) -> dict[str, float]:
+        reports = self._reports("curvature")
+        return {b["name"]: b["area_share"] for report in reports for b in report.get("bands", ())}
+
+    def band(self, name: str) -> Reading:
+        reports = self._reports("curvature")
+        bands = [band for r in reports for band in r.get("bands", ()) if band["name"] == name]
+        return _trouble(reports) or self._mean([band[METRIC] for band in bands])
+
+    @property
+    def timed_on(self) -> str | None:
+        return next((machine_of(run) for run in self.runs if "cost" in run.probes), None)
+
+    @property
+    def slowdown(self) -> Reading:
+        """Its time over fem's. Like all times, from the lowest seed."""
+        reports = self._reports("cost")[:1]
+        if trouble := _trouble(reports):
+            return trouble
+        own, fem = (reports[0][f"{who}inference_seconds_per_sample"] for who in ("", "fem_"))
+        return Reading(f"{figure(own / fem)}×", own / fem) if fem else Reading("")
+
+    @property
+    def break_even(self) -> Reading:
+        reports = self._reports("cost")[:1]
+        if trouble := _trouble(reports):
+            return trouble
+        solves = reports[0]["break_even_solves"]
+        return Reading(solves) if solves == "never" else Reading(f"{solves:,}", solves)
+
+    def _reports(self, probe: str) -> list[Report]:
+        return [run.probes[probe] for run in self.runs if probe in run.probes]
+
+    def _mean(self, values: Sequence[float]) -> Reading:
+        if (average := mean(values)) is None:
+            return Reading(NOT_RUN)
+        fewer = f" ({counted(len(values), 'seed')})" if len(values) < len(self.runs) else ""
+        return Reading(figure(average) + fewer, average)
+
+
+def probed_rows(rows: Sequence[Row]) -> list[Probed]:
+    """If any row was probed: those that were, and the references in any case."""
+    scored = [Probed(row) for row in rows if row.rank]
+    if not any(entry.runs for entry in scored):
+        return []
+    return [entry for entry in scored if entry.runs or entry.row.is_reference]
+
+
+def _trouble(reports: Sequence[Report]) -> Reading | None:
+    text = failure([report["status"] for report in reports]) if reports else NOT_RUN
+    return Reading(text) if text else None

@@ -1,0 +1,76 @@
+"""Intervals and ties. docs/leaderboard.md states the rules."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from curvbench.core.arrays import Floats
+from curvbench.evaluation.metrics import reduce
+
+CONFIDENCE = 0.95
+RESAMPLES = 1000
+SEED = 0
+BATCH_VALUES = 2**20  # resamples times samples at once
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A model's score, with what is known of its noise."""
+
+    seeds: Floats  # each seed's score
+    resampled: Floats  # their mean, on each resample of the test set
+    units: int  # independent test samples, or groups of them
+
+    @property
+    def mean(self) -> float:
+        return float(self.seeds.mean())
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        low, high = np.quantile(self.resampled, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+        return float(low), float(high)
+
+    def is_tied_with(self, other: "Estimate") -> bool:
+        """Welch's test on the logarithm of the ratio, since errors span decades."""
+        if not (self.mean and other.mean):
+            return self.mean == other.mean
+        paired = self.resampled / self.mean - other.resampled / other.mean
+        # Each source of noise: its part of the variance, and its degrees of freedom.
+        sources = [(paired.var() * self.units / (self.units - 1), self.units - 1)]
+        for model in (self, other):
+            if (count := len(model.seeds)) > 1:
+                sources.append(((model.seeds / model.mean).var(ddof=1) / count, count - 1))
+        variance = sum(part for part, _ in sources)
+        if not variance:
+            return self.mean == other.mean
+        freedom = 1 / sum((part / variance) ** 2 / degrees for part, degrees in sources)
+        margin = stdtrit(freedom, (1 + CONFIDENCE) / 2) * np.sqrt(variance)
+        return bool(abs(np.log(self.mean) - np.log(other.mean)) <= margin)
+
+
+def resampled_scores(metric: str, runs: Sequence[Floats], groups: Sequence[int]) -> Floats:
+    """(run, resample), from each run's terms (sample, 2). All runs meet the same resamples."""
+    scores = np.empty((len(runs), RESAMPLES))
+    for resamples, samples in _resamples(groups):
+        for row, terms in zip(scores, runs, strict=True):
+            with np.errstate(all="ignore"):  # A resample may hold only samples that never change.
+                row[resamples] = reduce(metric, terms.take(samples, axis=0))
+    return scores
+
+
+def _resamples(groups: Sequence[int]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Whole groups, drawn with replacement: batches of resamples, and the samples of each."""
+    order = np.argsort(groups, kind="stable")
+    _, starts, sizes = np.unique(np.take(groups, order), return_index=True, return_counts=True)
+    generator, step = np.random.default_rng(SEED), max(BATCH_VALUES // len(groups), 1)
+    for first in range(0, RESAMPLES, step):
+        draws = generator.integers(len(sizes), size=(min(step, RESAMPLES - first), len(sizes)))
+        lengths = sizes[draws].sum(axis=1)
+        for length in np.unique(lengths):  # Groups may differ in size, and a batch is an array.
+            (batch,) = np.nonzero(lengths == length)
+            drawn = draws[batch].ravel()
+            shifts = starts[drawn] - (np.cumsum(sizes[drawn]) - sizes[drawn])
+            positions = np.arange(len(batch) * length) + shifts.repeat(sizes[drawn])
+            yield first + batch, order[positions].reshape(len(batch), length)

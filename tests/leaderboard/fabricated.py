@@ -1,0 +1,95 @@
+"""Results that no model made, for testing reports."""
+
+import base64
+from dataclasses import replace
+
+import numpy as np
+
+from curvbench import Result
+from curvbench.evaluation.metrics import METRICS, reduce
+from curvbench.evaluation.pictures import Scene
+
+CPU = {"processor": "Slow", "cores": 2, "device": "cpu", "threads": 1}
+GPU = {"processor": "Quick", "cores": 16, "device": "Big GPU", "threads": 1}
+HOSTILE = [
+    "</script><img src=x onerror=\"document.title='run'\"><!--",
+    "=SUM(A1);@x",
+    "a|b *c* _d_ `e` [f](g) &amp; ~~h~~ \\",
+    r"\input{x} 50% $&#^~_{ --- ?` [1]",
+    "Müller–Łø λ 模型 😀",
+    "two\nlines \x1b[31m \u202e \ud800",
+    "{{ 7*7 }} [bold] 'it\"s' $(true)",
+]
+
+
+def run(model, error, **changes):
+    plain = Result(
+        model=model,
+        task="torus/heat",
+        seed=0,
+        budget="cpu",
+        status="ok",
+        fingerprint="abc",
+        settings={},
+        division="cpu",
+        metrics=dict.fromkeys(METRICS, error),
+    )
+    return replace(plain, **changes)
+
+
+def sampled(model, errors, references=1.0, **changes):
+    """With these squared errors on the test samples."""
+    terms = np.stack(np.broadcast_arrays(errors, references), axis=1).astype(float)
+    scores = {metric: float(reduce(metric, terms)) for metric in METRICS}
+    samples = dict.fromkeys(METRICS, terms.tolist())
+    return run(model, None, metrics=scores, samples=samples, **changes)
+
+
+def complete(model, level, **changes):
+    """With samples, costs, every probe, and a picture for `keep_scene`."""
+    one_step = {"status": "ok", "paper_l2": 2 * level}
+    bands = [{"name": name, "area_share": 0.5, "paper_l2": level} for name in ("flat", "positive")]
+    times = {"inference_seconds_per_sample": 0.004, "fem_inference_seconds_per_sample": 0.001}
+    probes = {
+        "rollout": {"status": "ok", "rel_l2": [level / 400, level / 200], "diverged_at": None},
+        "resolution": {"status": "ok", "coarser": one_step, "finer": one_step},
+        **dict.fromkeys(("remesh", "rigid", "frequency"), one_step),
+        "curvature": {"status": "ok", "bands": bands},
+        "cost": {"status": "ok", **times, "break_even_solves": "never"},
+    }
+    levels = np.array([127, 127, 127, 127], np.int8)
+    usual = {
+        "probes": probes,
+        "picture": {"peak": level, "levels": base64.b64encode(levels.tobytes()).decode()},
+        "cost": {"parameters": 1000, "training_seconds": 5, "inference_seconds_per_sample": 0.004},
+        "hardware": CPU,
+        "groups": [0, 0, 1, 1, 2],
+    }
+    return sampled(model, level * np.array([0.8, 0.9, 1, 1.1, 1.2]) / 100, **usual | changes)
+
+
+def keep_scene(folder, fingerprint="abc"):
+    """A unit square, whose truth rises from 3 on the left to 7 on the right."""
+    path = Scene.path(folder, fingerprint)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    vertices = np.array([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0]], float)
+    np.savez(path, vertices=vertices, faces=[[0, 1, 2], [0, 2, 3]], truth=3 + 4 * vertices[:, 0])
+    return path
+
+
+def hostile_runs():
+    """Each name, wherever a user can put one."""
+    for index, name in enumerate(HOSTILE):
+        where = {"task": name, "fingerprint": f"f{index % 2}", "note": name}
+        settings = {"model": name, "model_args": {name: name}}
+        machine = {"processor": name, "device": name}
+        yield complete(name, 1 + index, hardware=machine, **where)
+        yield run(
+            "other", None, status="failed", message=name, settings=settings, data=name, **where
+        )
+
+
+def save(runs, folder):
+    for result in runs:
+        result.save(folder)
+    return folder
