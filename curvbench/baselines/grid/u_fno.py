@@ -50,9 +50,10 @@ class UNet(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.down = nn.ModuleList(nn.Sequential(Stencil(width, width, 2), nn.GELU()) for _ in "123")
-        for down in self.down[1:]:
-            down.extend([Stencil(width, width), nn.GELU()])
+        stages = [nn.Sequential(Stencil(width, width, stride=2), nn.GELU()) for _ in range(3)]
+        for stage in stages[1:]:
+            stage.extend([Stencil(width, width), nn.GELU()])
+        self.down = nn.ModuleList(stages)
         self.up = nn.ModuleList(
             nn.ConvTranspose2d(fan_in, width, 4, stride=2, padding=1)
             for fan_in in (width, 2 * width, 2 * width)
