@@ -1,5 +1,6 @@
 """Tables in the terminal."""
 
+import sys
 from collections.abc import Container, Sequence
 
 from rich import box
@@ -24,8 +25,6 @@ def print_table(
     columns = [Column(_plain(heading), overflow="fold") for heading in headings]
     table = Table(
         *columns,
-        title=_plain(title),
-        title_justify="left",
         box=box.SIMPLE_HEAD,
         collapse_padding=True,
         pad_edge=False,
@@ -33,6 +32,8 @@ def print_table(
     for index, row in enumerate(rows):
         table.add_row(*map(_plain, row), style="bold" if index in bold else None)
     console = Console(width=table_width())
+    if title:
+        console.print(_plain(title), style="bold")
     console.print(table)
     if notes:
         console.print(*map(_plain, notes), sep="\n", end="\n\n")
@@ -43,4 +44,5 @@ def table_width() -> int:
 
 
 def _plain(text: str) -> Text:
-    return Text(printable(text))
+    encoding = sys.stdout.encoding or "utf-8"  # A pipe on Windows lacks most letters.
+    return Text(printable(text).encode(encoding, "backslashreplace").decode(encoding))

@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from curvbench.evaluation.results import Result
@@ -24,21 +24,22 @@ def command(run: Result) -> str:
 
 
 def caveats(runs: Iterable[Result]) -> list[str]:
-    """What the commands need and cannot bring."""
-    return list(dict.fromkeys(filter(None, map(_caveat, runs))))
+    """What the commands need, or cannot promise."""
+    return list(dict.fromkeys(caveat for run in runs for caveat in _caveats(run)))
 
 
-def _caveat(run: Result) -> str | None:
+def _caveats(run: Result) -> Iterator[str]:
     if run.self_reported:
-        return (
+        yield (
             "Self-reported: scored from a file of predictions. The command scores that file "
             "again, and does not reproduce the model."
         )
     if str(run.settings.get("model")).startswith("__main__:"):
-        return "This model was defined in a script or notebook. Give --model its file instead."
+        yield "This model was defined in a script or notebook. Give --model its file instead."
     if source := run.settings.get("source"):
-        return f"This needs the model's own code, as it was then (digest {source})."
-    return None
+        yield f"This needs the model's own code, as it was then (digest {source})."
+    if gpu_of(run):
+        yield "A GPU sums in no fixed order, so a run on one may not repeat to the last digit."
 
 
 def _subject(run: Result) -> list[str]:

@@ -87,7 +87,9 @@ def load(folder: Path | None, with_published: bool) -> Archive:
     archive.published = list(runs.values())
     own = archive.read(folder) if folder else {}
     if folder and not own:
-        raise CurvbenchError(f"{folder} holds no results. `curvbench evaluate` writes them.")
+        raise CurvbenchError(
+            f"{folder} holds no results that can be read. `curvbench evaluate` writes them."
+        )
     for key, run in own.items():
         twin = runs.get(key)
         if run != twin:  # A mere copy of a published file is not the user's.

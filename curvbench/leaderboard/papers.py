@@ -20,7 +20,9 @@ class PaperTable:
     rows: list[list[str]]  # a model, as the paper spells it, and its figures
 
     def concerns(self, task: str) -> bool:
-        return any(own == task or own.lower() in task.split("/") for own in self.tasks)
+        name = task.partition("@")[0]  # without the fingerprint of data that are no named task
+        own = {spelling.lower().replace("–", "-") for spelling in self.tasks}
+        return name in own or name.partition("/")[2] in own
 
 
 def paper_tables() -> list[PaperTable]:

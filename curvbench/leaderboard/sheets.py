@@ -62,10 +62,10 @@ def overall_sheet(league: League, shown: Container[Table]) -> Sheet:
         }
         scores = {_heading(cell.table): cell.text for cell in standing.cells}
         lines.append(Line(scores | summary, standing.is_yours))
-    tasks = [_heading(table) for table in league.tables if table in shown]
+    tasks = [table for table in league.tables if table in shown]
     notes = [f"{legends.OVERALL} Last place is {league.last_place}."]
-    notes += [_about_cells(league)] * bool(tasks)
-    return Sheet(league.title, [*SUMMARY, *tasks], lines, notes)
+    notes += _about_cells(league, tasks) if tasks else []
+    return Sheet(league.title, [*SUMMARY, *map(_heading, tasks)], lines, notes)
 
 
 def matrix_sheet(league: League, shown: Sequence[Table]) -> Sheet:
@@ -78,7 +78,7 @@ def matrix_sheet(league: League, shown: Sequence[Table]) -> Sheet:
             line = Line(scores | {"model": standing.label}, standing.is_yours)
             entries.append((cells[0].rank or math.inf, line))
     lines = [line for _, line in sorted(entries, key=lambda entry: entry[0])]
-    return Sheet(league.title, ["model", *map(_heading, shown)], lines, [_about_cells(league)])
+    return Sheet(league.title, ["model", *map(_heading, shown)], lines, _about_cells(league, shown))
 
 
 def paper_sheet(paper: papers.PaperTable) -> Sheet:
@@ -88,8 +88,11 @@ def paper_sheet(paper: papers.PaperTable) -> Sheet:
     return Sheet(f"Quoted from {paper.title}", headings, lines, notes)
 
 
-def _about_cells(league: League) -> str:
-    return f"Cells hold {league.ranked_by}: the mean over seeds, ± their standard deviation."
+def _about_cells(league: League, shown: Sequence[Table]) -> list[str]:
+    return [
+        f"Cells hold {league.ranked_by}: the mean over seeds, ± their standard deviation.",
+        *(f"On {table.task}: {note}" for table in shown for note in table.notes),
+    ]
 
 
 def _heading(table: Table) -> str:

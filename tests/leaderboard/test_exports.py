@@ -1,7 +1,9 @@
 import csv
+import io
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from curvbench import write_leaderboard
+from curvbench.cli.tables import print_table
 from curvbench.leaderboard.exports.tex_text import ACCENTS, SPELLINGS, escape
 from curvbench.leaderboard.papers import paper_tables
 from curvbench.leaderboard.probing import Probed
@@ -73,6 +76,12 @@ def test_names_stay_text_in_a_spreadsheet(hostile):
     assert not [cell for row in rows for cell in row.values() if re.match(r"\s*[-=+@]", cell)]
 
 
+def test_a_terminal_that_lacks_a_letter_spells_it_out(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", pipe := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    print_table(["model"], [["λ"]])
+    assert rb"\u03bb" in pipe.buffer.getvalue()
+
+
 def test_names_stay_text_in_the_terminal(hostile, cli):
     out = cli("leaderboard", hostile).out
     assert "\x1b" not in out
@@ -127,7 +136,9 @@ def test_probes_are_averaged_over_seeds_and_one_divergence_shows():
 def test_the_papers_figures_are_quoted_beside_their_tasks_and_never_ranked(tmp_path):
     for paper in paper_tables():
         assert {len(row) for row in paper.rows} == {1 + len(paper.tasks) * len(paper.norms)}
-    (table,) = write_leaderboard(save([run("a", 1.0, task="flat/darcy")], tmp_path), tmp_path)
+    (table,) = write_leaderboard(
+        save([run("a", 1.0, task="flat/navier-stokes@12ab")], tmp_path), tmp_path
+    )
     text = (tmp_path / "leaderboard.md").read_text("utf-8")
     assert "| LA2Former | 0.0054 |" in text.partition("They come from other data")[2]
     assert "Curv-GT" not in text

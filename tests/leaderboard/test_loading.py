@@ -128,6 +128,17 @@ def test_the_users_rows_stand_out_and_only_their_tables_are_printed(published, t
     assert ["torus" in text for text in (out, texts["tex"], texts["md"])] == [False, False, True]
 
 
+def test_a_choice_of_tasks_gets_their_scores_in_latex_but_no_overall_rank(published, tmp_path):
+    def latex(tasks):
+        save([complete("mine", 2, task=t, fingerprint=t[:3]) for t in tasks], tmp_path / "runs")
+        write_leaderboard(tmp_path / "runs", tmp_path, with_published=True)
+        return (tmp_path / "leaderboard.tex").read_text()
+
+    some, every = latex(TASKS[:2]), latex(TASKS)
+    assert "\nfem & 1" in some
+    assert ("mean rank" in some, "mean rank" in every) == (False, True)
+
+
 def test_a_run_in_both_places_counts_once(published, tmp_path):
     fem, gat = published[:2]
     rerun = replace(fem, budget="smoke", probes={}, hardware=GPU)

@@ -16,8 +16,9 @@ function logAxis(values) {
   const most = logs.reduce((a, b) => Math.max(a, b), least);
   const margin = Math.max(0.06 * (most - least), 0.2), low = least - margin, high = most + margin;
   const ticks = [], stride = Math.ceil((high - low) / 7);
+  const digits = high - low < 0.9 ? [1, 1.5, 2, 3, 5, 7] : high - low < 2.2 ? [1, 2, 5] : [1];
   for (let power = Math.floor(low); power < high; power += stride) {
-    for (const digit of high - low < 2.2 ? [1, 2, 5] : [1]) {
+    for (const digit of digits) {
       const log = power + Math.log10(digit);
       if (log >= low && log <= high) ticks.push([10 ** log, spelled(10 ** log)]);
     }
