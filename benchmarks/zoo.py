@@ -18,11 +18,11 @@ from curvbench.evaluation import machine
 from curvbench.evaluation.registry import BUILT_IN, find_model
 
 RESOLUTIONS = (50, 158)  # 2,500 and 24,964 vertices
-TIMED_SECONDS = 0.5  # steps are taken until this has passed
+TIMED_SECONDS = 0.3  # steps are taken until this has passed
 SLOW_STEP_SECONDS = 15  # a first step as long as this is not repeated
 
 
-def measure(name: str, resolution: int, batch_size: int) -> dict[str, float]:
+def measure(name: str, resolution: int, batch_size: int, device: str = "cpu") -> dict[str, float]:
     import psutil
     import torch
 
@@ -31,18 +31,21 @@ def measure(name: str, resolution: int, batch_size: int) -> dict[str, float]:
 
     machine.keep_freed_memory()  # as the training loop does
     model, surface = find_model(name), EllipticParaboloid()
-    geometry = Geometry(surface.mesh(resolution), grid_shape=surface.grid_shape(resolution))
-    x, target = torch.randn(batch_size, geometry.vertex_count, 3).split([2, 1], dim=-1)
+    mesh, grid_shape = surface.mesh(resolution), surface.grid_shape(resolution)
+    geometry = Geometry(mesh, grid_shape=grid_shape, device=device)
+    x, target = torch.randn(batch_size, mesh.vertex_count, 3).to(device).split([2, 1], dim=-1)
     torch.optim.Adam([torch.zeros(1)]).step()  # Its imports are no cost of the network's.
     before, start = psutil.Process().memory_info().rss, time.perf_counter()
     tied = {"geometry": geometry} if model.takes_geometry else {}
-    network = model.cls(in_channels=2, out_channels=1, **tied)
+    network = model.cls(in_channels=2, out_channels=1, **tied).to(device)
     optimizer = torch.optim.Adam(network.parameters(), fused=True)
 
     def step(start: float) -> float:
         optimizer.zero_grad()
-        (network(x, geometry) - target).square().mean().backward()
+        loss = (network(x, geometry) - target).square().mean()
+        loss.backward()
         optimizer.step()
+        loss.item()  # which waits for a GPU
         return time.perf_counter() - start
 
     first, durations = step(start), []

@@ -37,18 +37,24 @@ def test_outputs_and_gradients_are_the_cpus(name):
     torch.testing.assert_close(*found, check_device=False, rtol=1e-6, atol=1e-6)
 
 
-@pytest.mark.parametrize("name", [n for n in NETWORKS if ".grid." not in BUILT_IN[n]])
-def test_weights_from_a_gpu_score_the_same_on_a_cpu(name, small, tmp_path):
-    result = evaluate(name, data=small(), budget="smoke", device="cuda", out=tmp_path)
+@pytest.fixture
+def data(name, small):
+    is_for_grids = "grid" in find_model(name).needs
+    return small("flat", "darcy", trajectories=12, resolution=16) if is_for_grids else small()
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_weights_from_a_gpu_score_the_same_on_a_cpu(name, data, tmp_path):
+    result = evaluate(name, data=data, budget="smoke", device="cuda", out=tmp_path)
     assert result.hardware["device"] == torch.cuda.get_device_name()
-    predictor = SavedRun.open(tmp_path).predictor(small(), "cpu")
-    scores = score(predictor.predict, small().samples("test")).as_dict()
+    predictor = SavedRun.open(tmp_path).predictor(data, "cpu")
+    scores = score(predictor.predict, data.samples("test")).as_dict()
     assert scores == pytest.approx(result.metrics, rel=1e-3)
 
 
-@pytest.mark.parametrize("name", [n for n in NETWORKS if ".grid." not in BUILT_IN[n]])
-def test_a_seed_repeats(name, small):
-    one, other = (evaluate(name, data=small(), epochs=3, device="cuda") for _ in range(2))
+@pytest.mark.parametrize("name", NETWORKS)
+def test_a_seed_repeats(name, data):
+    one, other = (evaluate(name, data=data, epochs=3, device="cuda") for _ in range(2))
     assert one.metrics == other.metrics
 
 
