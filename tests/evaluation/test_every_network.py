@@ -1,5 +1,8 @@
 """One suite for every built-in network."""
 
+import json
+from importlib import resources
+
 import numpy as np
 import pytest
 import torch
@@ -57,6 +60,16 @@ def test_common_checks(name, check):
 def test_the_cpu_size_is_under_the_ceiling(name, largest):
     channels = MOST_ON_A_GRID if "grid" in find_model(name).needs else MOST_CHANNELS
     assert parameter_count(build(name, largest, **channels)) <= BUDGETS["cpu"].parameter_ceiling
+
+
+def test_it_has_had_the_learning_rate_search_at_its_present_size(name):
+    record = resources.files("curvbench.evaluation") / "learning_rates.json"
+    entry = json.loads(record.read_text("utf-8"))[name]
+    scores = {float(rate): score or np.inf for rate, score in entry["scores"].items()}
+    assert scores.keys() == set(BUDGETS["cpu"].searched_rates)
+    assert find_model(name).searched_rate == min(scores, key=scores.get)
+    network = build(name, Geometry(SURFACES["torus"].mesh()), in_channels=2, out_channels=1)
+    assert entry["parameters"] == parameter_count(network)
 
 
 def test_the_paper_size_runs(name):
