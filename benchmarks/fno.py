@@ -55,10 +55,6 @@ class Reference(torch.nn.Module):
     def forward(self, x, geometry):
         return self.fno(x.mT.unflatten(2, geometry.grid_shape)).flatten(2).mT
 
-    def state_dict(self):
-        """Without the constructor's arguments, which the library stores among the tensors."""
-        return {key: x for key, x in super().state_dict().items() if key != "_metadata"}
-
 
 def in_harness(model: str | type, data: curvbench.Dataset, **options) -> Run:
     result = curvbench.evaluate(model, data=data, budget="cpu", seed=SEED, device="cpu", **options)

@@ -96,9 +96,12 @@ class Dataset:
         mass.flags.writeable = dirichlet.flags.writeable = False  # Scores depend on them.
         if vertices.ndim == 2:
             vertices, mass = vertices[None], mass[None]
-        grid_shape = tuple(self.header.grid_shape) if self.header.grid_shape else None
+        header = self.header
+        grid = tuple(header.grid_shape) if header.grid_shape else None
         return [
-            Domain(Mesh(positions, faces), weights, dirichlet, grid_shape, self.header.is_flat)
+            Domain(
+                Mesh(positions, faces), weights, dirichlet, grid, header.periodic, header.is_flat
+            )
             for positions, weights in zip(vertices, mass, strict=True)
         ]
 

@@ -43,6 +43,7 @@ class Domain:
     mass: Floats  # (vertex,)
     dirichlet: Mask  # (vertex,): where the solution is prescribed
     grid_shape: tuple[int, ...] | None = None
+    periodic: bool = False  # whether the grid's ends are joined, though no faces join them
     unweighted: bool = False  # whether the loss counts every vertex alike
 
     @property
@@ -69,6 +70,7 @@ class Header:
     scale: float = 1.0  # the stored vertices over those of the user's file
     repairs: Any = None
     grid_shape: list[int] | None = None
+    periodic: bool = False  # along both axes of the grid
     protocol: str = "surface"  # or "flat": the loss and the ranking are the unweighted relative L2
     rollout: bool = False  # whether a trajectory is scored on the model's own earlier predictions
     parts: dict[str, list[str]] = field(default_factory=dict)  # targets that are also scored apart

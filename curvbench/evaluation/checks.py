@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from curvbench.core.errors import CurvbenchError
 from curvbench.evaluation.registry import Model, blame, find_model
+from curvbench.evaluation.weights import load_weights, weights_of
 from curvbench.layers.geometry import Geometry
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.triangulations import grid_faces
@@ -117,10 +118,10 @@ def check_saving(network: str | type, /, **model_args: Any) -> None:
     with _trial(network, model_args) as trial:
         trial.run(training=True)  # so that running statistics leave their first values
         try:
-            state = trial.model.state_dict()
-            saved = safetensors.torch.save({k: v.contiguous().clone() for k, v in state.items()})
+            state = weights_of(trial.model)
+            saved = safetensors.torch.save({k: v.contiguous() for k, v in state.items()})
             fresh = _Trial(find_model(network), model_args)
-            fresh.model.load_state_dict(safetensors.torch.load(saved))
+            load_weights(fresh.model, safetensors.torch.load(saved))
         except (AttributeError, KeyError, RuntimeError, ValueError) as error:
             raise trial.fault(
                 f"cannot be saved and loaded ({error}). Its state must be dense, real tensors "

@@ -19,6 +19,7 @@ from curvbench.datasets.samples import Inputs
 from curvbench.datasets.schema import Domain
 from curvbench.evaluation.registry import Model, blame
 from curvbench.evaluation.scaling import Scaling
+from curvbench.evaluation.weights import load_weights, weights_of
 from curvbench.layers.geometry import Geometry
 
 CACHED_SHAPES = 64  # at least
@@ -41,7 +42,12 @@ def choose_device(name: str) -> torch.device:
 def geometry_of(domain: Domain, device: torch.device) -> Geometry:
     mesh = replace(domain.mesh)  # What a copy caches is freed with the geometry.
     return Geometry(
-        mesh, mass=domain.mass, weights=domain.weights, grid_shape=domain.grid_shape, device=device
+        mesh,
+        mass=domain.mass,
+        weights=domain.weights,
+        grid_shape=domain.grid_shape,
+        periodic=domain.periodic,
+        device=device,
     )
 
 
@@ -101,11 +107,8 @@ class NeuralPredictor(Predictor):
         if self.parameter_count and not output.requires_grad:
             raise CurvbenchError(f"{self.name}'s output has no gradient. Is it detached?")
 
-    def snapshot(self) -> dict[str, Tensor]:
-        return {key: value.detach().clone() for key, value in self.network.state_dict().items()}
-
     def save(self, path: Path) -> None:
-        tensors = {f"network.{key}": value for key, value in self.snapshot().items()}
+        tensors = {f"network.{key}": value for key, value in weights_of(self.network).items()}
         tensors |= {f"scaling.{key}": torch.tensor(v) for key, v in asdict(self.scaling).items()}
         save_file({key: value.cpu().contiguous() for key, value in tensors.items()}, path)
 
@@ -126,7 +129,7 @@ class NeuralPredictor(Predictor):
             )
             predictor = cls(model, arguments, scaling, domain, device)
             state = {key.removeprefix("network."): value for key, value in tensors.items()}
-            predictor.network.load_state_dict(state)
+            load_weights(predictor.network, state)
         except (OSError, SafetensorError, TypeError, RuntimeError) as error:
             raise CurvbenchError(f"Cannot load {model.name}'s weights {path}: {error}") from error
         return predictor

@@ -23,6 +23,7 @@ from curvbench.evaluation.machine import keep_freed_memory
 from curvbench.evaluation.metrics import score
 from curvbench.evaluation.neural import NeuralPredictor
 from curvbench.evaluation.scaling import loss_weights
+from curvbench.evaluation.weights import load_weights, weights_of
 
 WARM_UP = 0.1  # of all steps
 GRADIENT_CLIP = 1.0
@@ -59,7 +60,7 @@ class History:
 class Training:
     def __init__(self, predictor: NeuralPredictor, schedule: Schedule) -> None:
         self.predictor, self.schedule = predictor, schedule
-        self.history, self.best = History(), predictor.snapshot()
+        self.history, self.best = History(), weights_of(predictor.network)
         self.parameters = [p for p in predictor.network.parameters() if p.requires_grad]
         self.fused = not any(parameter.is_complex() for parameter in self.parameters)
         self.optimizer = torch.optim.Adam(self.parameters, fused=self.fused)
@@ -87,14 +88,14 @@ class Training:
                     history.diverged = True
                     break
                 if error < min(history.validation, default=math.inf):
-                    self.best = self.predictor.snapshot()
+                    self.best = weights_of(self.predictor.network)
                 history.loss.append(loss)
                 if validation is not None:
                     history.validation.append(error)
                 if checkpoint:
                     self._save(checkpoint)
                 advance(note=f"validation {error:.3g}" if error else f"loss {loss:.3g}")
-        self.predictor.network.load_state_dict(self.best)
+        load_weights(self.predictor.network, self.best)
         return history
 
     def _epoch(self, samples: Samples) -> float:
@@ -157,7 +158,7 @@ class Training:
         return replace(inputs, fields=fields)
 
     def _save(self, path: Path) -> None:
-        parts = {"network": self.predictor.snapshot(), "best": self.best}
+        parts = {"network": weights_of(self.predictor.network), "best": self.best}
         parts |= {str(i): state for i, state in self.optimizer.state_dict()["state"].items()}
         parts["random"] = {"cpu": torch.get_rng_state()}
         if self.parameters[0].is_cuda:
@@ -182,7 +183,7 @@ class Training:
         except SafetensorError as error:
             raise CurvbenchError(f"The checkpoint {path} is damaged. Delete it.") from error
         self.history, self.best = History(**history), parts.pop("best")
-        self.predictor.network.load_state_dict(parts.pop("network"))
+        load_weights(self.predictor.network, parts.pop("network"))
         generators = parts.pop("random")
         torch.set_rng_state(generators["cpu"])
         if "cuda" in generators and self.parameters[0].is_cuda:

@@ -39,6 +39,7 @@ class Geometry:
         mass: Floats | None = None,
         weights: Floats | None = None,
         grid_shape: tuple[int, ...] | None = None,
+        periodic: bool = False,
         frame_angles: Floats | None = None,
         device: torch.device | str = "cpu",
         dtype: torch.dtype = torch.float32,
@@ -51,6 +52,7 @@ class Geometry:
         self.mesh = mesh
         self._frame_angles = frame_angles
         self.grid_shape = grid_shape
+        self.periodic = periodic  # whether the grid's ends are joined, though no faces join them
         self.device = torch.device(device)
         self.dtype = dtype
         self.positions = self.tensor(mesh.vertices)  # (vertex, xyz)

@@ -19,7 +19,7 @@ class GridNetwork(Network):
     """Lift, apply `body` in index space, and project.
 
     The lift sees each vertex's position and its place in the grid. If `padded`, a margin of zeros
-    keeps apart the ends of each axis, unless the mesh itself joins them.
+    keeps apart the ends of each axis, unless the mesh or the problem joins them.
     """
 
     needs: ClassVar[tuple[Need, ...]] = ("grid",)
@@ -37,7 +37,7 @@ class GridNetwork(Network):
         rows, columns = _shape(geometry)
         coordinates = geometry.derived(_coordinates).expand(len(x), -1, -1)
         v = self.lift(torch.cat([x, coordinates], dim=-1)).unflatten(1, (rows, columns))
-        if self.padded:
+        if self.padded and not geometry.periodic:
             v = pad(v, *geometry.derived(_margins))
         return self.project(self.body(v)[:, :rows, :columns].flatten(1, 2))
 

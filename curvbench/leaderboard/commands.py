@@ -39,7 +39,7 @@ def _caveats(run: Result) -> Iterator[str]:
     if source := run.settings.get("source"):
         yield f"This needs the model's own code, as it was then (digest {source})."
     if gpu_of(run):
-        yield "A GPU sums in no fixed order, so a run on one may not repeat to the last digit."
+        yield "This ran on a GPU. On another kind, or a CPU, rounding takes training elsewhere."
 
 
 def _subject(run: Result) -> list[str]:

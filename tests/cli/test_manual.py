@@ -10,7 +10,14 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = ["your-model.md", "your-equation.md", "probes.md", "clusters.md", "flat.md", "leaderboard.md"]
+PAGES = [
+    "your-model.md",
+    "your-equation.md",
+    "probes.md",
+    "clusters.md",
+    "flat.md",
+    "leaderboard.md",
+]
 
 
 @pytest.mark.parametrize("page", PAGES)

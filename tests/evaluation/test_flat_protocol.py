@@ -10,6 +10,7 @@ from curvbench import CurvbenchError, Dataset, Predictor, TorchDataset, evaluate
 from curvbench.datasets.planar import cloud_domains, grid_domains, grid_points
 from curvbench.datasets.schema import MOVING, STATIC, Header, default_split
 from curvbench.datasets.writer import create_dataset
+from curvbench.evaluation.metrics import score
 from curvbench.evaluation.pictures import Scene, unpack
 from curvbench.evaluation.saved import SavedRun
 
@@ -189,3 +190,25 @@ def test_point_models_run_on_every_form_and_mesh_models_on_grids(data, request):
     quick = {"data": dataset, "budget": "smoke"}
     assert evaluate("galerkin-transformer", **quick).status == "ok"
     assert evaluate("gat", **quick).status == ("not-applicable" if data == "clouds" else "ok")
+
+
+def test_state_that_is_no_tensor_does_not_stop_training_or_loading(steady, tmp_path):
+    class Noted(Affine):
+        def get_extra_state(self):
+            return {"version": 1}
+
+        def set_extra_state(self, state):
+            assert state == {"version": 1}
+
+    result = evaluate(Noted, data=steady, budget="smoke", out=tmp_path / "runs")
+    loaded = SavedRun.open(tmp_path / "runs", Noted).predictor(steady)
+    assert score(loaded.predict, steady.samples("test")).as_dict() == pytest.approx(result.metrics)
+
+
+def test_a_periodic_flow_is_not_padded(small):
+    flow = small("flat", "navier-stokes", trajectories=3, resolution=8)
+    told, left = (
+        evaluate("fno", data=flow, budget="smoke", model_args={"periodic": is_told})
+        for is_told in (True, False)
+    )
+    assert told.metrics == left.metrics

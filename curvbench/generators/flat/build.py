@@ -48,6 +48,7 @@ def build_flat(
         truth="numerical",
         estimated_error={"state": error},
         grid_shape=list(domains[0].grid_shape or ()) or None,
+        periodic=problem.periodic,
         protocol="flat",
         rollout=bool(problem.window),
         note=problem.note.format(**recipe.settings),

@@ -47,6 +47,7 @@ class NavierStokes(FlatProblem):
     remedy = "Raise --resolution, or the viscosity with --pde-arg viscosity=V."
     trajectories = 200
     times = tuple(map(float, range(1, 21)))
+    periodic = True
     window = 10
 
     def __post_init__(self) -> None:

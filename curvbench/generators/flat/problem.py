@@ -20,6 +20,7 @@ class FlatProblem(ABC):
     trajectories: ClassVar[int] = 495
     times: ClassVar[tuple[float, ...]] = (0.0,)
     window: ClassVar[int] = 0  # 0 if steady
+    periodic: ClassVar[bool] = False
 
     @property
     @abstractmethod

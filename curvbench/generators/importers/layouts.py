@@ -91,7 +91,7 @@ def _navier_stokes(layout: Layout, file: Download) -> Contents:
     times = np.arange(1.0, 21)
     u = file.read((layout.samples, *layout.points, len(times)), {0: layout.rows}, "u")
     fields = {"u": np.moveaxis(u, -1, 1)}
-    header = {"window": 10, "order": 1, "dt": 1.0, "rollout": True}
+    header = {"window": 10, "order": 1, "dt": 1.0, "rollout": True, "periodic": True}
     return Contents(
         _grid(*(np.arange(n) / n for n in layout.points)), fields, fields, times, header
     )
