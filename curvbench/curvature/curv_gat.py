@@ -5,7 +5,6 @@ from torch import Tensor, nn
 
 from curvbench.baselines.graph.gat import GAT
 from curvbench.curvature.attention import CurvatureAwareMixer
-from curvbench.layers.blocks import with_positions
 from curvbench.layers.geometry import Geometry
 from curvbench.layers.network import Need
 
@@ -13,11 +12,8 @@ from curvbench.layers.network import Need
 class TangentGAT(GAT):
     """`gat` round other attention layers, which take (batch, vertex, width) and the geometry."""
 
-    def forward(self, x: Tensor, geometry: Geometry) -> Tensor:
-        h = self.lift(with_positions(x, geometry).transpose(0, 1).contiguous())
-        for attend, own in zip(self.attend, self.own, strict=True):
-            h = h + (own(h) + attend(h.transpose(0, 1), geometry).transpose(0, 1)).relu_()
-        return self.project(h).transpose(0, 1)
+    def _mix(self, attend: nn.Module, own: nn.Module, h: Tensor, geometry: Geometry) -> Tensor:
+        return own(h) + attend(h.transpose(0, 1), geometry).transpose(0, 1)
 
 
 class CurvGAT(TangentGAT):

@@ -15,8 +15,9 @@ from curvbench.core.errors import CurvbenchError, NotApplicable, lookup
 from curvbench.core.progress import progress
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.samples import Samples
-from curvbench.evaluation.fitting import Options, checked_prediction, fit_model, fit_predictor
+from curvbench.evaluation.fitting import checked_prediction, fit_model, fit_predictor
 from curvbench.evaluation.metrics import score, scoring_batch_size
+from curvbench.evaluation.options import Options
 from curvbench.evaluation.registry import Model, find_model
 from curvbench.evaluation.results import Result
 from curvbench.evaluation.rollout import error_curve

@@ -17,14 +17,9 @@ from curvbench.datasets.reader import Dataset
 from curvbench.datasets.samples import Samples
 from curvbench.evaluation import machine
 from curvbench.evaluation.budgets import BUDGETS
-from curvbench.evaluation.fitting import (
-    Fit,
-    Options,
-    checked_prediction,
-    fit_model,
-    required_samples,
-)
+from curvbench.evaluation.fitting import Fit, checked_prediction, fit_model, required_samples
 from curvbench.evaluation.metrics import score_forecast
+from curvbench.evaluation.options import Options
 from curvbench.evaluation.pictures import Scene, error_picture
 from curvbench.evaluation.predictions import load_predictions
 from curvbench.evaluation.probes import Subject, probe_names, run_probes

@@ -5,8 +5,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from inspect import signature
-from typing import Any, Self
+from typing import Any
 
 from curvbench.core import limits
 from curvbench.core.arrays import Indices
@@ -15,6 +14,7 @@ from curvbench.core.fingerprints import fingerprint
 from curvbench.core.formulas import CONSTANTS, FUNCTIONS
 from curvbench.datasets.schema import Split, default_split
 from curvbench.generators.fields import COORDINATES, parse_field
+from curvbench.generators.stored import StoredRecipe
 from curvbench.manifolds.bunny import bunny
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.surfaces import SURFACES, ParametricSurface
@@ -29,7 +29,7 @@ BUNNY = "bunny"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe:
+class Recipe(StoredRecipe):
     """The options of `curvbench generate`. A default here never changes: tasks rest on them."""
 
     surface: str | None = None
@@ -56,24 +56,13 @@ class Recipe:
     task: str | None = None  # NAME@VERSION, which selects seeds that `seed` cannot reach
     probe: str | None = None  # how a probe's test set differs; see variations.py
 
+    version = ("generator_version", GENERATOR_VERSION)
+
     def __post_init__(self) -> None:
         self._check_sizes()
         self._check_surface()
         self._check_equation()
         self._check_formulas()
-
-    def to_attributes(self) -> dict[str, Any]:
-        return {"generator_version": GENERATOR_VERSION, **asdict(self)}
-
-    @classmethod
-    def from_attributes(cls, attributes: Mapping[str, Any]) -> Self | None:
-        """None if the dataset was not made by this version of the generator."""
-        options = dict(attributes)
-        if options.pop("generator_version", None) != GENERATOR_VERSION:
-            return None
-        for name in options:
-            lookup("option", name, signature(cls).parameters)
-        return cls(**options)
 
     @property
     def fingerprint(self) -> str:
@@ -112,7 +101,7 @@ class Recipe:
             return self.symbolic_surface.vertex_count(self.resolution_or_default)
         return (mesh or bunny()).vertex_count
 
-    @property
+    @cached_property
     def split(self) -> Indices:
         split = default_split(self.trajectories)
         return split[split != Split.TRAIN] if self.probe else split

@@ -16,7 +16,7 @@ from curvbench.core.atomic import require_writable
 from curvbench.core.errors import CurvbenchError, lookup, warn
 from curvbench.core.progress import progress
 from curvbench.core.workers import Workers
-from curvbench.evaluation.fitting import Options
+from curvbench.evaluation.options import Options
 from curvbench.evaluation.probes import probe_names
 from curvbench.evaluation.registry import Model, find_model
 from curvbench.evaluation.results import Result, path_from

@@ -71,11 +71,12 @@ class GAT(Network):
         self.project = mlp(width, width, out_channels, activation=nn.ReLU)
 
     def forward(self, x: Tensor, geometry: Geometry) -> Tensor:
-        graph = mesh_graph(geometry, loops=True)
         h = self.lift(with_positions(x, geometry).transpose(0, 1).contiguous())
         for attend, own in zip(self.attend, self.own, strict=True):
-            mixed = (
-                attend(h, graph).flatten(0, 1).addmm(h.flatten(0, 1), own.get_parameter("weight").T)
-            )
-            h = h + mixed.relu_().view_as(h)
+            h = h + self._mix(attend, own, h, geometry).relu_().view_as(h)
         return self.project(h).transpose(0, 1)
+
+    def _mix(self, attend: nn.Module, own: nn.Module, h: Tensor, geometry: Geometry) -> Tensor:
+        """attend(h) + own(h), for h (vertex, batch, width), in one pass."""
+        attended = attend(h, mesh_graph(geometry, loops=True))
+        return attended.flatten(0, 1).addmm(h.flatten(0, 1), own.get_parameter("weight").T)

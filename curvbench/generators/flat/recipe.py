@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 from inspect import signature
 from typing import Any, Self
@@ -19,6 +19,7 @@ from curvbench.generators.flat.darcy import Darcy
 from curvbench.generators.flat.elasticity import Elasticity
 from curvbench.generators.flat.navier_stokes import NavierStokes
 from curvbench.generators.flat.problem import FlatProblem
+from curvbench.generators.stored import StoredRecipe
 
 # Raise this whenever the same recipe would give other values. It changes every flat fingerprint.
 FLAT_GENERATOR_VERSION = 1
@@ -30,7 +31,7 @@ PROBLEMS: dict[str, type[FlatProblem]] = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class FlatRecipe:
+class FlatRecipe(StoredRecipe):
     """The options of `curvbench generate --surface flat`. `of` fills in the defaults."""
 
     pde: str
@@ -41,6 +42,8 @@ class FlatRecipe:
     task: str | None = None  # NAME@VERSION, which selects seeds that `seed` cannot reach
 
     is_exact = False
+
+    version = ("flat_generator_version", FLAT_GENERATOR_VERSION)
 
     def __post_init__(self) -> None:
         limits.require_count("--trajectories", self.trajectories, 1, limits.MAX_TRAJECTORIES)
@@ -78,19 +81,6 @@ class FlatRecipe:
         options.setdefault("trajectories", problem.trajectories)
         return cls(pde=pde, settings=settings, **options)
 
-    def to_attributes(self) -> dict[str, Any]:
-        return {"flat_generator_version": FLAT_GENERATOR_VERSION, **asdict(self)}
-
-    @classmethod
-    def from_attributes(cls, attributes: Mapping[str, Any]) -> Self | None:
-        """None if the dataset was not made by this version of the flat generators."""
-        options = dict(attributes)
-        if options.pop("flat_generator_version", None) != FLAT_GENERATOR_VERSION:
-            return None
-        for name in options:
-            lookup("option", name, signature(cls).parameters)
-        return cls(**options)
-
     @property
     def fingerprint(self) -> str:
         return fingerprint(self.to_attributes())
@@ -106,7 +96,7 @@ class FlatRecipe:
     def frames(self) -> int:
         return len(self.problem.times)
 
-    @property
+    @cached_property
     def split(self) -> Indices:
         return default_split(self.trajectories)
 
