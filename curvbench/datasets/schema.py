@@ -8,6 +8,7 @@ import numpy as np
 
 from curvbench.core.arrays import Floats, Indices, Mask
 from curvbench.core.errors import CurvbenchError
+from curvbench.core.fingerprints import fingerprint
 from curvbench.manifolds.mesh import Mesh
 
 FORMAT_KEY = "curvbench_format"
@@ -33,6 +34,10 @@ def default_split(trajectories: int) -> Indices:
     validation = max(round((trajectories - test) / 10), int(trajectories >= 3))
     counts = [trajectories - validation - test, validation, test]
     return np.repeat(np.array(list(Split), np.int8), counts)
+
+
+def layout_of(split: Indices, frames: int, vertices: int) -> str:
+    return fingerprint([frames, vertices], split.astype(np.int8))
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +80,7 @@ class Header:
     rollout: bool = False  # whether a trajectory is scored on the model's own earlier predictions
     parts: dict[str, list[str]] = field(default_factory=dict)  # targets that are also scored apart
     note: str | None = None  # how the data stand to the published files
+    layout: str | None = None  # `layout_of` the dataset as written, which slicing it would change
 
     @property
     def is_flat(self) -> bool:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,7 @@ from curvbench.core.arrays import Floats, Indices
 from curvbench.core.atomic import staging
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.limits import require_disk
-from curvbench.datasets.schema import FORMAT_KEY, VARIABLES, Domain, Header
+from curvbench.datasets.schema import FORMAT_KEY, VARIABLES, Domain, Header, layout_of
 
 CHUNK_BYTES = 2**21
 
@@ -59,6 +59,7 @@ def create_dataset(
     """
     require_vacant(out, overwrite)
     sizes = {"trajectory": len(split), "time": len(times), "vertex": domains[0].mesh.vertex_count}
+    header = replace(header, layout=layout_of(split, sizes["time"], sizes["vertex"]))
     shapes = {name: tuple(sizes[axis] for axis in axes) for name, axes in fields.items()}
     row_bytes = [np.dtype(dtype).itemsize * int(np.prod(shape[1:])) for shape in shapes.values()]
     require_disk(out, len(split) * sum(row_bytes))

@@ -33,7 +33,7 @@ DIVERGED_SCORES = {"paper_l2": 1e4, UNWEIGHTED: 10.0}
 class Fit:
     predictor: Predictor
     chosen: Mapping[str, Any]
-    validation: float  # the main metric; infinite if the model diverged, NaN if not measured
+    validation: float  # the main metric (of all it saw, with `literature`); infinite if diverged
     history: dict[str, Any] | None = None
     samples_per_second: float | None = None
     seconds: float = 0.0  # with the candidates that lost
@@ -47,6 +47,8 @@ def fit_model(
     problem = dataset.problem
     model.check_arguments(options.model_args)
     require_applicable(model, problem)
+    if options.noise and model.is_network and not dataset.header.order:
+        raise CurvbenchError("--noise disturbs the input state, and these data have none.")
     train, validation = (required_samples(dataset, split) for split in ("train", "validation"))
     if model.is_network and options.literature:
         everything = dataset.samples("train", "validation")
@@ -110,7 +112,8 @@ def _train_networks(
     settings = options.settings(model, domain.mesh.vertex_count)
     arguments, epochs, batch_size = (settings[k] for k in ("model_args", "epochs", "batch_size"))
     scaling = Scaling.fit(train)
-    memory.require_room(model, arguments, scaling, domain, min(batch_size, len(train)), device)
+    in_one_call = min(batch_size, int(np.bincount(train.shape_index).max()) * train.windows)
+    memory.require_room(model, arguments, scaling, domain, in_one_call, device)
     for lr in BUDGETS[options.budget].searched_rates if options.tune else [settings["lr"]]:
         _seed_globals(options.seed)
         predictor = neural.NeuralPredictor(model, arguments, scaling, domain, device)
@@ -124,9 +127,12 @@ def _train_networks(
         checkpoint = checkpoints / f"{lr}.safetensors" if checkpoints else None
         with blame(f"Training {model.name}"):
             history = Training(predictor, schedule).run(train, validation, checkpoint)
-        error = min(history.validation, default=math.nan)
-        epoch = 1 + history.validation.index(error) if history.validation else len(history.loss)
-        diverged = history.diverged or error > DIVERGED_SCORES[_chosen_by(train)]
+        if validation is None:
+            error, epoch = score(predictor.predict, train).main, len(history.loss)
+        else:
+            error = min(history.validation, default=math.inf)
+            epoch = 1 + history.validation.index(error) if history.validation else 0
+        diverged = history.diverged or not error <= DIVERGED_SCORES[_chosen_by(train)]
         yield Fit(
             predictor,
             chosen={"lr": lr, "epoch": epoch or None},

@@ -87,6 +87,8 @@ def frequency(subject: Subject) -> Report:
 
 
 def rigid(subject: Subject) -> Report:
+    if subject.dataset.header.is_flat:
+        raise NotApplicable("The flat problems are posed in fixed coordinates.")
     moved = []
     for domain in subject.dataset.domains:
         vertices = TURN.apply(domain.mesh.vertices) + SHIFT * math.sqrt(domain.mass.sum())

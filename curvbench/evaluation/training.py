@@ -149,7 +149,7 @@ class Training:
 
     def _disturbed(self, inputs: Inputs, rng: np.random.Generator) -> Inputs:
         """The truth stays, so the network learns to undo errors like its own in a rollout."""
-        if not self.schedule.noise or not inputs.order:
+        if not self.schedule.noise:
             return inputs
         fields = dict(inputs.fields)
         for name, scale in zip(inputs.targets, self.predictor.scaling.change_scale, strict=True):

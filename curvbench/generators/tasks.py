@@ -10,6 +10,7 @@ from filelock import FileLock
 from curvbench.core.atomic import require_writable
 from curvbench.core.errors import CurvbenchError, lookup
 from curvbench.datasets.reader import Dataset
+from curvbench.datasets.schema import layout_of
 from curvbench.generators.build import build
 from curvbench.generators.flat.build import build_flat
 from curvbench.generators.flat.recipe import FLAT, PROBLEMS, FlatRecipe
@@ -80,13 +81,13 @@ def open_data(task: str | None, data: Data | None) -> Dataset:
 
 
 def is_cut(dataset: Dataset) -> bool:
-    """Whether it was sliced or split anew since its recipe made it."""
-    attributes = dataset.header.recipe
-    recipe = Recipe.from_attributes(attributes) or FlatRecipe.from_attributes(attributes)
+    """Whether it was sliced or split anew since it was written."""
+    header, vertices = dataset.header, dataset.arrays["dirichlet"].size
+    if header.layout is not None:
+        return header.layout != layout_of(dataset.split, len(dataset.times), vertices)
+    recipe = Recipe.from_attributes(header.recipe) or FlatRecipe.from_attributes(header.recipe)
     if recipe is None:
         return False
-    if isinstance(recipe, FlatRecipe) and recipe.vertex_count() != dataset.arrays["dirichlet"].size:
-        return True
     return recipe.frames != len(dataset.times) or not np.array_equal(recipe.split, dataset.split)
 
 

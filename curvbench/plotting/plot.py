@@ -1,5 +1,6 @@
 """`curvbench plot`, as a function."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from curvbench.evaluation.fitting import checked_prediction
 from curvbench.evaluation.predictions import load_predictions
 from curvbench.evaluation.run import File
 from curvbench.evaluation.saved import SavedRun
+from curvbench.evaluation.stepping import roll_out
 from curvbench.generators.tasks import Data, task_or_dataset
 from curvbench.plotting import paraview
 from curvbench.plotting.surface import Panel, SurfaceFigure
@@ -36,7 +38,7 @@ def plot(
 ) -> Path:
     """Draw one trajectory of a dataset or task. The suffix of `out` chooses the form.
 
-    With a saved `run` or `predictions`, draw the truth, the one-step prediction and its error.
+    With a saved `run` or `predictions`, draw the truth, the prediction as scored, and its error.
     """
     out = Path(out)
     suffix = out.suffix.lower()
@@ -98,8 +100,11 @@ def _comparison(
     predicted: list[Floats]
     if run is not None and predictions is None:
         saved = SavedRun.open(run, model)
-        predictor = saved.predictor(dataset)
-        predicted = [checked_prediction(saved.model.name, predictor, b.inputs) for b in batches]
+        predict = partial(checked_prediction, saved.model.name, saved.predictor(dataset))
+        steps = [batch.inputs for batch in batches]
+        predicted = list(
+            roll_out(predict, steps) if dataset.header.rollout else map(predict, steps)
+        )
     elif run is None and predictions is not None and dataset.split[trajectory] == Split.TEST:
         values = load_predictions(predictions, samples)
         predicted = [values[batch.index] for batch in batches]

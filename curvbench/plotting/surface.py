@@ -78,8 +78,10 @@ class SurfaceFigure:
                 for x, a, b in zip("xyz", low, high, strict=True)
             }
         )
-        axes.set_box_aspect(high - low + 2 * margin, zoom=1.1)
-        axes.view_init(elev=35, azim=-65)
+        is_flat = low[2] == high[2]
+        axes.set_box_aspect(high - low + 2 * margin, zoom=1 if is_flat else 1.1)
+        axes.view_init(*((90, -90) if is_flat else (35, -65)))
+        axes.set_proj_type("ortho" if is_flat else "persp")
         axes.set_axis_off()
         self.figure.colorbar(
             artist, ax=axes, location="bottom", shrink=0.7, pad=0, label=panel.name

@@ -1,8 +1,10 @@
 """The flat benchmarks' protocol, on datasets small enough to score by hand."""
 
+import meshio
 import numpy as np
 import pytest
 import torch
+import xarray
 from torch import nn
 
 import curvbench
@@ -212,3 +214,27 @@ def test_a_periodic_flow_is_not_padded(small):
         for is_told in (True, False)
     )
     assert told.metrics == left.metrics
+
+
+def test_a_run_that_blows_up_has_diverged_even_with_no_validation(steady):
+    assert evaluate(Affine, data=steady, epochs=1, lr=1e6, literature=True).status == "diverged"
+
+
+def test_noise_on_a_steady_problem_is_refused(steady):
+    with pytest.raises(CurvbenchError, match="--noise"):
+        evaluate(Affine, data=steady, noise=0.1)
+
+
+@pytest.mark.parametrize("cut", [{"time": slice(5)}, {"trajectory": slice(-1)}])
+def test_a_slice_of_data_without_a_recipe_cannot_pass_for_the_whole(decaying, cut, tmp_path):
+    whole = xarray.open_zarr(decaying.path, consolidated=False).load().drop_encoding()
+    whole.isel(cut).to_zarr(tmp_path / "cut.zarr", consolidated=False, write_empty_chunks=True)
+    with pytest.raises(CurvbenchError, match="whose name it bears"):
+        evaluate("persistence", data=tmp_path / "cut.zarr")
+
+
+def test_a_plot_shows_the_rollout_that_was_scored(decaying, tmp_path):
+    evaluate(Halving, data=decaying, out=tmp_path / "runs")
+    path = curvbench.plot(decaying, tmp_path / "last.vtu", run=tmp_path / "runs", model=Halving)
+    last_given = decaying.read("u")[TEST][0, 2]
+    assert meshio.read(path).point_data["prediction"].ravel() == pytest.approx(last_given / 16)
