@@ -4,7 +4,6 @@ import os
 import re
 from pathlib import Path
 
-import numpy as np
 from filelock import FileLock
 
 from curvbench.core.atomic import require_writable
@@ -83,12 +82,14 @@ def open_data(task: str | None, data: Data | None) -> Dataset:
 def is_cut(dataset: Dataset) -> bool:
     """Whether it was sliced or split anew since it was written."""
     header, vertices = dataset.header, dataset.arrays["dirichlet"].size
+    layout = layout_of(dataset.split, len(dataset.times), vertices)
     if header.layout is not None:
-        return header.layout != layout_of(dataset.split, len(dataset.times), vertices)
+        return layout != header.layout
     recipe = Recipe.from_attributes(header.recipe) or FlatRecipe.from_attributes(header.recipe)
     if recipe is None:
         return False
-    return recipe.frames != len(dataset.times) or not np.array_equal(recipe.split, dataset.split)
+    made = recipe.vertex_count() if isinstance(recipe, FlatRecipe) else vertices
+    return layout != layout_of(recipe.split, recipe.frames, made)
 
 
 def is_task(data: Data) -> bool:
