@@ -50,6 +50,9 @@ def evaluate(
         print(result.message or f"{result.model} on {result.task}: {', '.join(scores)}")
         for probe_name, report in result.probes.items():
             print(f"  {probe_name}: {_summary(report)}")
+        is_own_network = result.settings.get("source") and result.history
+        if is_own_network and result.budget == "cpu" and not (lr or tune or from_run):
+            print("It trained at the default rate. --tune gives it the search that built-ins had.")
         print(f"Saved {out / result.stem}.json" if out else f"Updated {from_run}")
 
 

@@ -114,7 +114,9 @@ def _on_cluster(
     try:
         import distributed
     except ImportError:
-        raise CurvbenchError('--scheduler needs Dask: pip install ".[cluster]".') from None
+        raise CurvbenchError(
+            "--scheduler needs the cluster extra: pip install dask distributed."
+        ) from None
     try:
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

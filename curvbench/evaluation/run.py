@@ -63,6 +63,8 @@ def evaluate(
     if predictions is not None and names:
         raise CurvbenchError("A probe needs a model to run, and --predictions has none.")
     found = None if model is None else find_model(model)
+    if found and not found.is_network and (asked.epochs or asked.lr or asked.batch_size):
+        warn(f"{found.name} is no network, so --epochs, --lr and --batch-size do not reach it.")
     if folder:
         require_writable(folder)
     dataset = open_data(task, data)

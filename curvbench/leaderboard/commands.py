@@ -38,6 +38,8 @@ def _caveats(run: Result) -> Iterator[str]:
         yield "This model was defined in a script or notebook. Give --model its file instead."
     if source := run.settings.get("source"):
         yield f"This needs the model's own code, as it was then (digest {source})."
+    if run.data is not None:
+        yield f"--data must still be the dataset with the fingerprint {run.fingerprint}."
     if gpu_of(run):
         yield "This ran on a GPU. On another kind, or a CPU, rounding takes training elsewhere."
 

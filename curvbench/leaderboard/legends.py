@@ -26,3 +26,4 @@ OVERALL = (
     "diverged or is not applicable counts as last place, so leaving one out never helps."
 )
 SHARED_MACHINES = "Published runs shared their machines with other runs, so their times are rough."
+OUR_MODEL = "curvformer is the benchmark's own model, and was developed on its surface tasks."

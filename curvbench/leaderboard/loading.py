@@ -8,7 +8,7 @@ from pathlib import Path
 from curvbench.core.errors import CurvbenchError, warn
 from curvbench.evaluation.pictures import Scene, unpack
 from curvbench.evaluation.results import Result, path_from
-from curvbench.leaderboard.rows import identity
+from curvbench.leaderboard.rows import EDITED, identity
 from curvbench.leaderboard.soundness import STORED_PRECISION, malformed_part, terms_give_scores
 from curvbench.leaderboard.text import printable
 
@@ -33,8 +33,11 @@ class Archive:
                 continue
             if run := self._result(path, name):
                 run = self._with_scene(run, path, name) if run.picture else run
-                copies = [runs.get(key := _key(run), run), run]
-                runs[key] = max(copies, key=lambda r: (r.status != "failed", len(r.probes)))
+                twin = runs.get(key := _key(run), run)
+                if "failed" not in (run.status, twin.status) and not _agree(run, twin):
+                    doubt = f"{path} repeats a run with another outcome: the worse one counts."
+                    self._complain(doubt, path, name)
+                runs[key] = max(twin, run, key=_precedence)
         return runs
 
     def _result(self, path: Path, name: Path) -> Result | None:
@@ -47,9 +50,9 @@ class Archive:
             self._complain(f"Skipped: {path} is damaged: its {part!r} is malformed.", path, name)
             return None
         if not terms_give_scores(run):
-            doubt = f"The scores in {path} do not follow from its samples: it has no interval."
+            doubt = f"The scores in {path} do not follow from its samples: it is marked as edited."
             self._complain(doubt, path, name)
-            run = replace(run, samples={})
+            run = replace(run, samples={}, message=EDITED)
         if run.data is not None and run.data.isprintable():  # for commands, which start here
             run = replace(run, data=path_from(Path.cwd(), path.parent / run.data))
         return run
@@ -90,9 +93,13 @@ def load(folder: Path | None, with_published: bool) -> Archive:
         raise CurvbenchError(
             f"{folder} holds no results that can be read. `curvbench evaluate` writes them."
         )
+    rows = {_row_key(run) for run in archive.published}
     for key, run in own.items():
         twin = runs.get(key)
-        if run != twin:  # A mere copy of a published file is not the user's.
+        if _row_key(run) in rows and (run.status == "failed" or run.message == EDITED):
+            doubt = "failed" if run.status == "failed" else "was edited"
+            warn(printable(f"Your {run.model} on {run.task} {doubt}: the published row stands."))
+        elif run != twin:  # A mere copy of a published file is not the user's.
             runs[key] = _with_probes_of(twin, run) if twin else run
             if with_published:
                 archive.yours.add(run.stem)
@@ -112,13 +119,30 @@ def _published_folder() -> Path:
 
 def _key(run: Result) -> Hashable:
     """Unlike the stem, this is the same for `fem` under any budget, which does not bind it."""
-    return run.fingerprint, run.division, run.seed, identity(run, ())
+    return _row_key(run), run.seed
+
+
+def _row_key(run: Result) -> Hashable:
+    return run.fingerprint, run.division, identity(run, ())
+
+
+def _score(run: Result) -> float:
+    score = run.metrics[run.ranked_by]
+    return math.inf if score is None else score
+
+
+def _agree(one: Result, other: Result) -> bool:
+    return math.isclose(_score(one), _score(other), rel_tol=STORED_PRECISION)
+
+
+def _precedence(run: Result) -> tuple[bool, float, int]:
+    """Among copies of a run. A crash says nothing of the model, and the best would flatter."""
+    return run.status != "failed", _score(run), len(run.probes)
 
 
 def _with_probes_of(published: Result, rerun: Result) -> Result:
     """A rerun with the same score is the same model. Only its times are another machine's."""
-    old, new = (run.metrics["paper_l2"] for run in (published, rerun))
-    if old is None or new is None or not math.isclose(old, new, rel_tol=STORED_PRECISION):
+    if rerun.status != "ok" or not _agree(published, rerun):
         return rerun
     probes = {name: report for name, report in published.probes.items() if name != "cost"}
     return replace(rerun, probes=probes | rerun.probes)

@@ -16,6 +16,7 @@ class Cell:
     table: Table
     row: Row | None = None
     rank: int | None = None
+    absence: str = NOT_RUN  # why there is no row
 
     @property
     def score(self) -> float | None:
@@ -23,7 +24,7 @@ class Cell:
 
     @property
     def text(self) -> str:
-        return self.table.verdict(self.row) if self.row else NOT_RUN
+        return self.table.verdict(self.row) if self.row else self.absence
 
 
 @dataclass(frozen=True)
@@ -89,9 +90,10 @@ def _league(tables: Sequence[Table], division: str | None) -> League:
     )
     # Rows come best first, so of two files of predictions under one name, the worse counts.
     entries = [dict(entrant) for entrant in entrants]
-    names = labels([entrant[0][1].runs[0] for entrant in entrants], OF_THE_TASK)
+    names = labels([[run for _, row in e for run in row.runs] for e in entrants], OF_THE_TASK)
     columns = [_column(table, [entry.get(table) for entry in entries]) for table in tasks]
     standings = [Standing(name, cells) for name, *cells in zip(names, *columns, strict=True)]
+    standings = [_with_reasons(standing, tables) for standing in standings]
     present = {s.rows[0].runs[0].model for s in standings if s.is_reference}
     absent = [Standing(n, [Cell(t) for t in tasks]) for n in REFERENCES if n not in present]
     return League(tables[0].ranked_by, division, list(tasks), _ranked(standings) + absent)
@@ -111,6 +113,22 @@ def _column(table: Table, rows: Sequence[Row | None]) -> list[Cell]:
     scored = {row: row.rank for row in rows if row and row.rank}
     places: dict[Row | None, int] = dict(zip(scored, ranks(list(scored.values())), strict=True))
     return [Cell(table, row, places.get(row)) for row in rows]
+
+
+def _with_reasons(standing: Standing, tables: Sequence[Table]) -> Standing:
+    """On some tasks the same model may have passed the ceiling, and so stand in another table."""
+    first = standing.rows[0].runs[0]
+    ran_on = {
+        table.fingerprint
+        for table in tables
+        for run in table.runs
+        if run.model == first.model and identity(run, OF_THE_TASK) == identity(first, OF_THE_TASK)
+    }
+    cells = [
+        replace(cell, absence="ranks apart") if cell.table.fingerprint in ran_on else cell
+        for cell in standing.cells
+    ]
+    return replace(standing, cells=cells)
 
 
 def _ranked(standings: Sequence[Standing]) -> list[Standing]:

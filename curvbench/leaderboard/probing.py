@@ -45,7 +45,7 @@ class Probed:
     @property
     def unchanged(self) -> Reading:
         """The probed seeds' own score, which their probes are to be compared with."""
-        return self._mean([run.metrics[METRIC] or 0 for run in self.runs])
+        return self._mean([run.metrics[METRIC] or 0 for run in self.runs or self.row.runs])
 
     def one_step(self, column: str) -> Reading:
         probe, part = ONE_STEP[column]
@@ -90,6 +90,8 @@ class Probed:
         if trouble := _trouble(reports):
             return trouble
         own, fem = (reports[0][f"{who}inference_seconds_per_sample"] for who in ("", "fem_"))
+        if self.runs[0].settings.get("model") == "fem":  # Against itself, only noise would differ.
+            own = fem
         return Reading(f"{figure(own / fem)}×", own / fem) if fem else Reading("")
 
     @property

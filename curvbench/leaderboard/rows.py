@@ -16,6 +16,7 @@ from curvbench.leaderboard.uncertainty import Estimate
 
 REFERENCES = ("persistence", "fem", "linear")
 NOT_RUN = "not run"
+EDITED = "edited"  # the message of a run whose scores do not follow from its samples
 
 T = TypeVar("T")
 
@@ -32,9 +33,7 @@ class Row:
 
     @property
     def is_reference(self) -> bool:
-        run = self.runs[0]
-        is_built_in = run.settings.get("model", run.model) == run.model and not run.self_reported
-        return run.model in REFERENCES and is_built_in
+        return _is_reference(self.runs[0])
 
     @property
     def failure(self) -> str | None:
@@ -104,20 +103,23 @@ def make_rows(results: Iterable[Result], yours: Container[str]) -> list[Row]:
             sorted({run.seed: run for run in runs}.values(), key=lambda run: run.seed),
             bool(yours) and any(run.stem in yours for run in runs),
         )
-        for label, runs in zip(labels([runs[0] for runs in groups]), groups, strict=True)
+        for label, runs in zip(labels(groups), groups, strict=True)
     ]
 
 
 def identity(run: Result, ignored: Container[str] = ("predictions",)) -> str:
     settings = {key: value for key, value in run.settings.items() if key not in ignored}
+    if settings.get("source"):  # The code is the model, however its path was spelt.
+        settings["model"] = str(settings.get("model")).rpartition(":")[2]
     return json.dumps([run.model, run.self_reported, settings], sort_keys=True)
 
 
-def labels(runs: Sequence[Result], ignored: Container[str] = ()) -> list[str]:
+def labels(models: Sequence[Sequence[Result]], ignored: Container[str] = ()) -> list[str]:
     """Each model's name, with the settings that are unusual or tell it from a namesake."""
     named = []
-    for run in runs:
-        namesakes = [_flat_settings(other) for other in runs if other.model == run.model]
+    for runs in models:
+        run = runs[0]
+        namesakes = [_flat_settings(other) for other, *_ in models if other.model == run.model]
         notes = [
             f"{key}={value}"
             for key, value in _flat_settings(run).items()
@@ -125,6 +127,8 @@ def labels(runs: Sequence[Result], ignored: Container[str] = ()) -> list[str]:
             and (key in run.overrides or any(other.get(key) != value for other in namesakes))
         ]
         notes += ["self-reported"] * run.self_reported
+        notes += ["no budget"] * (run.division is None and not _is_reference(run))
+        notes += [EDITED] * any(seed.message == EDITED for seed in runs)
         named.append(run.model + (f" ({', '.join(notes)})" if notes else ""))
     return named
 
@@ -134,6 +138,11 @@ def group(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     for item in items:
         groups[key(item)].append(item)
     return list(groups.values())
+
+
+def _is_reference(run: Result) -> bool:
+    is_built_in = run.settings.get("model", run.model) == run.model and not run.self_reported
+    return run.model in REFERENCES and is_built_in
 
 
 def _flat_settings(run: Result) -> dict[str, object]:

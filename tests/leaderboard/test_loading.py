@@ -103,6 +103,24 @@ def test_scores_that_do_not_follow_from_their_samples_get_no_interval(tmp_path):
     with pytest.warns(CurvbenchWarning, match="do not follow"):
         (table,) = write_leaderboard(tmp_path, tmp_path / "site")
     assert table.texts(table.rows[0])["95% interval"] == ""
+    assert table.rows[0].label == "a (edited)"
+
+
+@pytest.mark.parametrize("folders", [("a", "b"), ("b", "a")])
+def test_of_two_copies_of_a_run_that_disagree_the_worse_counts(tmp_path, folders):
+    for folder, level in zip(folders, (1.0, 9.0), strict=True):
+        save([complete("gat", level)], tmp_path / folder)
+    with pytest.warns(CurvbenchWarning, match="another outcome"):
+        (table,) = write_leaderboard(tmp_path, tmp_path / "site")
+    assert table.rows[0].runs[0].metrics == complete("gat", 9.0).metrics
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_crash_does_not_erase_a_published_score(published, tmp_path, seed):
+    crash = replace(published[1], status="failed", seed=seed, samples={}, picture=None, probes={})
+    with pytest.warns(CurvbenchWarning, match="the published row stands"):
+        tables = write_leaderboard(save([crash], tmp_path / "own"), tmp_path, with_published=True)
+    assert all(row.rank for table in tables for row in table.rows)
 
 
 def test_a_damaged_scene_or_a_picture_of_another_costs_only_the_pictures(tmp_path, cli):

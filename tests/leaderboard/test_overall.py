@@ -106,3 +106,11 @@ def test_of_two_files_of_predictions_under_one_name_the_worse_counts():
         ("b", 1),
         ("a (self-reported)", 2),
     ]
+
+
+def test_a_run_over_the_ceiling_is_not_called_missing():
+    runs = [entry(model, task, 1.0) for model, task in ["ax", "bx", "by"]]
+    runs.append(entry("a", "y", 1.0, division="cpu, over 100,000 parameters"))
+    league = next(league for league in leagues(rank(runs)) if league.division == "cpu")
+    standing = next(standing for standing in league.standings if standing.label == "a")
+    assert [cell.text for cell in standing.cells] == ["1", "ranks apart"]

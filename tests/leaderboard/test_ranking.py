@@ -76,3 +76,17 @@ def test_figures_have_three_digits(value, text):
 
 def test_ranks_are_listed_as_spans():
     assert spans([5, 1, 3, 4, 4, 9]) == "1, 3–5, 9"
+
+
+def test_a_models_path_may_be_spelt_in_any_way():
+    runs = [
+        run("Mine", 1.0, seed=seed, settings={"model": f"{path}:Mine", "source": "digest"})
+        for seed, path in enumerate(["mine.py", "./mine.py"])
+    ]
+    (table,) = rank(runs)
+    assert [len(row.runs) for row in table.rows] == [2]
+
+
+def test_a_solver_that_no_budget_binds_says_so():
+    (table,) = rank([run("fem", 1.0, division=None), run("Mine", 2.0, division=None)])
+    assert [row.label for row in table.rows] == ["fem", "Mine (no budget)"]

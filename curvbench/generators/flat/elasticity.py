@@ -75,7 +75,7 @@ def stress(nodes: Floats, poisson: float = POISSON) -> Floats:
     try:
         import skfem
     except ImportError:
-        raise CurvbenchError('Elasticity needs scikit-fem: pip install ".[flat]".') from None
+        raise CurvbenchError("Elasticity needs the flat extra: pip install scikit-fem.") from None
     from skfem.helpers import ddot, sym_grad
     from skfem.models.elasticity import linear_stress
 

@@ -1,5 +1,6 @@
 """The user's tables for a paper, in booktabs. The file compiles alone, or can be \\input."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -27,6 +28,9 @@ OPENING = r"""
 \fi
 \providecommand{\resizebox}[3]{#3}
 """
+ONLY_ALONE = r"""% The papers' own figures follow, unless this file is input.
+\ifx\curvbenchend\empty\expandafter\endinput\fi
+"""
 # What fits on a page. Cells and titles must also keep TeX within its largest length.
 MOST_LINES, MOST_TASKS = 45, 4
 LONGEST_CELL, LONGEST_TITLE, LONGEST_NOTE = 70, 200, 1500
@@ -38,11 +42,13 @@ WAITING_FLOATS = 16  # LaTeX holds back only so many.
 
 
 def render(contents: Contents) -> str:
-    pages = [page for sheet in _sheets(contents) for page in _pages(sheet)]
+    own = [page for sheet in _sheets(contents) for page in _pages(sheet)]
+    quoted = map(paper_sheet, contents.papers_on(contents.focus))
     floats = [
         _float(page) + "\\clearpage\n" * (count % WAITING_FLOATS == 0)
-        for count, page in enumerate(pages, 1)
+        for count, page in enumerate([*own, *quoted], 1)
     ]
+    floats.insert(len(own), ONLY_ALONE)
     return "\n".join([SIGNATURE + OPENING, *floats, "\\curvbenchend\n"])
 
 
@@ -53,13 +59,19 @@ def _sheets(contents: Contents) -> Iterator[Sheet]:
         if len(shown) > 1:
             sheet_of = overall_sheet if shown == league.tables else matrix_sheet
             for start in range(0, len(shown), MOST_TASKS):
-                yield sheet_of(league, shown[start : start + MOST_TASKS])
+                sheet = sheet_of(league, shown[start : start + MOST_TASKS])
+                yield replace(sheet, notes=[*sheet.notes, *contents.disclosures(shown)])
     for table in focus:
         sheet = brief_sheet(table, SECOND_METRICS.get(table.ranked_by, ()))
         meaning = f"{table.ranked_by}: {legends.METRICS[table.ranked_by]}"
-        notes = [legends.SCORES, meaning, legends.TIES, *sheet.notes]
+        notes = [
+            legends.SCORES,
+            meaning,
+            legends.TIES,
+            *sheet.notes,
+            *contents.disclosures([table]),
+        ]
         yield replace(sheet, notes=[*notes, f"Dataset fingerprint {table.fingerprint}."])
-    yield from map(paper_sheet, contents.papers_on(focus))
 
 
 def _pages(sheet: Sheet) -> Iterator[Sheet]:
@@ -70,15 +82,18 @@ def _pages(sheet: Sheet) -> Iterator[Sheet]:
 
 def _float(sheet: Sheet) -> str:
     notes = " ".join(_cut(note, LONGEST_NOTE) for note in sheet.notes)
+    notes += " Bold: our own runs." * any(line.is_yours for line in sheet.lines)
+    label = re.sub(r"[^a-z0-9]+", "-", _cut(sheet.title).lower()).strip("-")
     alignment = "".join("l" if heading == "model" else "r" for heading in sheet.headings)
     body = []
     for line in sheet.lines:
         cells = (escape(_cut(line.cells.get(heading, ""))) for heading in sheet.headings)
         body.append(_row(rf"\textbf{{{c}}}" if c and line.is_yours else c for c in cells))
     lines = [
-        r"\begin{table}[!htbp]",
+        r"\begin{table*}[!htbp]",
         r"\centering\small",
         rf"\caption{{{escape(_cut(sheet.title, LONGEST_TITLE))}}}",
+        rf"\label{{tab:{label}}}",
         r"\medskip",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{alignment}}}",
@@ -89,7 +104,7 @@ def _float(sheet: Sheet) -> str:
         r"\bottomrule",
         r"\end{tabular}}",
         rf"\par\medskip\parbox{{\linewidth}}{{\footnotesize {escape(notes)}}}",
-        r"\end{table}",
+        r"\end{table*}",
     ]
     return "\n".join(lines) + "\n"
 

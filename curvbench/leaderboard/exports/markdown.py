@@ -19,7 +19,11 @@ def render(contents: Contents) -> str:
     if contents.leagues:
         parts.append("## Overall")
         parts += [_section(overall_sheet(league, league.tables)) for league in contents.leagues]
-    parts += ["## Tasks", f"{legends.SCORES} {legends.TIES}"]
+    parts += [
+        "## Tasks",
+        f"{legends.SCORES} {legends.TIES}",
+        *contents.disclosures(contents.tables),
+    ]
     for table in contents.tables:
         parts += [_section(task_sheet(table)), f"Fingerprint {escape(table.fingerprint)}."]
     if contents.machines:

@@ -18,7 +18,7 @@ def read(path: Path, key: str, shape: Shape, picks: Picks) -> Floats:
         import h5py
     except ImportError:
         raise CurvbenchError(
-            f"{path} is of MATLAB's version 7.3, which needs h5py: pip install '.[flat]'."
+            f"{path} is of MATLAB's version 7.3, which needs the flat extra: pip install h5py."
         ) from None
     # A lock fails on some of the read-only and network disks where such data are kept.
     with h5py.File(path, "r", locking=False) as file:
