@@ -18,7 +18,7 @@ from curvbench.manifolds.triangulations import grid_faces, icosphere
 
 NETWORKS = [name for name, location in BUILT_IN.items() if ".classical." not in location]
 POINTWISE = {"resnet"}
-STEPS = 40
+STEPS = 60
 MOST_CHANNELS = {"in_channels": 6, "out_channels": 2}  # of any built-in task
 MOST_ON_A_GRID = {"in_channels": 13, "out_channels": 4}
 
@@ -127,9 +127,12 @@ def test_it_learns(name):
         x, target = task(geometry, samples)
         return (network(x, geometry) - target).square().sum() / target.square().sum()
 
-    for _ in range(steps):
+    # Clipped and annealed, as in the harness. Else rounding decides whether it ends on a spike.
+    for step in range(steps):
+        optimizer.param_groups[0]["lr"] = 5e-3 * min(1, 3 * (1 - step / steps))
         optimizer.zero_grad()
         relative_loss(4).backward()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         optimizer.step()
     network.eval()
     loss = relative_loss(16).item()

@@ -102,7 +102,7 @@ def test_mistakes_are_refused(cli, options, message):
 
 def test_elasticity_names_the_extra_it_needs(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "skfem", None)
-    with pytest.raises(CurvbenchError, match=r"\[flat\]"):
+    with pytest.raises(CurvbenchError, match="flat extra"):
         curvbench.generate(tmp_path / "d", task="flat/elasticity")
 
 

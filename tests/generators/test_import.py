@@ -443,5 +443,5 @@ def test_only_v73_needs_h5py(tmp_path, monkeypatch):
     save_old(tmp_path / "old.mat", u=numbered(*SHAPE))
     monkeypatch.setitem(sys.modules, "h5py", None)
     assert_array_equal(read(tmp_path / "old.mat"), numbered(*SHAPE))
-    with pytest.raises(CurvbenchError, match=r"curvbench\[flat\]"):
+    with pytest.raises(CurvbenchError, match="flat extra"):
         read(tmp_path / "new.mat")
