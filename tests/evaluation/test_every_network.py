@@ -114,13 +114,15 @@ def neighbours_mean(geometry, samples):
 
 # These start from differences, which a constant does not have.
 SUITED = {"meshgraphnet": neighbours_mean, "gat-linear-map": steepness, "curv-gat": steepness}
+# With no softmax to bound them, these are chaotic at the usual rate.
+RATES = {"galerkin-transformer": 2e-3, "fourier-transformer": 2e-3}
 
 
 def test_it_learns(name):
     """Something that only other vertices can tell it, on samples that it has not seen."""
     geometry = small(name)
     network = build(name, geometry, in_channels=2, out_channels=1)
-    optimizer = torch.optim.Adam(network.parameters(), 5e-3, fused=True)
+    optimizer = torch.optim.Adam(network.parameters(), fused=True)
     task, steps = (SUITED[name], 3 * STEPS) if name in SUITED else (hidden_constant, STEPS)
 
     def relative_loss(samples):
@@ -129,7 +131,7 @@ def test_it_learns(name):
 
     # Clipped and annealed, as in the harness. Else rounding decides whether it ends on a spike.
     for step in range(steps):
-        optimizer.param_groups[0]["lr"] = 5e-3 * min(1, 3 * (1 - step / steps))
+        optimizer.param_groups[0]["lr"] = RATES.get(name, 5e-3) * min(1, 3 * (1 - step / steps))
         optimizer.zero_grad()
         relative_loss(4).backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
