@@ -114,8 +114,8 @@ def neighbours_mean(geometry, samples):
 
 # These start from differences, which a constant does not have.
 SUITED = {"meshgraphnet": neighbours_mean, "gat-linear-map": steepness, "curv-gat": steepness}
-# With no softmax to bound them, these are chaotic at the usual rate.
-RATES = {"galerkin-transformer": 2e-3, "fourier-transformer": 2e-3}
+# With no softmax to bound it, this one is chaotic at the usual rate.
+RATES = {"galerkin-transformer": 2e-3}
 
 
 def test_it_learns(name):
