@@ -114,8 +114,8 @@ def neighbours_mean(geometry, samples):
 
 # These start from differences, which a constant does not have.
 SUITED = {"meshgraphnet": neighbours_mean, "gat-linear-map": steepness, "curv-gat": steepness}
-# With no softmax to bound it, this one is chaotic at the usual rate.
-RATES = {"galerkin-transformer": 2e-3}
+# With no softmax to bound them, these are chaotic unless their steps are short and their batches large.
+UNBOUNDED = {"galerkin-transformer", "fourier-transformer"}
 
 
 def test_it_learns(name):
@@ -125,15 +125,17 @@ def test_it_learns(name):
     optimizer = torch.optim.Adam(network.parameters(), fused=True)
     task, steps = (SUITED[name], 3 * STEPS) if name in SUITED else (hidden_constant, STEPS)
 
+    rate, batch = (2e-3, 32) if name in UNBOUNDED else (5e-3, 4)
+
     def relative_loss(samples):
         x, target = task(geometry, samples)
         return (network(x, geometry) - target).square().sum() / target.square().sum()
 
     # Clipped and annealed, as in the harness. Else rounding decides whether it ends on a spike.
     for step in range(steps):
-        optimizer.param_groups[0]["lr"] = RATES.get(name, 5e-3) * min(1, 3 * (1 - step / steps))
+        optimizer.param_groups[0]["lr"] = rate * min(1, 3 * (1 - step / steps))
         optimizer.zero_grad()
-        relative_loss(4).backward()
+        relative_loss(batch).backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         optimizer.step()
     network.eval()
