@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import trimesh
 
 ROOT = Path(__file__).parents[2]
 PAGES = [
@@ -22,10 +23,20 @@ PAGES = [
 
 @pytest.mark.parametrize("page", PAGES)
 def test_examples(page, cli):
+    follow(ROOT / "docs" / page, cli, {})
+
+
+def test_the_readme_with_less_training_and_data(cli):
+    trimesh.creation.annulus(1, 2, 1).export("part.stl")
+    smoke = ["--budget", "smoke"]
+    less = {"evaluate": smoke, "sweep": smoke, "generate": ["--trajectories", 3, "--remesh", 300]}
+    follow(ROOT / "README.md", cli, less)
+    assert "MyModel" in Path("leaderboard/leaderboard.tex").read_text("utf-8")
+
+
+def follow(page, cli, more_options):
     shutil.copytree(ROOT / "examples", "examples")
-    blocks = re.findall(
-        r"```(sh|python)\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.S
-    )
+    blocks = re.findall(r"```(sh|python)\n(.*?)```", page.read_text("utf-8"), re.S)
     assert blocks
     for language, text in blocks:
         if language == "python":
@@ -34,7 +45,7 @@ def test_examples(page, cli):
         for line in text.replace("\\\n", "").splitlines():
             match shlex.split(line, comments=True):
                 case ["curvbench", *arguments]:
-                    outcome = cli(*arguments)
+                    outcome = cli(*arguments, *more_options.get(arguments[0], []))
                     assert outcome.code == 0, outcome.err
                 case ["python", *arguments]:
                     subprocess.run([sys.executable, *arguments], check=True)

@@ -114,7 +114,7 @@ def neighbours_mean(geometry, samples):
 
 # These start from differences, which a constant does not have.
 SUITED = {"meshgraphnet": neighbours_mean, "gat-linear-map": steepness, "curv-gat": steepness}
-# With no softmax to bound them, these are chaotic unless their steps are short and their batches large.
+# With no softmax to bound them, these are chaotic unless steps are short and batches large.
 UNBOUNDED = {"galerkin-transformer", "fourier-transformer"}
 
 
