@@ -1,5 +1,6 @@
 """The project's own results, and the figures that the manual quotes from them."""
 
+import math
 import re
 from pathlib import Path
 
@@ -45,7 +46,7 @@ def test_the_manual_quotes_them(tables, page):
         )
         for model, *cells in rows:
             for task, cell in zip(tasks, cells, strict=True):
-                quoted[task, model] = None if cell.startswith("not ") else float(cell)
-                published[task, model] = scores.get((task, model))
+                quoted[task, model] = math.nan if cell.startswith("not ") else float(cell)
+                published[task, model] = scores.get((task, model)) or math.nan
     assert quoted
-    assert quoted == pytest.approx(published, rel=5e-3)
+    assert quoted == pytest.approx(published, rel=5e-3, nan_ok=True)
