@@ -58,7 +58,7 @@ def verify(path: str | PathLike[str]) -> Report:
     checks += _repeats(dataset)
     if is_cut(dataset):
         return Report([*checks, Check("recipe", False, "it gives other splits, frames or points")])
-    if dataset.header.protocol == "flat":  # The scores below are those of a step on a surface.
+    if dataset.header.is_flat:  # The scores below are those of a step on a surface.
         return Report([*checks, _flat_origin(dataset)])
     recipe = Recipe.from_attributes(dataset.header.recipe)
     generator = make_generator(recipe, mesh) if recipe else None
@@ -82,7 +82,7 @@ def _repeats(dataset: Dataset) -> Iterator[Check]:
             twins[fingerprint("", *(values[i] for values in fields.values()))].append(row)
             frames = np.atleast_2d(fields[header.targets[0]][i])[header.window :]
             # Flat samples may share a first frame, such as Plasticity's block before the die falls.
-            for frame in frames[-1:] if header.protocol == "flat" else frames:
+            for frame in frames[-1:] if header.is_flat else frames:
                 if np.ptp(frame):  # Different runs may well settle to the same constant.
                     splits_of_frame[fingerprint("", frame)].add(dataset.split[row])
     repeated = [rows for rows in twins.values() if len(rows) > 1]

@@ -26,13 +26,7 @@ CHANNELS = {"in_channels": 2, "out_channels": 1}
 NAMES = [name for name, location in BUILT_IN.items() if ".grid." in location]
 SHAPES = [(16, 16), (32, 16), (85, 85), (221, 51), (101, 31), (2, 3)]
 
-
-@pytest.fixture(autouse=True)
-def seeded_in_float64():
-    torch.manual_seed(0)
-    torch.set_default_dtype(torch.float64)
-    yield
-    torch.set_default_dtype(torch.float32)
+pytestmark = pytest.mark.usefixtures("seeded_in_float64")
 
 
 def grid(shape, periodic=(False, False), dtype=torch.float64, **options):

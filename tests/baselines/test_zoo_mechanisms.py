@@ -36,13 +36,7 @@ from curvbench.manifolds.triangulations import grid_faces, icosphere
 CHANNELS = {"in_channels": 2, "out_channels": 1}
 gelu = nn.functional.gelu
 
-
-@pytest.fixture(autouse=True)
-def seeded_in_float64():
-    torch.manual_seed(0)
-    torch.set_default_dtype(torch.float64)
-    yield
-    torch.set_default_dtype(torch.float32)
+pytestmark = pytest.mark.usefixtures("seeded_in_float64")
 
 
 def on(mesh, **options):
