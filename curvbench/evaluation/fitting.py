@@ -19,7 +19,7 @@ from curvbench.core.progress import progress
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.samples import Inputs, Problem, Samples
 from curvbench.evaluation.budgets import BUDGETS
-from curvbench.evaluation.metrics import UNWEIGHTED, score
+from curvbench.evaluation.metrics import UNWEIGHTED, main_score
 from curvbench.evaluation.needs import require_applicable
 from curvbench.evaluation.options import Options
 from curvbench.evaluation.registry import Model, blame
@@ -81,9 +81,9 @@ def _fit_predictors(
         for candidate in candidates:
             start = time.perf_counter()
             predictor = fit_predictor(model, candidate, problem, train, options.seed)
-            scores = score(partial(checked_prediction, model.name, predictor), validation)
+            error = main_score(partial(checked_prediction, model.name, predictor), validation)
             advance()
-            yield Fit(predictor, candidate, scores.main, seconds=time.perf_counter() - start)
+            yield Fit(predictor, candidate, error, seconds=time.perf_counter() - start)
 
 
 def fit_predictor(
@@ -119,7 +119,7 @@ def _train_networks(
         predictor = neural.NeuralPredictor(model, arguments, scaling, domain, device)
         predictor.rehearse(domain)
         if not predictor.parameter_count:
-            yield Fit(predictor, {}, score(predictor.predict, validation or train).main)
+            yield Fit(predictor, {}, main_score(predictor.predict, validation or train))
             return
         schedule = Schedule(
             epochs=epochs, batch_size=batch_size, lr=lr, seed=options.seed, noise=options.noise
@@ -128,7 +128,7 @@ def _train_networks(
         with blame(f"Training {model.name}"):
             history = Training(predictor, schedule).run(train, validation, checkpoint)
         if validation is None:
-            error, epoch = score(predictor.predict, train).main, len(history.loss)
+            error, epoch = main_score(predictor.predict, train), len(history.loss)
         else:
             error = min(history.validation, default=math.inf)
             epoch = 1 + history.validation.index(error) if history.validation else 0

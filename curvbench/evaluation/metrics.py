@@ -41,10 +41,6 @@ class Scores:
     def __getitem__(self, metric: str) -> float:
         return float(reduce(metric, self.terms[metric]))
 
-    @property
-    def main(self) -> float:
-        return self[main_metric(self.terms)]
-
     def as_dict(self) -> dict[str, float | None]:
         """Without faces there is no gradient, and the H1 metrics are None."""
         return dict.fromkeys(METRICS) | {name: self[name] for name in self.terms}
@@ -54,12 +50,12 @@ class Scores:
         return all(np.isfinite(self[name]) for name in self.terms)
 
 
-def batch_terms(batch: Batch, prediction: Floats) -> dict[str, Floats]:
+def batch_terms(batch: Batch, prediction: Floats, *, h1: bool = True) -> dict[str, Floats]:
     inputs, truth = batch.inputs, batch.truth
     error = inputs.impose(prediction) - truth
     change = truth - inputs.impose(inputs.current)
     terms = {}
-    for metric, form in _quadratic_forms(inputs.domain).items():
+    for metric, form in _quadratic_forms(inputs.domain, h1).items():
         reference = truth if metric.startswith("rel") else change
         terms[metric] = np.stack(
             [_squared_norm(form, error), _squared_norm(form, reference)], axis=1
@@ -67,12 +63,12 @@ def batch_terms(batch: Batch, prediction: Floats) -> dict[str, Floats]:
     return terms
 
 
-def flat_terms(header: Header, batch: Batch, prediction: Floats) -> dict[str, Floats]:
+def flat_terms(header: Header, batch: Batch, prediction: Floats, *, h1: bool) -> dict[str, Floats]:
     """Also with every point counted alike, over all targets and over each of the header's parts."""
     squares = np.stack([batch.inputs.impose(prediction) - batch.truth, batch.truth], axis=-1) ** 2
     sums = squares.sum(axis=1)  # (sample, target, 2)
     parts = {f"{UNWEIGHTED}_{name}": targets for name, targets in header.parts.items()}
-    return batch_terms(batch, prediction) | {
+    return batch_terms(batch, prediction, h1=h1) | {
         metric: sums[:, np.isin(header.targets, targets)].sum(axis=1)
         for metric, targets in {UNWEIGHTED: header.targets, **parts}.items()
     }
@@ -102,7 +98,15 @@ def score(predict: Predict, samples: Samples, batch_size: int | None = None) -> 
     return score_forecast(stepped(predict), samples, batch_size)
 
 
-def score_forecast(forecast: Forecast, samples: Samples, batch_size: int | None = None) -> Scores:
+def main_score(predict: Predict, samples: Samples, batch_size: int | None = None) -> float:
+    """It needs no H1 forms, which are slow to build where each sample has its own shape."""
+    scores = score_forecast(stepped(predict), samples, batch_size, h1=False)
+    return scores[main_metric(scores.terms)]
+
+
+def score_forecast(
+    forecast: Forecast, samples: Samples, batch_size: int | None = None, *, h1: bool = True
+) -> Scores:
     """By the dataset's protocol."""
     header, size = samples.header, batch_size or scoring_batch_size(samples)
     runs = samples.sequences(size) if header.rollout else ([b] for b in samples.batches(size))
@@ -112,8 +116,8 @@ def score_forecast(forecast: Forecast, samples: Samples, batch_size: int | None 
         for batch, prediction in zip(steps, forecast(steps), strict=True)
     )
     if not header.is_flat:
-        return score_batches(predictions)
-    terms = score_batches(predictions, partial(flat_terms, header)).terms
+        return score_batches(predictions, partial(batch_terms, h1=h1))
+    terms = score_batches(predictions, partial(flat_terms, header, h1=h1)).terms
     for metric in terms.keys() - METRICS:  # The literature flattens a trajectory's times together.
         terms[metric] = terms[metric].reshape(-1, samples.windows, 2).sum(axis=1)
     return Scores(terms)
@@ -129,11 +133,11 @@ def scoring_batch_size(samples: Samples) -> int:
 
 
 @lru_cache(maxsize=16)
-def _quadratic_forms(domain: Domain) -> dict[str, sparse.csr_array]:
+def _quadratic_forms(domain: Domain, h1: bool) -> dict[str, sparse.csr_array]:
     mesh = replace(domain.mesh)  # What a copy caches goes with it, which counts on 1,000 shapes.
     mass = sparse.diags_array(domain.mass, format="csr")
     forms = {"rel_l2": mass, "paper_l2": mass}
-    if len(mesh.faces):
+    if h1 and len(mesh.faces):
         gradient = operators.vertex_gradient(mesh)
         forms["rel_h1"] = mass + operators.stiffness(mesh)
         forms["paper_h1"] = mass + gradient.T @ sparse.diags_array(domain.mass.repeat(3)) @ gradient

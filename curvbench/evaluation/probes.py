@@ -16,7 +16,7 @@ from curvbench.core.progress import progress
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.samples import Samples
 from curvbench.evaluation.fitting import checked_prediction, fit_model, fit_predictor
-from curvbench.evaluation.metrics import score, scoring_batch_size
+from curvbench.evaluation.metrics import main_score, score, scoring_batch_size
 from curvbench.evaluation.options import Options
 from curvbench.evaluation.registry import Model, find_model
 from curvbench.evaluation.results import Result
@@ -184,7 +184,7 @@ def _on_another_mesh(subject: Subject, variation: str) -> Report:
 
 def _one_step(subject: Subject, samples: Callable[[str], Samples]) -> Report:
     validation, test = samples("validation"), samples("test")
-    predict, chosen = subject.tuned(lambda candidate: score(candidate, validation).main)
+    predict, chosen = subject.tuned(lambda candidate: main_score(candidate, validation))
     scores = score(predict, test)
     return {
         "status": "ok" if scores.is_finite else "diverged",

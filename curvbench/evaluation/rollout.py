@@ -31,7 +31,7 @@ def error_curve(predict: Predict, samples: Samples) -> ErrorCurve:
         predictions = roll_out(predict, (batch.inputs for batch in steps))
         for step, (batch, prediction) in enumerate(zip(steps[:horizon], predictions, strict=False)):
             with np.errstate(all="ignore"):
-                error, norm = batch_terms(batch, prediction)["rel_l2"].T
+                error, norm = batch_terms(batch, prediction, h1=False)["rel_l2"].T
                 totals[step] += np.sqrt(error / norm).sum()
             if not totals[step] <= limit:
                 horizon = step

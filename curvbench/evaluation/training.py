@@ -20,7 +20,7 @@ from curvbench.core.progress import progress
 from curvbench.datasets.samples import Batch, Inputs, Samples
 from curvbench.evaluation.losses import mass_weighted_loss, relative_loss
 from curvbench.evaluation.machine import keep_freed_memory
-from curvbench.evaluation.metrics import score
+from curvbench.evaluation.metrics import main_score
 from curvbench.evaluation.neural import NeuralPredictor
 from curvbench.evaluation.scaling import loss_weights
 from curvbench.evaluation.weights import load_weights, weights_of
@@ -145,7 +145,7 @@ class Training:
         def predict(inputs: Inputs) -> Floats:
             return self.predictor.predict(self._disturbed(inputs, rng))
 
-        return score(predict, samples, self.schedule.batch_size).main
+        return main_score(predict, samples, self.schedule.batch_size)
 
     def _disturbed(self, inputs: Inputs, rng: np.random.Generator) -> Inputs:
         """The truth stays, so the network learns to undo errors like its own in a rollout."""
