@@ -11,10 +11,11 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from curvbench.baselines.predictor import Predictor
+from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError, NotApplicable, lookup
 from curvbench.core.progress import progress
 from curvbench.datasets.reader import Dataset
-from curvbench.datasets.samples import Samples
+from curvbench.datasets.samples import Inputs, Samples
 from curvbench.evaluation.fitting import checked_prediction, fit_model, fit_predictor
 from curvbench.evaluation.metrics import main_score, score, scoring_batch_size
 from curvbench.evaluation.options import Options
@@ -196,8 +197,10 @@ def _one_step(subject: Subject, samples: Callable[[str], Samples]) -> Report:
 
 def _timed(predict: Predict, test: Samples) -> tuple[float, float]:
     """`paper_l2`, and the seconds that a sample takes."""
-    error = score(predict, test)["paper_l2"]  # This also prepares each shape's geometry.
     stopwatch = Stopwatch(predict)
-    for batch in test.batches(scoring_batch_size(test)):
-        stopwatch(batch.inputs)
-    return error, stopwatch.seconds_per_sample
+
+    def prepared(inputs: Inputs) -> Floats:
+        predict(inputs)  # Batch by batch, since a solver may keep only its latest factorisation.
+        return stopwatch(inputs)
+
+    return score(prepared, test)["paper_l2"], stopwatch.seconds_per_sample

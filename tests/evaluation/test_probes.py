@@ -1,11 +1,13 @@
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import curvbench
 from curvbench import CurvbenchError, Predictor, evaluate
+from curvbench.evaluation import stepping
 from curvbench.evaluation.probes import break_even
 from curvbench.evaluation.rollout import error_curve
 from curvbench.evaluation.saved import SavedRun
@@ -91,6 +93,23 @@ def test_fem_under_every_probe(small):
     )
     assert outside == pytest.approx(1 / 2 + 1 / (2 * np.pi), abs=0.03)
     assert probes["cost"]["fem_paper_l2"] == plain
+
+
+def test_cost_leaves_out_the_preparation_of_each_shape(small, monkeypatch):
+    clock = SimpleNamespace(now=0, perf_counter=lambda: clock.now)
+    monkeypatch.setattr(stepping, "time", clock)
+
+    class KeepsOneShape(Predictor):
+        domain = None
+
+        def predict(self, inputs):
+            clock.now += len(inputs) + 1000 * (inputs.domain is not self.domain)
+            self.domain = inputs.domain
+            return inputs.current
+
+    result = evaluate(KeepsOneShape, data=small("shapes", trajectories=60), probes="cost")
+    assert result.probes["cost"]["inference_seconds_per_sample"] == 1
+    assert result.cost["inference_seconds_per_sample"] > 10
 
 
 def test_fem_chooses_its_scheme_afresh(small):
