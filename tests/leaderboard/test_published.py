@@ -11,6 +11,7 @@ from curvbench.evaluation.options import Options
 from curvbench.evaluation.registry import find_model
 from curvbench.evaluation.run import blank_result
 from curvbench.generators.tasks import task_recipe
+from curvbench.leaderboard.probing import ONE_STEP, probed_rows
 
 ROOT = Path(__file__).parents[2]
 
@@ -34,19 +35,35 @@ def test_each_is_the_run_that_its_command_would_make_today(tables):
         assert blank_result(find_model(run.model), options, *data).stem == run.stem
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/results.md"])
-def test_the_manual_quotes_them(tables, page):
-    """In every table that has models down its side and tasks along its top."""
-    scores = {(t.task, row.label): row.mean(t.ranked_by) for t in tables for row in t.rows}
-    text, quoted, published = (ROOT / page).read_text("utf-8"), {}, {}
-    for table in re.findall(r"^\| Model \| `.*\n(?:\|.*\n)+", text, re.M):
-        (_, *tasks), _, *rows = (
-            [cell.strip(" `*") for cell in line.strip("|").split("|")]
+def cells(page, first_heading):
+    """(model, heading): figure, in the page's tables whose headings start like this."""
+    text, found = (ROOT / page).read_text("utf-8"), {}
+    for table in re.findall(rf"^\| Model \| {first_heading}.*\n(?:\|.*\n)+", text, re.M):
+        (_, *headings), _, *rows = (
+            [cell.strip(" `*×") for cell in line.strip("|").split("|")]
             for line in table.splitlines()
         )
-        for model, *cells in rows:
-            for task, cell in zip(tasks, cells, strict=True):
-                quoted[task, model] = math.nan if cell.startswith("not ") else float(cell)
-                published[task, model] = scores.get((task, model)) or math.nan
-    assert quoted
+        for model, *texts in rows:
+            for heading, cell in zip(headings, texts, strict=True):
+                found[model, heading] = float(cell) if cell[0].isdigit() else math.nan
+    assert found
+    return found
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/results.md"])
+def test_the_manual_quotes_their_scores(tables, page):
+    scores = {(row.label, t.task): row.mean(t.ranked_by) for t in tables for row in t.rows}
+    quoted = cells(page, "`")
+    published = {cell: scores.get(cell) or math.nan for cell in quoted}
     assert quoted == pytest.approx(published, rel=5e-3, nan_ok=True)
+
+
+def test_the_manual_quotes_their_probes(tables):
+    (table,) = (table for table in tables if table.task == "shapes/heat")
+    published = {}
+    for entry in probed_rows(table.rows):
+        readings = {"Test split": entry.unchanged, "rollout": entry.rollout, "Time": entry.slowdown}
+        readings |= {name: entry.one_step(name) for name in ONE_STEP}
+        published |= {(entry.row.label, name): reading.value for name, reading in readings.items()}
+    quoted = cells("docs/results.md", "Test split")
+    assert quoted == pytest.approx({cell: published[cell] for cell in quoted}, rel=5e-3)
