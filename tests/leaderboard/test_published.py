@@ -1,6 +1,5 @@
 """The project's own results, and the figures that the manual quotes from them."""
 
-import math
 import re
 from pathlib import Path
 
@@ -36,26 +35,35 @@ def test_each_is_the_run_that_its_command_would_make_today(tables):
 
 
 def cells(page, first_heading):
-    """(model, heading): figure, in the page's tables whose headings start like this."""
+    """(model, heading): text, in the page's tables whose headings start like this."""
     text, found = (ROOT / page).read_text("utf-8"), {}
     for table in re.findall(rf"^\| Model \| {first_heading}.*\n(?:\|.*\n)+", text, re.M):
         (_, *headings), _, *rows = (
-            [cell.strip(" `*×") for cell in line.strip("|").split("|")]
+            [re.sub("[`*×]", "", cell).strip() for cell in line.strip("|").split("|")]
             for line in table.splitlines()
         )
         for model, *texts in rows:
-            for heading, cell in zip(headings, texts, strict=True):
-                found[model, heading] = float(cell) if cell[0].isdigit() else math.nan
+            found |= {(model, heading): text for heading, text in zip(headings, texts, strict=True)}
     assert found
     return found
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/results.md"])
 def test_the_manual_quotes_their_scores(tables, page):
-    scores = {(row.label, t.task): row.mean(t.ranked_by) for t in tables for row in t.rows}
-    quoted = cells(page, "`")
-    published = {cell: scores.get(cell) or math.nan for cell in quoted}
-    assert quoted == pytest.approx(published, rel=5e-3, nan_ok=True)
+    rows = {
+        (row.label, table.task): (row, table.ranked_by) for table in tables for row in table.rows
+    }
+    for cell, text in cells(page, "`").items():
+        if cell not in rows:
+            assert text == "–", cell
+            continue
+        row, metric = rows[cell]
+        if row.failure:
+            assert (text, row.failure) == ("n/a", "not applicable"), cell
+            continue
+        mean, _, spread = text.partition(" ± ")
+        assert float(mean) == pytest.approx(row.mean(metric), rel=5e-3), cell
+        assert float(spread or 0) == pytest.approx(row.deviation(metric) or 0, rel=0.05), cell
 
 
 def test_the_manual_quotes_their_probes(tables):
@@ -65,5 +73,5 @@ def test_the_manual_quotes_their_probes(tables):
         readings = {"Test split": entry.unchanged, "rollout": entry.rollout, "Time": entry.slowdown}
         readings |= {name: entry.one_step(name) for name in ONE_STEP}
         published |= {(entry.row.label, name): reading.value for name, reading in readings.items()}
-    quoted = cells("docs/results.md", "Test split")
+    quoted = {cell: float(text) for cell, text in cells("docs/results.md", "Test split").items()}
     assert quoted == pytest.approx({cell: published[cell] for cell in quoted}, rel=5e-3)
