@@ -16,6 +16,7 @@ from curvbench.leaderboard.uncertainty import Estimate
 
 REFERENCES = ("persistence", "fem", "linear")
 NOT_RUN = "not run"
+ROUND_OFF = 1e-5  # of a score: two processors may disagree by this much about a solver's
 EDITED = "edited"  # the message of a run whose scores do not follow from its samples
 
 T = TypeVar("T")
@@ -56,8 +57,10 @@ class Row:
 
     def metric_text(self, metric: str) -> str:
         average, deviation = self.mean(metric), self.deviation(metric)
-        spread = "" if deviation is None else f" ± {figure(deviation, 2)}"
-        return "" if average is None else figure(average) + spread
+        if average is None or deviation is None:
+            return "" if average is None else figure(average)
+        spread = deviation if deviation > ROUND_OFF * abs(average) else 0
+        return f"{figure(average)} ± {figure(spread, 2)}"
 
     def interval_text(self, metric: str) -> str:
         estimate = self.estimates.get(metric)

@@ -22,6 +22,12 @@ def test_seeds_are_averaged_and_a_failed_one_is_not_hidden():
     ]
 
 
+@pytest.mark.parametrize(("other", "text"), [(2 + 1e-12, "2.00 ± 0"), (2.001, "2.00 ± 0.00071")])
+def test_round_off_is_no_spread(other, text):
+    (table,) = rank([run("a", 2.0), run("a", other, seed=1)])
+    assert summary(table) == [("1", "a", text)]
+
+
 def test_other_data_and_budgets_rank_apart_with_fem_in_view():
     runs = [run("net", 1.0), run("long", 0.1, division="cpu, epochs 99")]
     runs += [run("fem", 0.5, division=None), run("elsewhere", 0.2, fingerprint="xyz")]
