@@ -63,7 +63,7 @@ def test_the_manual_quotes_their_scores(tables, page):
             continue
         mean, _, spread = text.partition(" ± ")
         assert float(mean) == pytest.approx(row.mean(metric), rel=5e-3), cell
-        assert float(spread or 0) == pytest.approx(row.deviation(metric) or 0, rel=0.05), cell
+        assert float(spread or 0) == float(row.metric_text(metric).partition("±")[2] or 0), cell
 
 
 def test_the_manual_quotes_their_probes(tables):
