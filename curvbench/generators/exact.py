@@ -1,15 +1,12 @@
 """An equation's spatial operator, applied exactly to a field on a symbolic surface."""
 
-from functools import cache
-
 import numpy as np
-from sympy import expand_mul, symbols
 
 from curvbench.core.arrays import Floats
-from curvbench.core.symbolic import ArrayFunction, vectorize
 from curvbench.generators.fields import Jet
 from curvbench.manifolds.surfaces.base import ExactGeometry
-from curvbench.pdes.base import Equation, State
+from curvbench.pdes.base import Equation
+from curvbench.pdes.chain_rule import divergence_form
 from curvbench.solvers.elements import require_diffusive
 
 
@@ -27,30 +24,15 @@ def exact_operator(equation: Equation, geometry: ExactGeometry, u: Jet, a: Jet |
     hessian = tangential(tangential(u.hessian).swapaxes(0, 1)) + bending * outwards
     slope = np.hypot(*gradient)
     uphill = gradient / np.where(slope > 0, slope, 1)
-    operator, kappa = _divergence_form(equation)(
+    operator, kappa = divergence_form(equation, 0)(
         u.value,
+        0.0,
         slope,
         1.0 if a is None else a.value,
         hessian[0, 0] + hessian[1, 1],
         np.einsum("itp,ijtp,jtp->tp", uphill, hessian, uphill),
         0.0 if a is None else (tangential(a.gradient) * gradient).sum(axis=0),
+        0.0,
     )
     require_diffusive(kappa)
     return operator
-
-
-@cache
-def _divergence_form(equation: Equation) -> ArrayFunction:
-    """div(κ∇u) = κΔu + ∇κ·∇u, by the chain rule in u, |∇u| and a."""
-    u, _, slope, a = State()
-    laplacian, uphill_curvature, alignment = symbols("laplacian uphill_curvature alignment")
-    (kappa,), (reaction,) = equation.terms()
-    operator = (
-        kappa * laplacian
-        + kappa.diff(u) * slope**2
-        # Multiplied out, the powers of the slope merge, which gives the limit where ∇u = 0.
-        + expand_mul(kappa.diff(slope) * slope) * uphill_curvature
-        + kappa.diff(a) * alignment  # ∇a·∇u
-        + reaction
-    )
-    return vectorize([u, slope, a, laplacian, uphill_curvature, alignment], [operator, kappa])
