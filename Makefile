@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
-DEMO_MODELS := persistence fem linear gat
+DEMO_MODELS := persistence fem meshfree linear gat
 
 .PHONY: install test demo
 

@@ -4,16 +4,15 @@ import curvbench
 
 
 def main() -> None:
-    print("| Task | Pointwise fit | Finite elements | Exact operator | Pointwise / exact |")
+    print("| Task | Pointwise fit | `fem` | `meshfree` | Exact operator |")
     print("|---|--:|--:|--:|--:|")
     for task in curvbench.catalogue("tasks"):
         if task["truth"] != "exact" or task["name"].startswith("shapes/"):
             continue
         report = curvbench.verify(curvbench.load_task(task["name"]).path)
         assert report.ok, report
-        pointwise, fem, exact = report.scores.values()
-        cells = [f"`{task['name']}`", *(f"{x:.3g}" for x in (pointwise, fem, exact))]
-        print(f"| {' | '.join(cells)} | {pointwise / exact:,.0f} |", flush=True)
+        cells = [f"`{task['name']}`", *(f"{x:.3g}" for x in report.scores.values())]
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -36,8 +36,7 @@ def measure(name: str, resolution: int, batch_size: int, device: str = "cpu") ->
     x, target = torch.randn(batch_size, mesh.vertex_count, 3).to(device).split([2, 1], dim=-1)
     torch.optim.Adam([torch.zeros(1)]).step()  # Its imports are no cost of the network's.
     before, start = psutil.Process().memory_info().rss, time.perf_counter()
-    tied = {"geometry": geometry} if model.takes_geometry else {}
-    network = model.cls(in_channels=2, out_channels=1, **tied).to(device)
+    network = model.cls(in_channels=2, out_channels=1, **model.told_of(geometry)).to(device)
     optimizer = torch.optim.Adam(network.parameters(), fused=True)
 
     def step(start: float) -> float:

@@ -1,12 +1,18 @@
-"""Writes a new folder of tests/fixtures: files that every later release must open."""
+"""Writes a folder of tests/fixtures: files that every later release must open.
+
+In a folder that exists, it only adds a run for each model or revision that has none.
+"""
 
 import sys
 from contextlib import chdir
 from functools import partial
+from inspect import signature
 from pathlib import Path
 
 import curvbench
 from curvbench.evaluation.registry import BUILT_IN, find_model
+from curvbench.evaluation.results import Result
+from curvbench.evaluation.revisions import is_superseded
 
 TINY = {"width": 6, "heads": 1, "layers": 2, "modes": 2, "rank": 4, "sensors": 4}
 TINY_ON_GRIDS = TINY | {
@@ -20,28 +26,38 @@ TINY_ON_GRIDS = TINY | {
 
 
 def main(folder: Path) -> None:
-    folder.mkdir(parents=True)
+    is_new = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
     with chdir(folder):
-        small = {"resolution": 7, "trajectories": 5}
-        curvbench.generate("wave.zarr", surface="wrinkle", pde="heterogeneous-wave", **small)
-        curvbench.generate("shapes.zarr", surface="shapes", **small)
-        curvbench.generate("two-fields.zarr", surface="torus", pde="gray-scott", **small)
-        for data in ("shapes.zarr", "two-fields.zarr"):
-            curvbench.evaluate("fem", data=data, out="runs", probes="rigid")
-        flat = partial(curvbench.generate, surface="flat", trajectories=3)
-        flat("flat-darcy.zarr", pde="darcy", resolution=8)
-        flat(
-            "flat-navier-stokes.zarr",
-            pde="navier-stokes",
-            resolution=8,
-            pde_args={"viscosity": 1e-3},
-        )
-        flat("flat-elasticity.zarr", pde="elasticity", trajectories=2)
-        for name in BUILT_IN:
+        if is_new:
+            make_datasets()
+        runs = map(Result.load, Path().glob("runs*/*.json"))
+        stored = {run.model for run in runs if not is_superseded(run.settings)}
+        for name in BUILT_IN.keys() - stored:
             if "grid" in find_model(name).needs:  # Long enough that every weight matters.
                 run(name, TINY_ON_GRIDS, data="flat-darcy.zarr", epochs=30, out="runs-flat")
-            else:
-                run(name, TINY, data="wave.zarr", out="runs")
+                continue
+            run(name, TINY, data="wave.zarr", out="runs")
+            if "data_on_grid" in signature(find_model(name).cls).parameters:
+                run(name, TINY, data="flat-darcy.zarr", epochs=30, out="runs-flat")
+
+
+def make_datasets() -> None:
+    small = {"resolution": 7, "trajectories": 5}
+    curvbench.generate("wave.zarr", surface="wrinkle", pde="heterogeneous-wave", **small)
+    curvbench.generate("shapes.zarr", surface="shapes", **small)
+    curvbench.generate("two-fields.zarr", surface="torus", pde="gray-scott", **small)
+    for data in ("shapes.zarr", "two-fields.zarr"):
+        curvbench.evaluate("fem", data=data, out="runs", probes="rigid")
+    flat = partial(curvbench.generate, surface="flat", trajectories=3)
+    flat("flat-darcy.zarr", pde="darcy", resolution=8)
+    flat(
+        "flat-navier-stokes.zarr",
+        pde="navier-stokes",
+        resolution=8,
+        pde_args={"viscosity": 1e-3},
+    )
+    flat("flat-elasticity.zarr", pde="elasticity", trajectories=2)
 
 
 def run(name: str, size: dict[str, int], **options) -> None:

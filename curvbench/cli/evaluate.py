@@ -69,9 +69,14 @@ def _summary(report: dict[str, Any]) -> str:
         case {"bands": bands}:
             return "paper_l2 " + ", ".join(f"{b['paper_l2']:.3g} {b['name']}" for b in bands)
         case {"break_even_solves": solves}:
-            own, fem = (1000 * report[f"{x}inference_seconds_per_sample"] for x in ("", "fem_"))
+            rivals = ", ".join(
+                f"{name}'s {1000 * seconds:.3g} ms"
+                for name in ("fem", "meshfree")
+                if (seconds := report.get(f"{name}_inference_seconds_per_sample"))
+            )
+            own = 1000 * report["inference_seconds_per_sample"]
             pays = "never pays" if solves == "never" else f"pays after {solves:,} solves"
-            return f"{own:.3g} ms a sample, against fem's {fem:.3g} ms; training {pays}"
+            return f"{own:.3g} ms a sample, against {rivals}; training {pays}"
         case {"status": "ok"}:
             return f"paper_l2 {report['paper_l2']:.3g} on {report['vertices']:,} vertices"
     return report["status"]

@@ -28,6 +28,7 @@ class CurvGNOT(GNOT):
         heads: int = 3,
         depth: int = 4,
         partition_seed: int = 0,
+        revision: int = 2,
     ) -> None:
         super().__init__(
             in_channels=in_channels,
@@ -35,6 +36,7 @@ class CurvGNOT(GNOT):
             width=width,
             layers=layers,
             experts=experts,
+            revision=revision,
         )
         for block in self.blocks:
             block.attend = CurvatureAwareMixer(

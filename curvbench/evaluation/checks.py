@@ -163,9 +163,10 @@ class _Trial:
     def __init__(self, network: Model, model_args: Mapping[str, Any]) -> None:
         self.name = network.name
         self.geometry = _surface(regular="grid" in network.needs)
-        fixed = {"geometry": self.geometry} if network.takes_geometry else {}
         channels = {"in_channels": IN_CHANNELS, "out_channels": OUT_CHANNELS}
-        self.model = network.cls(**channels, **fixed, **model_args).double()
+        self.model = network.cls(
+            **channels, **network.told_of(self.geometry), **model_args
+        ).double()
         with torch.no_grad():
             # A layer that starts at zero would hide whatever feeds it.
             for p in self.model.parameters():

@@ -23,6 +23,7 @@ from curvbench.evaluation.metrics import UNWEIGHTED, main_score
 from curvbench.evaluation.needs import require_applicable
 from curvbench.evaluation.options import Options
 from curvbench.evaluation.registry import Model, blame
+from curvbench.evaluation.revisions import arguments_of
 from curvbench.evaluation.scaling import Scaling
 
 # A network whose best epoch is ten times as far off as no prediction at all has blown up.
@@ -110,7 +111,11 @@ def _train_networks(
 
     domain, device = problem.domains[0], neural.choose_device(options.device)
     settings = options.settings(model, domain.mesh.vertex_count)
-    arguments, epochs, batch_size = (settings[k] for k in ("model_args", "epochs", "batch_size"))
+    arguments, epochs, batch_size = (
+        arguments_of(settings),
+        settings["epochs"],
+        settings["batch_size"],
+    )
     scaling = Scaling.fit(train)
     in_one_call = min(batch_size, int(np.bincount(train.shape_index).max()) * train.windows)
     memory.require_room(model, arguments, scaling, domain, in_one_call, device)

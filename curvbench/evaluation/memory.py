@@ -29,11 +29,11 @@ def require_room(
     batch_size: int,
     device: torch.device,
 ) -> None:
-    vertices = domain.mesh.vertex_count
+    vertices, on_grid = domain.mesh.vertex_count, domain.grid_shape is not None
     if vertices * batch_size < SMALL_BATCH:
         return
     try:
-        size = estimate_bytes(model, arguments, scaling, vertices, batch_size)
+        size = estimate_bytes(model, arguments, scaling, vertices, batch_size, on_grid)
     except Exception:  # It runs only on its own mesh, or is faulty, which the dummy batch explains.
         return
     require_memory(
@@ -45,12 +45,18 @@ def require_room(
 
 
 def estimate_bytes(
-    model: Model, arguments: Mapping[str, Any], scaling: Scaling, vertices: int, batch_size: int
+    model: Model,
+    arguments: Mapping[str, Any],
+    scaling: Scaling,
+    vertices: int,
+    batch_size: int,
+    on_grid: bool = True,
 ) -> float:
     """What autograd saves on small meshes, fitted as a + bN + cN² and extrapolated."""
     sizes, measured = [], []
     for resolution in PROBE_RESOLUTIONS:
-        geometry = Geometry(Torus().mesh(resolution), grid_shape=Torus().grid_shape(resolution))
+        grid_shape = Torus().grid_shape(resolution) if on_grid else None
+        geometry = Geometry(Torus().mesh(resolution), grid_shape=grid_shape)
         network = build_network(model, arguments, scaling, geometry)
         x = torch.randn(2, geometry.vertex_count, len(scaling.input_mean))
         one, two = (_saved_bytes(network, x[:count].clone(), geometry) for count in (1, 2))

@@ -45,6 +45,7 @@ def geometry_of(domain: Domain, device: torch.device) -> Geometry:
         mesh,
         mass=domain.mass,
         weights=domain.weights,
+        dirichlet=domain.dirichlet,
         grid_shape=domain.grid_shape,
         periodic=domain.periodic,
         device=device,
@@ -55,10 +56,9 @@ def build_network(
     model: Model, arguments: Mapping[str, Any], scaling: Scaling, geometry: Geometry
 ) -> nn.Module:
     channels = {"in_channels": len(scaling.input_mean), "out_channels": len(scaling.change_scale)}
-    tied = {"geometry": geometry} if model.takes_geometry else {}
     call = ", ".join(f"{key}={value!r}" for key, value in {**channels, **arguments}.items())
     with blame(f"Building {model.cls.__name__}({call})"):
-        return model.cls(**channels, **tied, **arguments).to(geometry.device)
+        return model.cls(**channels, **model.told_of(geometry), **arguments).to(geometry.device)
 
 
 class NeuralPredictor(Predictor):

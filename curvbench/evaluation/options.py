@@ -8,6 +8,7 @@ from curvbench.core import limits
 from curvbench.core.errors import CurvbenchError, lookup
 from curvbench.evaluation.budgets import BUDGETS
 from curvbench.evaluation.registry import Model
+from curvbench.evaluation.revisions import stored_arguments
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,8 +56,9 @@ class Options:
         budget, is_paper = BUDGETS[self.budget], self.budget == "paper"
         size = getattr(model.cls, "paper_size", {}) if is_paper else {}
         usual_rate = (not is_paper and model.searched_rate) or budget.default_rate
+        arguments = {**model.default_size, **size, **self.model_args}
         return settings | {
-            "model_args": {**model.default_size, **size, **self.model_args},
+            "model_args": stored_arguments(model.reference, arguments),
             "epochs": self.epochs or budget.epochs,
             "batch_size": self.batch_size or budget.batch_size_on(vertices),
             "lr": None if self.tune else self.lr or usual_rate,

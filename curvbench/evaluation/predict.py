@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from curvbench.baselines.classical.fem import FEM, SECOND_ORDER
+from curvbench.baselines.classical.fem import SECOND_ORDER
 from curvbench.core import limits
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError, NotApplicable, warn
@@ -29,6 +30,8 @@ from curvbench.generators.tasks import Data
 from curvbench.manifolds.mesh import Mesh
 
 SUSPICIOUS_GROWTH = 100
+# What a solver chose for one step on its own mesh may be far off over many.
+FOR_MANY_STEPS: dict[str, dict[str, Any]] = {"fem": SECOND_ORDER, "meshfree": {"theta": 0.0}}
 
 
 def predict(
@@ -74,8 +77,8 @@ def predict(
             if np.ptp(fields[name], axis=0).any():
                 raise CurvbenchError(f"For this model {name} is constant in time: leave out t.")
             fields[name] = fields[name][:1]
-    if saved.model.cls is FEM:  # Its choice for one step on its own mesh may be far off over many.
-        chosen = saved.result.chosen | SECOND_ORDER | saved.result.settings["model_args"]
+    if scheme := FOR_MANY_STEPS.get(saved.model.reference):
+        chosen = saved.result.chosen | scheme | saved.result.settings["model_args"]
         saved = replace(saved, result=replace(saved.result, chosen=chosen))
     usual_size = max(
         np.abs(x).max() for name in header.targets for x in (fields[name], fitted_on.read(name, 0))

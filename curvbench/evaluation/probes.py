@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -34,6 +34,11 @@ TURN = Rotation.from_rotvec([0.9, -1.7, 0.6])
 SHIFT = np.array([0.3, 0.5, -0.4])  # times √area
 
 Report = dict[str, Any]
+
+
+class Timing(NamedTuple):
+    error: float  # `paper_l2`
+    seconds: float  # for a sample
 
 
 @dataclass(frozen=True)
@@ -126,21 +131,26 @@ def curvature(subject: Subject) -> Report:
 
 
 def cost(subject: Subject) -> Report:
-    """Both are timed here and now, on the test split, once their caches are warm."""
+    """All are timed here and now, on the test split, once their caches are warm."""
     test = subject.dataset.samples("test")
-    fem = fit_model(find_model("fem"), subject.dataset, Options()).predictor
-    (own_error, own), (fem_error, theirs) = (
-        _timed(p, test) for p in (subject.predict, fem.predict)
+    fem, meshfree = (
+        _timed(fit_model(find_model(name), subject.dataset, Options()).predictor.predict, test)
+        for name in ("fem", "meshfree")
     )
-    is_rival = subject.model.reference != "fem"  # Against itself, only noise would differ.
+    own, reference = _timed(subject.predict, test), subject.model.reference
+    # Against itself, only noise would differ.
+    matches_fem = reference != "fem" and own.error <= fem.error
+    is_beaten = meshfree.error < own.error and meshfree.seconds < own.seconds
     training = subject.result.cost["training_seconds"] or 0
     return {
         "status": "ok",
-        "inference_seconds_per_sample": own,
-        "fem_inference_seconds_per_sample": theirs,
-        "fem_paper_l2": fem_error,
+        "inference_seconds_per_sample": own.seconds,
+        "fem_inference_seconds_per_sample": fem.seconds,
+        "fem_paper_l2": fem.error,
+        "meshfree_inference_seconds_per_sample": meshfree.seconds,
+        "meshfree_paper_l2": meshfree.error,
         "break_even_solves": break_even(
-            training, theirs - own, is_rival and own_error <= fem_error
+            training, fem.seconds - own.seconds, matches_fem and not is_beaten
         ),
     }
 
@@ -195,12 +205,11 @@ def _one_step(subject: Subject, samples: Callable[[str], Samples]) -> Report:
     }
 
 
-def _timed(predict: Predict, test: Samples) -> tuple[float, float]:
-    """`paper_l2`, and the seconds that a sample takes."""
+def _timed(predict: Predict, test: Samples) -> Timing:
     stopwatch = Stopwatch(predict)
 
     def prepared(inputs: Inputs) -> Floats:
         predict(inputs)  # Batch by batch, since a solver may keep only its latest factorisation.
         return stopwatch(inputs)
 
-    return score(prepared, test)["paper_l2"], stopwatch.seconds_per_sample
+    return Timing(score(prepared, test)["paper_l2"], stopwatch.seconds_per_sample)

@@ -12,21 +12,26 @@ from importlib import metadata, resources
 from inspect import Parameter, getsourcefile, signature
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from curvbench.baselines.predictor import Predictor
 from curvbench.core.errors import CurvbenchError, lookup, unknown
 from curvbench.core.fingerprints import fingerprint
 from curvbench.core.limits import MAX_SEED, require_count, require_positive
+from curvbench.evaluation.revisions import LATEST
+
+if TYPE_CHECKING:
+    from curvbench.layers.geometry import Geometry
 
 ENTRY_POINT_GROUP = "curvbench.models"
-FROM_THE_HARNESS = ("in_channels", "out_channels", "geometry")
+FROM_THE_HARNESS = ("in_channels", "out_channels", "geometry", "data_on_grid")
 
 BUILT_IN = {
     name: f"curvbench.{location}"
     for name, location in {
         "persistence": "baselines.classical.persistence:Persistence",
         "fem": "baselines.classical.fem:FEM",
+        "meshfree": "baselines.classical.meshfree:Meshfree",
         "linear": "baselines.classical.linear:Linear",
         "resnet": "baselines.resnet:ResNet",
         "gcn": "baselines.graph.gcn:GCN",
@@ -105,6 +110,11 @@ class Model:
         """A network's default arguments. Results store them, so weights outlive a new default."""
         return plain_defaults(self.cls) if self.is_network else {}
 
+    def told_of(self, geometry: "Geometry") -> dict[str, Any]:
+        """What the constructor asks to know about the shapes that it will meet."""
+        offered = {"geometry": geometry, "data_on_grid": geometry.grid_shape is not None}
+        return {key: x for key, x in offered.items() if key in signature(self.cls).parameters}
+
     def takes(self, argument: str) -> bool:
         parameters = signature(self.cls).parameters
         open_ended = any(p.kind is Parameter.VAR_KEYWORD for p in parameters.values())
@@ -118,6 +128,8 @@ class Model:
         if self.reference in BUILT_IN:
             for name in arguments.keys() & self.default_size.keys():
                 _require_like(f"{self.name}'s {name}", arguments[name], self.default_size[name])
+        if latest := LATEST.get(self.reference):
+            require_count(f"{self.name}'s revision", arguments.get("revision", latest), 1, latest)
 
 
 def _require_like(name: str, value: Any, default: Any) -> None:

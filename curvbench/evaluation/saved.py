@@ -71,7 +71,8 @@ class SavedRun:
             return fit_predictor(self.model, result.chosen, dataset.problem, train, result.seed)
         from curvbench.evaluation.neural import NeuralPredictor, choose_device
 
-        arguments, domain = result.settings["model_args"], dataset.domains[0]
+        first = {"revision": 1} if "revision" in self.model.default_size else {}
+        arguments, domain = first | result.settings["model_args"], dataset.domains[0]
         return NeuralPredictor.load(
             self.weights, self.model, arguments, domain, choose_device(device)
         )

@@ -27,6 +27,7 @@ from curvbench.generators.tasks import is_cut
 TOLERANCE = {"float32": 1e-5, "float64": 1e-9}
 SIMULATION_TOLERANCE = 1e-4  # Newton's method may stop an iteration sooner on another processor.
 MAX_SCORED_VERTICES = 100_000
+MAX_MESHFREE_VERTICES = 10_000  # Its stencils take about a millisecond a vertex.
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Check:
 @dataclass(frozen=True)
 class Report:
     checks: list[Check]
-    # `paper_l2` on the validation split, for those of three methods that apply.
+    # `paper_l2` on the validation split, for those of four methods that apply.
     scores: dict[str, float] = field(default_factory=dict)
 
     @property
@@ -163,6 +164,10 @@ def _compare_methods(
         if dataset.problem.equation:
             fem = fit_model(find_model("fem"), dataset, Options())
             scores["finite_elements"] = fem.validation
+            if mesh.vertex_count <= MAX_MESHFREE_VERTICES:
+                scores["meshfree"] = fit_model(
+                    find_model("meshfree"), dataset, Options()
+                ).validation
             if not is_exact:
                 error, change = (
                     score(fem.predictor.predict, dataset.samples("train")).terms["paper_l2"].T

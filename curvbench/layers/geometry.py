@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from curvbench.core.arrays import Floats
+from curvbench.core.arrays import Floats, Mask
 from curvbench.core.errors import CurvbenchError
 from curvbench.layers.eigenbasis import Eigenbasis, compute_eigenbasis
 from curvbench.manifolds.curvature import gaussian_curvature, principal_curvatures
@@ -38,6 +38,7 @@ class Geometry:
         *,
         mass: Floats | None = None,
         weights: Floats | None = None,
+        dirichlet: Mask | None = None,
         grid_shape: tuple[int, ...] | None = None,
         periodic: bool = False,
         frame_angles: Floats | None = None,
@@ -63,6 +64,8 @@ class Geometry:
         self.mass = self.tensor(mass)  # (vertex,)
         # For sums over all vertices: the mass, unless the score counts every vertex alike.
         self.weights = self.mass if weights is None else self.tensor(weights)
+        # (vertex,): where the solution is prescribed.
+        self.dirichlet = self.tensor(np.zeros(len(mass), bool) if dirichlet is None else dirichlet)
         self._cache: OrderedDict[Hashable, Any] = OrderedDict()
 
     def tensor(self, array: np.ndarray) -> Tensor:

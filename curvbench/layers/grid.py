@@ -1,18 +1,22 @@
 """What the grid networks share. Fields are (batch, row, column, channel)."""
 
+import math
 from collections.abc import Iterable
 from typing import ClassVar
 
 import numpy as np
 import torch
+from scipy.spatial.distance import cdist
 from torch import Tensor, nn
 
+from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
 from curvbench.layers.blocks import mlp
 from curvbench.layers.geometry import Geometry
 from curvbench.layers.network import Need, Network
 
 MARGIN = 1 / 8  # of an axis's length, and not a count of points, so that it suits any resolution
+LANDMARKS = 8 * 8
 
 
 class GridNetwork(Network):
@@ -57,15 +61,33 @@ class OperatorLayers(nn.Module):
         return v
 
 
-class Stencil(nn.Conv2d):
-    """A 3 × 3 convolution, with zeros beyond the edges, that starts at He's scale."""
+class Convolution(nn.Conv2d):
+    """3 × 3, with zeros beyond the edges."""
 
     def __init__(self, fan_in: int, fan_out: int, stride: int = 1) -> None:
         super().__init__(fan_in, fan_out, 3, stride, padding=1)
-        nn.init.kaiming_uniform_(self.weight)
 
     def forward(self, v: Tensor) -> Tensor:
         return super().forward(v.movedim(-1, 1)).movedim(1, -1)
+
+
+class Stencil(Convolution):
+    """A convolution that starts at He's scale."""
+
+    def __init__(self, fan_in: int, fan_out: int, stride: int = 1) -> None:
+        super().__init__(fan_in, fan_out, stride)
+        nn.init.kaiming_uniform_(self.weight)
+
+
+def with_landmarks(x: Tensor, geometry: Geometry) -> Tensor:
+    """x with `LANDMARKS` more channels: the distances from each place in the grid, taken as the
+    unit square, to the nodes of an even lattice. Transolver and ONO tell points apart by these."""
+    return torch.cat([x, geometry.derived(_landmark_distances).expand(len(x), -1, -1)], dim=-1)
+
+
+def as_grid(h: Tensor, geometry: Geometry) -> Tensor:
+    """(batch, vertex, channel) to (batch, row, column, channel)."""
+    return h.unflatten(1, _shape(geometry))
 
 
 def pad(v: Tensor, rows: int, columns: int) -> Tensor:
@@ -97,10 +119,20 @@ def _shape(geometry: Geometry) -> tuple[int, ...]:
     return geometry.grid_shape
 
 
+def _lattice(shape: Iterable[int]) -> Floats:
+    """(node, axis), evenly over [−1, 1]²."""
+    axes = np.meshgrid(*(np.linspace(-1, 1, size) for size in shape), indexing="ij")
+    return np.stack(axes, axis=-1).reshape(-1, 2)
+
+
 def _coordinates(geometry: Geometry) -> Tensor:
-    axes = np.meshgrid(*(np.linspace(-1, 1, size) for size in _shape(geometry)), indexing="ij")
-    places = geometry.tensor(np.stack(axes, axis=-1).reshape(-1, 2))
+    places = geometry.tensor(_lattice(_shape(geometry)))
     return torch.cat([geometry.unit_positions, places], dim=-1)
+
+
+def _landmark_distances(geometry: Geometry) -> Tensor:
+    landmarks = _lattice([math.isqrt(LANDMARKS)] * 2)
+    return geometry.tensor(cdist(_lattice(_shape(geometry)), landmarks) / 2)
 
 
 def _margins(geometry: Geometry) -> list[int]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from curvbench.evaluation.results import Result
+from curvbench.evaluation.revisions import arguments_of, is_superseded
 from curvbench.leaderboard.hardware import gpu_of
 
 # Words that `--model-arg` would not read as text.
@@ -51,8 +52,8 @@ def _subject(run: Result) -> list[str]:
     words = ["--model", reference]
     if run.model != reference.rpartition(":")[2]:
         words += ["--name", run.model]
-    for key, value in run.settings.get("model_args", {}).items():
-        if key in run.overrides:
+    for key, value in arguments_of(run.settings).items():
+        if key in run.overrides or (key == "revision" and is_superseded(run.settings)):
             words += ["--model-arg", f"{key}={_literal(value)}"]
     return words
 
@@ -62,7 +63,9 @@ def _training(run: Result) -> list[str]:
     for name, count in re.findall(r"(epochs|batch size) (\d+)", run.division or ""):
         words += [f"--{name.replace(' ', '-')}", count]
     for name in ("lr", "noise"):
-        if (value := run.settings.get(name)) and run.overrides.get(name) == value:
+        # The default rate is the latest revision's.
+        value = run.settings.get(name)
+        if value and (run.overrides.get(name) == value or is_superseded(run.settings)):
             words += [f"--{name}", str(value)]
     words += [f"--{name}" for name in ("tune", "literature") if run.settings.get(name)]
     if "epochs" in run.settings:  # a network, which would take a GPU if it found one

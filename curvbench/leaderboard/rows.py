@@ -10,11 +10,12 @@ from typing import TypeVar
 import numpy as np
 
 from curvbench.evaluation.results import Result
+from curvbench.evaluation.revisions import arguments_of, is_superseded
 from curvbench.leaderboard.hardware import machine_of
 from curvbench.leaderboard.text import figure
 from curvbench.leaderboard.uncertainty import Estimate
 
-REFERENCES = ("persistence", "fem", "linear")
+REFERENCES = ("persistence", "fem", "meshfree", "linear")
 NOT_RUN = "not run"
 ROUND_OFF = 1e-5  # of a score: two processors may disagree by this much about a solver's
 EDITED = "edited"  # the message of a run whose scores do not follow from its samples
@@ -123,11 +124,12 @@ def labels(models: Sequence[Sequence[Result]], ignored: Container[str] = ()) -> 
     for runs in models:
         run = runs[0]
         namesakes = [_flat_settings(other) for other, *_ in models if other.model == run.model]
+        unusual = {*run.overrides, *["revision"] * is_superseded(run.settings)}
         notes = [
             f"{key}={value}"
             for key, value in _flat_settings(run).items()
             if key not in ignored
-            and (key in run.overrides or any(other.get(key) != value for other in namesakes))
+            and (key in unusual or any(other.get(key) != value for other in namesakes))
         ]
         notes += ["self-reported"] * run.self_reported
         notes += ["no budget"] * (run.division is None and not _is_reference(run))
@@ -149,8 +151,8 @@ def _is_reference(run: Result) -> bool:
 
 
 def _flat_settings(run: Result) -> dict[str, object]:
-    settings = dict(run.settings)
-    return {**settings.pop("model_args", {}), **settings}
+    others = {key: value for key, value in run.settings.items() if key != "model_args"}
+    return {**arguments_of(run.settings), **others}
 
 
 def _predictions(run: Result) -> str:

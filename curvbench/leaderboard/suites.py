@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from curvbench.evaluation.registry import BUILT_IN
+from curvbench.leaderboard.rows import REFERENCES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,7 +14,6 @@ class Suite:
     probes: tuple[str, ...] = ()
 
 
-_CLASSICAL = ("persistence", "fem", "linear")
 _WRINKLE = ("wrinkle/heat", "wrinkle/p-laplacian", "wrinkle/wave")
 
 SUITES = {
@@ -31,7 +31,7 @@ SUITES = {
             *("torus/p-laplacian", "bunny/heat"),
         ),
         models=(
-            *_CLASSICAL,
+            *REFERENCES,
             *("deeponet", "fourier-transformer", "galerkin-transformer", "mgkn", "gnot", "gino"),
             *("transolver", "gat", "curv-gat", "curv-gt"),
             *("la2former", "diffusionnet", "curvformer"),
@@ -41,7 +41,7 @@ SUITES = {
         description="Unseen shapes and the wrinkle, with every probe.",
         tasks=("shapes/heat", "shapes/p-laplacian", "wrinkle/heat", "wrinkle/p-laplacian"),
         models=(
-            *_CLASSICAL,
+            *REFERENCES,
             *("gat", "meshgraphnet", "diffusionnet", "transolver", "la2former", "curvformer"),
         ),
         probes=("all",),
@@ -50,7 +50,7 @@ SUITES = {
         description="The generated flat tasks, for the models of LA2Former's table and Transolver.",
         tasks=("flat/darcy", "flat/navier-stokes", "flat/elasticity"),
         models=(
-            *_CLASSICAL,
+            *REFERENCES,
             *("fno", "u-fno", "f-fno", "mwt", "lsm", "factformer", "geo-fno"),
             *("galerkin-transformer", "oformer", "gnot", "ono", "transolver", "la2former"),
         ),

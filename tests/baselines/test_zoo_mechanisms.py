@@ -287,14 +287,11 @@ def test_rotary_attention_sees_only_differences_of_position():
         assert (layer(h, h, positions * stretch, mass) - output).abs().max() > 1e-2
 
 
-def test_ono_basis_is_orthonormal_in_training_and_remembers_how():
-    layer, g = OrthogonalAttention(16, 6), torch.randn(4, 50, 16)
-    for _ in range(200):
-        basis = layer.basis(g)
-    rows = basis.flatten(0, 1)
-    assert_close(rows.T @ rows / 200, torch.eye(6), rtol=0, atol=1e-4)
-    assert_close(layer.eval().basis(g), basis, rtol=0, atol=1e-5)
-    assert layer.train().basis(g * torch.nan).isnan().all()
+def test_ono_basis_is_orthonormal_on_each_sample():
+    layer, g = OrthogonalAttention(16, 6), torch.randn(4, 50, 16) + torch.randn(4, 1, 16)
+    basis = layer.basis(g)
+    assert_close(basis.mT @ basis / 50, torch.eye(6).expand(4, -1, -1), rtol=0, atol=1e-3)
+    assert layer.basis(g * torch.nan).isnan().all()
 
 
 def test_full_attention_matches_torchs_layer():

@@ -7,6 +7,7 @@ import pytest
 import curvbench
 from curvbench.evaluation.metrics import score
 from curvbench.evaluation.registry import BUILT_IN
+from curvbench.evaluation.revisions import LATEST, arguments_of
 from curvbench.evaluation.saved import SavedRun
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -28,10 +29,14 @@ def test_a_stored_run_still_gives_its_scores(path):
     assert scores == pytest.approx(saved.result.metrics, rel=1e-3)
 
 
-def test_every_built_in_model_has_a_stored_run():
-    assert {SavedRun.open(path).model.name for path in RUNS} == set(BUILT_IN)
+def test_every_revision_of_every_built_in_model_has_a_stored_run():
+    runs = [SavedRun.open(path).result for path in RUNS]
+    assert {(run.model, arguments_of(run.settings).get("revision", 1)) for run in runs} == {
+        (name, revision + 1) for name in BUILT_IN for revision in range(LATEST.get(name, 1))
+    }
 
 
 def test_stored_results_rank(tmp_path):
     tables = curvbench.write_leaderboard(FIXTURES / "v1" / "runs", tmp_path)
-    assert sorted(len(table.rows) for table in tables) == [1, 1, 29]
+    stored = len(list(FIXTURES.glob("v1/runs/wrinkle*.json")))
+    assert sorted(len(table.rows) for table in tables) == [1, 1, stored]

@@ -26,8 +26,7 @@ def test_outputs_and_gradients_are_the_cpus(name):
     x, found = torch.randn(3, 256, 3, dtype=torch.float64), []
     for geometry in (cpu, gpu):
         torch.manual_seed(0)
-        tied = {"geometry": geometry} if model.takes_geometry else {}
-        network = model.cls(in_channels=3, out_channels=2, **tied).double()
+        network = model.cls(in_channels=3, out_channels=2, **model.told_of(geometry)).double()
         with torch.no_grad():  # Some layers start at zero, and would hide what they hold.
             for parameter in network.parameters():
                 parameter += 0.05 * torch.randn(parameter.shape).to(parameter)

@@ -45,7 +45,7 @@ def parameter_count(network):
 def build(name, geometry, **arguments):
     model = find_model(name)
     torch.manual_seed(0)
-    return model.cls(**arguments, **({"geometry": geometry} if model.takes_geometry else {}))
+    return model.cls(**arguments, **model.told_of(geometry))
 
 
 @pytest.mark.parametrize("check", checks.CHECKS)

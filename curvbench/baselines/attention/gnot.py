@@ -1,4 +1,5 @@
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, ClassVar
 
 from torch import Tensor, nn
@@ -9,21 +10,40 @@ from curvbench.layers.geometry import Geometry
 from curvbench.layers.linear_attention import LinearAttention
 from curvbench.layers.network import Network
 
+EXPANSION = 4  # an expert's hidden width over the model's
+
+
+class ResidualMLP(nn.Module):
+    """The authors' trunk, branch and head: two residual layers between an input and an output."""
+
+    def __init__(self, fan_in: int, width: int, fan_out: int) -> None:
+        super().__init__()
+        self.input = nn.Linear(fan_in, width)
+        self.layers = nn.ModuleList(nn.Linear(width, width) for _ in range(2))
+        self.output = nn.Linear(width, fan_out)
+
+    def forward(self, x: Tensor) -> Tensor:
+        h = silu(self.input(x))
+        for layer in self.layers:
+            h = h + silu(layer(h))
+        return self.output(h)
+
 
 class GatedExperts(nn.Module):
     """Σₑ gₑ(position) MLPₑ(h), with g a softmax: a soft division of the domain among experts."""
 
-    def __init__(self, width: int, experts: int) -> None:
+    def __init__(self, width: int, experts: int, expansion: int = 1) -> None:
         super().__init__()
+        self.expert_width = expansion * width
         self.gate = nn.Sequential(mlp(3, width, experts), nn.Softmax(-1))
         # The experts' layers stand side by side, so that each step is one product.
-        self.hidden = nn.Linear(width, experts * width)
-        self.output = nn.Linear(experts * width, width, bias=False)
+        self.hidden = nn.Linear(width, experts * self.expert_width)
+        self.output = nn.Linear(experts * self.expert_width, width, bias=False)
         self.biases = nn.Linear(experts, width, bias=False)
 
     def forward(self, h: Tensor, positions: Tensor) -> Tensor:
         gates = self.gate(positions)
-        gated = silu(self.hidden(h)) * gates.repeat_interleave(h.shape[-1], dim=-1)
+        gated = silu(self.hidden(h)) * gates.repeat_interleave(self.expert_width, dim=-1)
         return self.output(gated) + self.biases(gates)
 
 
@@ -47,18 +67,21 @@ class SelfAttention(CrossAttention):
 class GNOTBlock(nn.Module):
     """Cross-attention, experts, self-attention and experts again, each added to h."""
 
-    def __init__(self, width: int, heads: int, experts: int) -> None:
+    def __init__(self, width: int, heads: int, experts: int, revision: int) -> None:
         super().__init__()
+        expansion, norm = (EXPANSION, nn.LayerNorm) if revision > 1 else (1, nn.Identity)
+        self.function_norm = norm(width)
+        self.expert_norms = nn.ModuleList(norm(width) for _ in range(2))
         self.norms = nn.ModuleList(nn.LayerNorm(width, bias=False) for _ in range(2))
         self.cross = CrossAttention(width, heads)
         self.attend: nn.Module = SelfAttention(width, heads)
-        self.experts = nn.ModuleList(GatedExperts(width, experts) for _ in range(2))
+        self.experts = nn.ModuleList(GatedExperts(width, experts, expansion) for _ in range(2))
 
     def forward(self, h: Tensor, function: Tensor, geometry: Geometry) -> Tensor:
-        h = h + self.cross(self.norms[0](h), function)
-        h = h + self.experts[0](h, geometry.unit_positions)
+        h = h + self.cross(self.norms[0](h), self.function_norm(function))
+        h = h + self.expert_norms[0](self.experts[0](h, geometry.unit_positions))
         h = h + self.attend(self.norms[1](h), geometry)
-        return h + self.experts[1](h, geometry.unit_positions)
+        return h + self.expert_norms[1](self.experts[1](h, geometry.unit_positions))
 
 
 class GNOT(Network):
@@ -66,6 +89,7 @@ class GNOT(Network):
 
     All input fields lie on the same points, so they enter as one vector-valued function. Each
     query also starts from the fields at its own point, which a few global sums cannot convey.
+    Revision 1 has narrow experts, no norms on them or on the function, and a linear trunk.
 
     Hao et al., GNOT: A General Neural Operator Transformer for Operator Learning, 2023.
     """
@@ -81,12 +105,19 @@ class GNOT(Network):
         heads: int = 1,
         layers: int = 2,
         experts: int = 2,
+        revision: int = 2,
     ) -> None:
         super().__init__()
-        self.lift = nn.Linear(in_channels + 3, width)
-        self.encode = mlp(in_channels + 3, width, width, activation=nn.SiLU)
-        self.blocks = nn.ModuleList(GNOTBlock(width, heads, experts) for _ in range(layers))
-        self.project = mlp(width, width, out_channels, activation=nn.SiLU)
+        pointwise = ResidualMLP if revision > 1 else partial(mlp, activation=nn.SiLU)
+        channels = in_channels + 3
+        self.lift = (
+            pointwise(channels, width, width) if revision > 1 else nn.Linear(channels, width)
+        )
+        self.encode = pointwise(channels, width, width)
+        self.blocks = nn.ModuleList(
+            GNOTBlock(width, heads, experts, revision) for _ in range(layers)
+        )
+        self.project = pointwise(width, width, out_channels)
 
     def forward(self, x: Tensor, geometry: Geometry) -> Tensor:
         x = with_positions(x, geometry)

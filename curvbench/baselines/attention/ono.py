@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from curvbench.layers.blocks import TransformerBlock, mlp, with_positions
 from curvbench.layers.geometry import Geometry
+from curvbench.layers.grid import LANDMARKS, with_landmarks
 from curvbench.layers.linear_attention import LinearAttention
 from curvbench.layers.network import Network
 
@@ -17,7 +18,8 @@ class ONO(Network):
     """One stream learns orthonormal functions ψ; another applies the kernel ψ diag(μ) ψᵀ.
 
     g ← TransformerBlock(g), ψ = MLP(g) L⁻ᵀ with LLᵀ their covariance, and
-    h ← MLP(LN(h + ψ diag(μ) ψᵀh / N)) with μ > 0. The first stream uses linear attention.
+    h ← MLP(LN(h + ψ diag(μ) ψᵀh / N)) with μ > 0. The first stream uses linear attention. On a
+    grid, the inputs include distances to a lattice of landmarks; revision 1 lacks them.
 
     Xiao et al., Improved Operator Learning by Orthogonal Attention, 2024.
     """
@@ -29,18 +31,23 @@ class ONO(Network):
         *,
         in_channels: int,
         out_channels: int,
+        data_on_grid: bool = False,
         width: int = 32,
         layers: int = 2,
         heads: int = 2,
         rank: int = 16,
+        revision: int = 2,
     ) -> None:
         super().__init__()
-        self.lift_features = mlp(in_channels + 3, 2 * width, width)
-        self.lift = mlp(in_channels + 3, 2 * width, width)
+        self.on_grid = data_on_grid and revision > 1
+        channels = in_channels + 3 + self.on_grid * LANDMARKS
+        self.lift_features = mlp(channels, 2 * width, width)
+        self.lift = mlp(channels, 2 * width, width)
         self.blocks = nn.ModuleList(
             TransformerBlock(LinearAttention(width, heads=heads), width) for _ in range(layers)
         )
-        self.kernels = nn.ModuleList(OrthogonalAttention(width, rank) for _ in range(layers))
+        kernel = OrthogonalAttention if revision > 1 else BatchOrthogonalAttention
+        self.kernels = nn.ModuleList(kernel(width, rank) for _ in range(layers))
         self.feed_forward = nn.ModuleList(
             nn.Sequential(nn.LayerNorm(width), mlp(width, width, out_width))
             for out_width in [width] * (layers - 1) + [out_channels]
@@ -48,6 +55,7 @@ class ONO(Network):
 
     def forward(self, x: Tensor, geometry: Geometry) -> Tensor:
         x = with_positions(x, geometry)
+        x = with_landmarks(x, geometry) if self.on_grid else x
         g, h = self.lift_features(x), self.lift(x)
         layers = zip(self.blocks, self.kernels, self.feed_forward, strict=True)
         for block, kernel, feed_forward in layers:
@@ -57,13 +65,16 @@ class ONO(Network):
 
 
 class OrthogonalAttention(nn.Module):
-    covariance: Tensor
+    """Each sample is whitened by its own covariance, in training and in evaluation alike.
+
+    The authors take a batch's. Here a call may hold one sample, whose covariance is far from the
+    running mean that evaluation would then use.
+    """
 
     def __init__(self, width: int, rank: int) -> None:
         super().__init__()
         self.features = mlp(width, width, rank)
         self.raw_eigenvalues = nn.Parameter(torch.zeros(rank))
-        self.register_buffer("covariance", torch.eye(rank))
 
     def forward(self, g: Tensor, h: Tensor) -> Tensor:
         basis = self.basis(g)
@@ -71,17 +82,33 @@ class OrthogonalAttention(nn.Module):
         return basis @ (eigenvalues[:, None] / h.shape[1] * (basis.mT @ h))
 
     def basis(self, g: Tensor) -> Tensor:
-        """ψ (batch, vertex, rank), whitened by the batch in training and by its memory after."""
+        """ψ (batch, vertex, rank)."""
         features = self.features(g)
-        covariance = self.covariance.double()
-        if self.training:
-            # In single precision the sum's rounding would swamp the smallest eigenvalues.
-            rows = features.flatten(0, 1).double()
-            covariance = rows.T @ rows / len(rows)
-            self.covariance.lerp_(covariance.detach().to(self.covariance.dtype), MOMENTUM)
-        identity = torch.eye(len(covariance), dtype=covariance.dtype, device=covariance.device)
-        ridge = RIDGE * covariance.diagonal().mean() * identity
+        # In single precision the sum's rounding would swamp the smallest eigenvalues.
+        covariance = self.covariance_of(features.double())
+        identity = torch.eye(features.shape[-1]).to(covariance)
+        mean_eigenvalue = covariance.diagonal(0, -2, -1).mean(-1)[..., None, None]
         # Unlike `cholesky`, this lets NaN through, so that a diverged run is recorded as one.
-        factor, _ = torch.linalg.cholesky_ex(covariance + ridge)
+        factor, _ = torch.linalg.cholesky_ex(covariance + RIDGE * mean_eigenvalue * identity)
         whiten = torch.linalg.solve_triangular(factor, identity, upper=False)
-        return features @ whiten.T.to(features.dtype)
+        return features @ whiten.mT.to(features.dtype)
+
+    def covariance_of(self, features: Tensor) -> Tensor:
+        return features.mT @ features / features.shape[-2]
+
+
+class BatchOrthogonalAttention(OrthogonalAttention):
+    """Revision 1: the batch's covariance in training, and its running mean in evaluation."""
+
+    covariance: Tensor
+
+    def __init__(self, width: int, rank: int) -> None:
+        super().__init__(width, rank)
+        self.register_buffer("covariance", torch.eye(rank))
+
+    def covariance_of(self, features: Tensor) -> Tensor:
+        if not self.training:
+            return self.covariance.double()
+        covariance = super().covariance_of(features.flatten(0, 1))
+        self.covariance.lerp_(covariance.detach().to(self.covariance.dtype), MOMENTUM)
+        return covariance

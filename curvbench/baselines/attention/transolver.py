@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from curvbench.layers.blocks import TransformerBlock, mlp, with_positions
 from curvbench.layers.geometry import Geometry
+from curvbench.layers.grid import LANDMARKS, Convolution, as_grid, with_landmarks
 from curvbench.layers.linear_attention import head_width
 from curvbench.layers.network import Network
 from curvbench.layers.softmax_free import merge_heads, split_heads
@@ -15,41 +16,70 @@ class Transolver(Network):
     """Vertices gather into a few learned slices, which attend to each other and scatter back.
 
     wᵢ = softmax(Linear(hᵢ)/τ), zₘ = Σᵢ wᵢₘvᵢ / Σᵢ wᵢₘ, z′ = Attention(z), hᵢ′ = Σₘ wᵢₘz′ₘ.
-    This is the paper's variant for irregular meshes, whose projections are pointwise.
+    On a grid, the projections to h and v are 3 × 3 convolutions, and the inputs include distances
+    to a lattice of landmarks. Weights start from a normal law with this `deviation`: the authors'
+    0.02 leaves a narrow model's slices all alike. Revision 1 has none of these three.
 
     Wu et al., Transolver: A Fast Transformer Solver for PDEs on General Geometries, 2024.
     """
 
-    paper_size: ClassVar[Mapping[str, Any]] = {"width": 128, "layers": 8, "heads": 8, "slices": 64}
+    paper_size: ClassVar[Mapping[str, Any]] = {
+        "width": 128,
+        "layers": 8,
+        "heads": 8,
+        "slices": 64,
+        "deviation": 0.02,
+    }
 
     def __init__(
         self,
         *,
         in_channels: int,
         out_channels: int,
+        data_on_grid: bool = False,
         width: int = 32,
         layers: int = 3,
         heads: int = 2,
         slices: int = 32,
+        deviation: float = 0.18,
+        revision: int = 2,
     ) -> None:
         super().__init__()
-        self.lift = mlp(in_channels + 3, 2 * width, width)
-        self.blocks = nn.Sequential(
-            *(TransformerBlock(SliceAttention(width, heads, slices), width) for _ in range(layers))
+        self.on_grid = data_on_grid and revision > 1
+        self.lift = mlp(in_channels + 3 + self.on_grid * LANDMARKS, 2 * width, width)
+        self.blocks = nn.ModuleList(
+            TransformerBlock(SliceAttention(width, heads, slices, self.on_grid), width)
+            for _ in range(layers)
         )
         self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, out_channels))
+        if revision > 1:
+            self._draw_weights(deviation)
+
+    def _draw_weights(self, deviation: float) -> None:
+        for name, layer in self.named_modules():
+            if isinstance(layer, nn.Linear) and not name.endswith("assign"):
+                nn.init.trunc_normal_(layer.weight, std=deviation)
+                if layer.bias is not None:
+                    nn.init.zeros_(layer.bias)
 
     def forward(self, x: Tensor, geometry: Geometry) -> Tensor:
-        return self.project(self.blocks(self.lift(with_positions(x, geometry))))
+        x = with_positions(x, geometry)
+        h = self.lift(as_grid(with_landmarks(x, geometry), geometry) if self.on_grid else x)
+        for block in self.blocks:
+            h = block(h)
+        return self.project(h.flatten(1, -2))
 
 
 class SliceAttention(nn.Module):
-    def __init__(self, width: int, heads: int, slices: int) -> None:
+    """On (batch, vertex, channel), or on (batch, row, column, channel) if `on_grid`."""
+
+    def __init__(self, width: int, heads: int, slices: int, on_grid: bool = False) -> None:
         super().__init__()
         channels = head_width(width, heads)
         self.heads = heads
-        self.locate = nn.Linear(width, width)
-        self.value = nn.Linear(width, width)
+        self.locate, self.value = (
+            Convolution(width, width) if on_grid else nn.Linear(width, width) for _ in range(2)
+        )
         self.assign = nn.Linear(channels, slices)
         nn.init.orthogonal_(self.assign.weight)
         # τ is kept as its logarithm, so that no step can take it through zero.
@@ -58,16 +88,16 @@ class SliceAttention(nn.Module):
         self.out = nn.Linear(width, width)
 
     def forward(self, h: Tensor) -> Tensor:
-        return self.out(merge_heads(self.per_head(h)))
+        return self.out(merge_heads(self.per_head(h))).view_as(h)
 
     def weights(self, h: Tensor) -> Tensor:
         """(batch, head, vertex, slice)."""
-        scores = self.assign(split_heads(self.locate(h), self.heads))
+        scores = self.assign(split_heads(self.locate(h).flatten(1, -2), self.heads))
         return (scores * (-self.log_temperature).exp()).softmax(-1)
 
     def per_head(self, h: Tensor) -> Tensor:
         weights = self.weights(h)
-        totals = weights.mT @ split_heads(self.value(h), self.heads)
+        totals = weights.mT @ split_heads(self.value(h).flatten(1, -2), self.heads)
         tokens = totals / (weights.sum(-2)[..., None] + 1e-5)
         queries, keys, values = self.projections(tokens).chunk(3, dim=-1)
         return weights @ nn.functional.scaled_dot_product_attention(queries, keys, values)

@@ -10,14 +10,17 @@ from curvbench.layers.graph import Graph, mesh_graph
 from curvbench.layers.network import Need, Network
 
 DIFFERENCE_GAIN = 6  # a smooth field changes along an edge by a small share of its size
+LEAST_DEVIATION = 0.01  # in edge lengths: on a flat or even mesh, some features do not vary
+VERTEX_TYPES = 3  # interior, on a free boundary, and prescribed
 
 
 class MeshGraphNet(Network):
     """Message passing with a state on every edge, which starts from its direction and length.
 
     eᵢⱼ += MLP(eᵢⱼ, hᵢ, hⱼ), then hᵢ += MLP(hᵢ, Σⱼ eᵢⱼ), each MLP ending in a layer norm. Absolute
-    positions are no input. The paper adds noise to its training inputs, to steady long rollouts;
-    here every model trains on the same clean data.
+    positions are no input. Each vertex is told its type, and each edge feature is standardised;
+    revision 1 has no types, and divides by the mean length. The paper adds noise to its training
+    inputs, to steady long rollouts; here every model trains on the same clean data.
 
     Pfaff et al., Learning Mesh-Based Simulation with Graph Networks, 2021.
     """
@@ -29,7 +32,9 @@ class MeshGraphNet(Network):
         "layers": 15,
         "hidden_layers": 2,
     }
-    edge_length: Tensor  # the mean over the training steps so far
+    # Means over the training steps so far.
+    edge_length: Tensor
+    edge_squares: Tensor  # of each feature's deviation
     steps_seen: Tensor
 
     def __init__(
@@ -41,8 +46,13 @@ class MeshGraphNet(Network):
         edge_width: int = 16,
         layers: int = 3,
         hidden_layers: int = 1,
+        revision: int = 2,
     ) -> None:
         super().__init__()
+        self.revision = revision
+        if revision > 1:
+            in_channels += VERTEX_TYPES
+            self.register_buffer("edge_squares", torch.ones(4))
         self.register_buffer("edge_length", torch.ones(()))
         self.register_buffer("steps_seen", torch.zeros((), dtype=torch.int64))
         self.encode_vertices = _normalised_mlp(in_channels, width, hidden_layers)
@@ -53,15 +63,26 @@ class MeshGraphNet(Network):
         self.decode = mlp(width, *[width] * hidden_layers, out_channels)
 
     def forward(self, x: Tensor, geometry: Geometry) -> Tensor:
+        if self.revision > 1:
+            x = torch.cat([x, geometry.derived(_vertex_types).expand(len(x), -1, -1)], dim=-1)
+        h = self.encode_vertices(x.transpose(0, 1))
+        e = self.encode_edges(self.edge_features(geometry))[:, None]
+        for step in self.steps:
+            h, e = step(h, e, mesh_graph(geometry))
+        return self.decode(h).transpose(0, 1)
+
+    def edge_features(self, geometry: Geometry) -> Tensor:
         offsets = geometry.derived(_edge_offsets)
         if self.training:
             self.steps_seen += 1
             self.edge_length += (offsets[:, 3].mean() - self.edge_length) / self.steps_seen
-        h = self.encode_vertices(x.transpose(0, 1))
-        e = self.encode_edges(offsets / self.edge_length)[:, None]
-        for step in self.steps:
-            h, e = step(h, e, mesh_graph(geometry))
-        return self.decode(h).transpose(0, 1)
+        if self.revision == 1:
+            return offsets / self.edge_length
+        # Each edge stands both ways, so only the length has a mean.
+        centred = torch.cat([offsets[:, :3], offsets[:, 3:] - self.edge_length], dim=1)
+        if self.training:
+            self.edge_squares += (centred.square().mean(0) - self.edge_squares) / self.steps_seen
+        return centred / self.edge_squares.sqrt().clamp(min=LEAST_DEVIATION * self.edge_length)
 
 
 class MessagePassing(nn.Module):
@@ -90,6 +111,12 @@ class MessagePassing(nn.Module):
 def _normalised_mlp(fan_in: int, width: int, hidden_layers: int) -> nn.Sequential:
     widths = [width] * (hidden_layers + 1)
     return nn.Sequential(mlp(fan_in, *widths, activation=nn.SiLU), nn.LayerNorm(width))
+
+
+def _vertex_types(geometry: Geometry) -> Tensor:
+    """(vertex, type), one-hot."""
+    types = torch.where(geometry.dirichlet, 2, geometry.tensor(geometry.mesh.on_boundary).long())
+    return nn.functional.one_hot(types, VERTEX_TYPES).to(geometry.dtype)
 
 
 def _edge_offsets(geometry: Geometry) -> Tensor:

@@ -5,7 +5,7 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from curvbench.layers.blocks import length_unit, mlp, with_positions
+from curvbench.layers.blocks import length_unit, mlp
 from curvbench.layers.eigenbasis import Eigenbasis
 from curvbench.layers.geometry import Geometry, exact_frames
 from curvbench.layers.network import Need, Network
@@ -13,6 +13,7 @@ from curvbench.layers.sparse import SparseMatrix
 from curvbench.manifolds.frames import frame_gradient
 
 EQUAL_EIGENVALUES = 1e-5  # as a share of the greater
+SIGNATURES = 16
 
 
 class DiffusionNet(Network):
@@ -21,6 +22,8 @@ class DiffusionNet(Network):
     u = Φ e^(−Λt) ΦᵀM h, g = tanh Re(conj(w) ⊙ Aw) with w = ∇u as a complex number, and
     h ← h + MLP(h, u, g). Lengths count in the first training shape's `unit`, not each shape's own;
     there is no dropout; and times are learned as logarithms, spread at first over three decades.
+    Heat kernel signatures tell it where it is, so turning the shape changes nothing. Revision 1
+    has positions in their place.
 
     Sharp et al., DiffusionNet: Discretization Agnostic Learning on Surfaces, 2022.
     """
@@ -37,18 +40,22 @@ class DiffusionNet(Network):
         width: int = 32,
         layers: int = 3,
         modes: int = 128,
+        revision: int = 2,
     ) -> None:
         super().__init__()
-        self.modes = modes
+        self.modes, self.revision = modes, revision
         self.register_buffer("unit", torch.zeros(()))
-        self.lift = nn.Linear(in_channels + 3, width)
+        self.lift = nn.Linear(in_channels + (SIGNATURES if revision > 1 else 3), width)
         self.blocks = nn.ModuleList(DiffusionBlock(width) for _ in range(layers))
         self.project = nn.Linear(width, out_channels)
 
     def forward(self, x: Tensor, geometry: Geometry) -> Tensor:
         unit = length_unit(self.unit, geometry, self.training)
         basis = geometry.derived(_whole_eigenspaces, self.modes, unit)
-        h = self.lift(with_positions(x, geometry).transpose(0, 1))
+        places = geometry.unit_positions
+        if self.revision > 1:
+            places = geometry.derived(heat_kernel_signatures, self.modes, unit)
+        h = self.lift(torch.cat([x, places.expand(len(x), -1, -1)], dim=-1).transpose(0, 1))
         for block in self.blocks:
             h = h + block(h, basis, geometry.derived(_gradient, unit))
         return self.project(h).transpose(0, 1)
@@ -75,6 +82,17 @@ class DiffusionBlock(nn.Module):
         decay = (-basis.eigenvalues[:, None] * self.log_times.exp()).clamp(min=-30).exp()
         modes = basis.to_modes(h.flatten(1)) * decay.repeat(1, h.shape[1])
         return basis.to_vertices(modes).view_as(h)
+
+
+def heat_kernel_signatures(geometry: Geometry, modes: int, unit: float) -> Tensor:
+    """(vertex, time): log Σₖ e^(−λₖt) φₖ², relative to its mean over the surface.
+
+    The times are the authors' 0.01 to 1, on a shape with the area of the unit sphere.
+    """
+    basis = geometry.derived(_whole_eigenspaces, modes, unit)
+    times = 4 * torch.pi * torch.logspace(-2, 0, SIGNATURES, dtype=torch.float64).to(basis.mass)
+    returned = basis.eigenvectors.square() @ (-basis.eigenvalues[:, None] * times).exp()
+    return (returned * basis.mass.sum() / (basis.mass @ returned)).log()
 
 
 def _gradient(geometry: Geometry, unit: float) -> SparseMatrix:

@@ -1,4 +1,5 @@
 from collections.abc import Mapping
+from itertools import product
 from typing import Any, ClassVar
 
 import torch
@@ -14,6 +15,9 @@ FILL = (
     0.7  # the share of the periodic box that the shape spans at first, so that its ends are apart
 )
 OCTAVES = 3  # of the sines and cosines from which the deformation is learned
+# Of each pair k and −k with components up to 2, one.
+CODE_WAVES = [k for k in product(range(-2, 3), repeat=3) if k > (0, 0, 0)]
+CODE_SIZE = 2 * len(CODE_WAVES)
 
 
 class GeoFNO(Network):
@@ -22,6 +26,9 @@ class GeoFNO(Network):
     v̂(k) = Σⱼ μⱼ v(xⱼ) exp(−2πi k·ξ(xⱼ)) carries the input to a grid, Fourier layers follow, and
     the inverse sum is taken at ξ(x). The weights μ are vertex areas. A closed surface has no flat
     chart, so the box has three dimensions at the `cpu` size; the published one has two.
+
+    The deformation also sees a code of the whole shape, except in revision 1. The authors take the
+    numbers that generated it; here it is Σⱼ μⱼ exp(−2πi k·xⱼ), which any shape has.
 
     Li et al., Fourier Neural Operator with Learned Deformations for PDEs on General Geometries,
     2023.
@@ -45,6 +52,7 @@ class GeoFNO(Network):
         modes: int = 3,
         grid: int = 8,
         dimension: int = 3,
+        revision: int = 2,
     ) -> None:
         super().__init__()
         if dimension not in (1, 2, 3) or layers < 2:
@@ -53,7 +61,8 @@ class GeoFNO(Network):
                 f"and one out, not dimension={dimension} and layers={layers}."
             )
         self.grid_shape = (grid,) * dimension
-        self.deformation = mlp(3 + 6 * OCTAVES, 32, 32, dimension)
+        self.sees_shape = revision > 1
+        self.deformation = mlp(3 + 6 * OCTAVES + self.sees_shape * CODE_SIZE, 32, 32, dimension)
         self.lift = nn.Linear(in_channels + 3, width)
         self.enter = SpectralConvolution(width, modes, dimension)
         self.enter_bias = nn.Linear(dimension, width)
@@ -66,7 +75,7 @@ class GeoFNO(Network):
 
     def forward(self, x: Tensor, geometry: Geometry) -> Tensor:
         positions = geometry.unit_positions
-        waves = plane_waves(self.deform(positions), self.enter.wave_vectors)
+        waves = plane_waves(self.deform(geometry), self.enter.wave_vectors)
         v = self.lift(with_positions(x, geometry))
         coefficients = self.enter.mix(fourier_sum(v, waves, geometry.weights))
         v = self.enter.to_grid(coefficients, self.grid_shape)
@@ -75,15 +84,24 @@ class GeoFNO(Network):
         v = inverse_fourier_sum(coefficients, waves, self.leave.wave_vectors)
         return self.project(v + self.leave_bias(positions))
 
-    def deform(self, positions: Tensor) -> Tensor:
+    def deform(self, geometry: Geometry) -> Tensor:
         """ξ (vertex, axis), in periods of the box: the first coordinates, and a correction."""
+        positions = geometry.unit_positions
         angles = torch.cat([torch.pi * 2**octave / 2 * positions for octave in range(OCTAVES)], -1)
-        shift = self.deformation(torch.cat([positions, angles.cos(), angles.sin()], dim=-1))
+        features = [positions, angles.cos(), angles.sin()]
+        if self.sees_shape:
+            features.append(geometry.derived(_shape_code).expand(len(positions), -1))
+        shift = self.deformation(torch.cat(features, dim=-1))
         return 0.5 + FILL / 2 * (positions[:, : shift.shape[1]] + 0.1 * shift)
 
     def _grid_positions(self, like: Tensor) -> Tensor:
         axes = [torch.arange(size).to(like) / size for size in self.grid_shape]
         return torch.stack(torch.meshgrid(axes, indexing="ij"), dim=-1)
+
+
+def _shape_code(geometry: Geometry) -> Tensor:
+    waves = plane_waves(geometry.unit_positions / 2, torch.tensor(CODE_WAVES))
+    return geometry.weights @ waves / geometry.weights.sum()
 
 
 def plane_waves(points: Tensor, wave_vectors: Tensor) -> Tensor:

@@ -1,0 +1,69 @@
+"""`meshfree`'s step against `curvformer`'s, and how its preparation grows with the mesh."""
+
+import multiprocessing
+import statistics
+import time
+from functools import partial
+
+import numpy as np
+
+from curvbench.evaluation import machine
+from curvbench.evaluation.fitting import fit_model
+from curvbench.evaluation.metrics import scoring_batch_size
+from curvbench.evaluation.options import Options
+from curvbench.evaluation.registry import find_model
+from curvbench.generators.tasks import load_task
+from curvbench.manifolds.stencils import fit_stencils
+from curvbench.manifolds.surfaces import Torus
+from curvbench.solvers.differences import Differences
+
+TASKS = ("wrinkle/heat", "wrinkle/p-laplacian", "wrinkle/wave")
+RESOLUTIONS = (112, 224, 448)  # up to 100,352 vertices
+ROUNDS = 9
+
+
+def seconds(work) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def compare_steps(task: str) -> None:
+    """Both as the harness fits them. An epoch will do, since training does not alter the time."""
+    dataset = load_task(task)
+    test = dataset.samples("test")
+    inputs = next(test.batches(scoring_batch_size(test))).inputs
+    steps = [
+        partial(fit_model(find_model(name), dataset, Options(epochs=1)).predictor.predict, inputs)
+        for name in ("meshfree", "curvformer")
+    ]
+    rounds = [[1000 * seconds(step) / len(inputs) for step in steps] for _ in range(ROUNDS)]
+    ours, theirs = np.median(rounds, axis=0)
+    share = statistics.median(a / b for a, b in rounds)
+    print(
+        f"{task}: {ours:.2f} ms a sample, {share:.2f} of curvformer's {theirs:.2f} ms", flush=True
+    )
+
+
+def prepare(resolution: int) -> tuple[int, float, float]:
+    mesh, _ = Torus().sample(resolution, irregular=True)
+    start = time.perf_counter()
+    differences = Differences(mesh, mesh.on_boundary, fit_stencils(mesh), tolerance=100)
+    assert differences.gradient.nnz == differences.hessian.nnz > 60 * mesh.vertex_count
+    return mesh.vertex_count, time.perf_counter() - start, machine.peak_memory() / 1e9
+
+
+def main() -> None:
+    results = []
+    for resolution in RESOLUTIONS:
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            results.append(pool.apply(prepare, [resolution]))
+        print("{:>7,} vertices  {:5.1f} s  {:.2f} GB".format(*results[-1]), flush=True)
+    vertices, durations, _ = np.log(results).T
+    print(f"Preparation grows as vertices^{np.polyfit(vertices, durations, 1)[0]:.2f}")
+    for task in TASKS:
+        compare_steps(task)
+
+
+if __name__ == "__main__":
+    main()

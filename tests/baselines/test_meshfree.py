@@ -1,0 +1,161 @@
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import pytest
+
+import curvbench
+from curvbench.core.errors import CurvbenchError
+from curvbench.evaluation.metrics import score
+from curvbench.evaluation.rollout import error_curve
+from curvbench.evaluation.saved import SavedRun
+from curvbench.generators.build import make_generator
+from curvbench.generators.family import Key
+from curvbench.generators.recipe import Recipe
+from curvbench.manifolds.mesh import Mesh
+from curvbench.manifolds.stencils import fit_stencils
+from curvbench.manifolds.triangulations import icosphere
+from curvbench.pdes import EQUATIONS, Equation, make_equation
+from curvbench.solvers import chebyshev
+from curvbench.solvers.chebyshev import ChebyshevScheme
+from curvbench.solvers.collocation import Collocation
+from curvbench.solvers.differences import Differences
+from curvbench.solvers.elements import FiniteElements
+
+SPHERE = icosphere(3)
+Z = SPHERE.vertices[None, :, 2:]  # decays at the rate 2
+
+
+@cache
+def on(mesh, tolerance=100):
+    return Differences(mesh, mesh.on_boundary, fit_stencils(mesh), tolerance)
+
+
+def advanced(mesh, equation, u, dt, steps, theta=0.0, last=0.0):
+    scheme, change = ChebyshevScheme(Collocation(on(mesh), equation), dt, theta), last + 0 * u
+    for _ in range(steps):
+        change = (equation.order - 1) * change + scheme.difference(u, 0.0, None, 0 * u, change)
+        u = u + change
+    return u
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"pde": pde} for pde in list(EQUATIONS)[:6]]
+    + [{"conductivity": "1 + a*u^2*slope", "reaction": "a*sin(u)"}],
+    ids=str,
+)
+def test_the_operator_is_the_manufactured_one(settings):
+    generator = make_generator(Recipe(surface="sphere", resolution=3, **settings))
+    made = {name: x[0, 0, :, None] for name, x in generator.trajectories([Key(0, 0)]).items()}
+    found = Collocation(on(SPHERE), generator.family.equation).operator(
+        made["u"][None], made.get("a")
+    )
+    expected = made["rate"] - made["f"]
+    assert np.linalg.norm(found - expected) < 1e-3 * np.linalg.norm(expected)
+
+
+@dataclass(frozen=True)
+class CrossDiffusion(Equation):
+    name = "cross-diffusion"
+    fields = ("u", "v")
+
+    def conductivity(self, state):
+        return 2 + state.v, 2 + state.u
+
+    def reaction(self, state):
+        return state.v, -state.u
+
+
+def test_each_field_may_set_the_conductivity_of_the_other():
+    x, _, z = SPHERE.vertices.T[..., None]
+    found = Collocation(on(SPHERE), CrossDiffusion()).operator(np.stack([x, z]), None)
+    # On the unit sphere Δx = −2x, and ∇x·∇z = −xz.
+    expected = [-2 * x * (2 + z) - x * z + z, -2 * z * (2 + x) - x * z - x]
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def test_with_no_stencil_trusted_the_operator_is_that_of_lumped_elements():
+    equation, u = make_equation("p-laplacian"), np.sin(3 * Z)
+    expected = FiniteElements(SPHERE, equation).diffusion(u, None) / SPHERE.vertex_areas[:, None]
+    np.testing.assert_allclose(Collocation(on(SPHERE, 0), equation).operator(u, None), expected)
+
+
+@pytest.mark.parametrize("stages", [1, 2, 7, 60])
+def test_the_recurrence_gives_chebyshevs_polynomial(stages):
+    index = np.array([stages - 1])
+    z = np.linspace(-chebyshev.BETA[index], -1e-3, 200)
+    polynomial = np.polynomial.Chebyshev.basis(stages)
+    w0, w1 = chebyshev.W0[index], chebyshev.W1[index]
+    growth = 1 + z * chebyshev._phi(lambda x: z * x, np.ones_like(z), index)
+    np.testing.assert_allclose(growth, polynomial(w0 + w1 * z) / polynomial(w0), atol=1e-9)
+    assert np.abs(growth).max() <= 1
+    assert chebyshev.ALPHA[index] == pytest.approx(
+        w1**2 * polynomial.deriv(2)(w0) / polynomial(w0) / 2, abs=1e-9
+    )
+
+
+@pytest.mark.parametrize(("theta", "order"), [(0.0, 1), (0.5, 2)])
+def test_the_order_in_time_with_a_reaction(theta, order):
+    equation = make_equation("heat", reaction="-u")
+    coarse, fine = (
+        np.abs(advanced(SPHERE, equation, Z, 0.4 / steps, steps, theta) - np.exp(-1.2) * Z).max()
+        for steps in (4, 8)
+    )
+    assert np.log2(coarse / fine) == pytest.approx(order, abs=0.25)
+
+
+def test_a_wave_keeps_its_frequency_and_its_amplitude():
+    period, steps = 2 * np.pi / np.sqrt(2), 40
+    last = Z * (1 - np.cos(2 * np.pi / steps))
+    after = advanced(SPHERE, make_equation("wave"), Z, period / steps, 3 * steps, last=last)
+    np.testing.assert_allclose(after, Z, atol=5e-3)
+
+
+@pytest.mark.parametrize("theta", [0.0, 0.5, 3.0])
+@pytest.mark.parametrize("pde", ["heat", "p-laplacian", "wave"])
+def test_noise_does_not_grow_in_steps_far_past_the_explicit_limit(pde, theta):
+    u = Z + 0.05 * np.random.default_rng(0).normal(size=Z.shape)
+    assert np.ptp(advanced(SPHERE, make_equation(pde), u, 0.3, 30, theta)) < 1.1 * np.ptp(u)
+
+
+def test_a_sliver_changes_neither_the_answer_nor_the_cost(monkeypatch):
+    vertices, (first, second, _) = SPHERE.vertices.copy(), SPHERE.faces[0]
+    vertices[first] += (1 - 1e-9) * (vertices[second] - vertices[first])
+    mesh, phi, stages = Mesh(vertices, SPHERE.faces), chebyshev._phi, []
+    monkeypatch.setattr(chebyshev, "_phi", lambda *given: stages.append(given[2]) or phi(*given))
+    scheme = ChebyshevScheme(Collocation(on(mesh, 0), make_equation("heat")), 0.01, 0.0)
+    z = vertices[None, :, 2:]
+    np.testing.assert_allclose(scheme.difference(z, 0.0, None, 0 * z, 0 * z), -0.02 * z, atol=3e-3)
+    assert stages[0] < 100
+
+
+def test_a_sample_steps_alike_in_any_batch():
+    u, equation = np.sin(3 * Z) * [0.01, 1, 30], make_equation("p-laplacian")
+    alone = [advanced(SPHERE, equation, u[..., [i]], 0.01, 1) for i in range(3)]
+    np.testing.assert_allclose(advanced(SPHERE, equation, u, 0.01, 1), np.concatenate(alone, -1))
+
+
+@pytest.mark.parametrize("pde", EQUATIONS)
+def test_it_beats_finite_elements_on_every_equation(small, pde):
+    data = small("sphere", pde, resolution=2, trajectories=10)
+    fem, meshfree = (curvbench.validation_score(name, data=data) for name in ("fem", "meshfree"))
+    assert meshfree < fem
+
+
+@pytest.mark.parametrize("pde", ["heat", "p-laplacian"])
+def test_the_step_that_validation_chose_rolls_out_on_the_wrinkle(small, pde, tmp_path):
+    data = small("wrinkle", pde, resolution=35, steps=20, trajectories=5)
+    ends = {}
+    for name, settings in [("fem", {"mass": "averaged", "theta": 1.0}), ("meshfree", {})]:
+        run = curvbench.evaluate(name, data=data, model_args=settings, out=tmp_path / name)
+        predict = SavedRun.open(tmp_path / name).predictor(data).predict
+        assert score(predict, data.samples("test")).as_dict() == pytest.approx(run.metrics)
+        ends[name] = error_curve(predict, data.samples("test")).errors[19]
+    assert ends["meshfree"] < 0.75 * ends["fem"]
+
+
+@pytest.mark.parametrize("argument", [{"theta": -1}, {"tolerance": "high"}])
+def test_a_bad_setting_is_named(small, argument):
+    with pytest.raises(CurvbenchError, match=f"meshfree's {next(iter(argument))} must be"):
+        curvbench.evaluate("meshfree", data=small(), model_args=argument)
