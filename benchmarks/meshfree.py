@@ -16,6 +16,7 @@ from curvbench.generators.tasks import load_task
 from curvbench.manifolds.stencils import fit_stencils
 from curvbench.manifolds.surfaces import Torus
 from curvbench.solvers.differences import Differences
+from curvbench.solvers.screening import screened
 
 TASKS = ("wrinkle/heat", "wrinkle/p-laplacian", "wrinkle/wave")
 RESOLUTIONS = (112, 224, 448)  # up to 100,352 vertices
@@ -47,9 +48,9 @@ def compare_steps(task: str) -> None:
 
 def prepare(resolution: int) -> tuple[int, float, float]:
     mesh, _ = Torus().sample(resolution, irregular=True)
-    start = time.perf_counter()
-    differences = Differences(mesh, mesh.on_boundary, fit_stencils(mesh), tolerance=100)
-    assert differences.gradient.nnz == differences.hessian.nnz > 60 * mesh.vertex_count
+    dt, start = load_task("torus/heat").header.dt, time.perf_counter()
+    differences = screened(Differences(mesh, mesh.on_boundary, fit_stencils(mesh)), 1, dt, 0.0)
+    assert min(differences.gradient.nnz, differences.hessian.nnz) > 60 * mesh.vertex_count
     return mesh.vertex_count, time.perf_counter() - start, machine.peak_memory() / 1e9
 
 

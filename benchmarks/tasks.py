@@ -2,6 +2,8 @@
 
 import curvbench
 
+METHODS = ("pointwise_fit", "finite_elements", "meshfree", "exact_operator")
+
 
 def main() -> None:
     print("| Task | Pointwise fit | `fem` | `meshfree` | Exact operator |")
@@ -11,7 +13,7 @@ def main() -> None:
             continue
         report = curvbench.verify(curvbench.load_task(task["name"]).path)
         assert report.ok, report
-        cells = [f"`{task['name']}`", *(f"{x:.3g}" for x in report.scores.values())]
+        cells = [f"`{task['name']}`", *(f"{x:.3g}" for x in map(report.scores.get, METHODS))]
         print(f"| {' | '.join(cells)} |", flush=True)
 
 

@@ -42,7 +42,7 @@ def write_arrays(
     """Fields are (trajectory, time, vertex), or (trajectory, vertex) if constant in time.
 
     `u`, and `v` if there is a second field, are the targets; without a time axis the problem is
-    steady. `pde` and its options state the equation, which `fem` needs; else `order` says whether
+    steady. `pde` and its options state the equation, which solvers need; else `order` says whether
     a sample has one frame of input or two. Without `faces`, the vertices are a point cloud.
     Nothing is rescaled or repaired, and no vertex is prescribed unless `dirichlet` says so.
     """

@@ -27,7 +27,7 @@ from curvbench.generators.tasks import is_cut
 TOLERANCE = {"float32": 1e-5, "float64": 1e-9}
 SIMULATION_TOLERANCE = 1e-4  # Newton's method may stop an iteration sooner on another processor.
 MAX_SCORED_VERTICES = 100_000
-MAX_MESHFREE_VERTICES = 10_000  # Its stencils take about a millisecond a vertex.
+MAX_MESHFREE_VERTICES = 10_000  # Its stencils take a few milliseconds a vertex.
 
 
 @dataclass(frozen=True)
@@ -164,10 +164,6 @@ def _compare_methods(
         if dataset.problem.equation:
             fem = fit_model(find_model("fem"), dataset, Options())
             scores["finite_elements"] = fem.validation
-            if mesh.vertex_count <= MAX_MESHFREE_VERTICES:
-                scores["meshfree"] = fit_model(
-                    find_model("meshfree"), dataset, Options()
-                ).validation
             if not is_exact:
                 error, change = (
                     score(fem.predictor.predict, dataset.samples("train")).terms["paper_l2"].T
@@ -183,6 +179,8 @@ def _compare_methods(
         batches = samples.batches(scoring_batch_size(samples))
         steps = ((batch, _exact_step(dataset, generator, batch)) for batch in batches)
         scores["exact_operator"] = score_batches(steps)["paper_l2"]
+    if "finite_elements" in scores and mesh.vertex_count <= MAX_MESHFREE_VERTICES:
+        scores["meshfree"] = fit_model(find_model("meshfree"), dataset, Options()).validation
 
 
 def _exact_step(dataset: Dataset, generator: Generator, batch: Batch) -> Floats:

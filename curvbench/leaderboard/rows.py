@@ -124,7 +124,7 @@ def labels(models: Sequence[Sequence[Result]], ignored: Container[str] = ()) -> 
     for runs in models:
         run = runs[0]
         namesakes = [_flat_settings(other) for other, *_ in models if other.model == run.model]
-        unusual = {*run.overrides, *["revision"] * is_superseded(run.settings)}
+        unusual = {*run.overrides, "revision"} if is_superseded(run.settings) else run.overrides
         notes = [
             f"{key}={value}"
             for key, value in _flat_settings(run).items()

@@ -6,6 +6,7 @@ the covariant Hessian ∂₁₁, ∂₁₂ and ∂₂₂.
 
 from collections.abc import Sequence
 from functools import reduce
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -55,18 +56,18 @@ class Stencils(NamedTuple):
 
 def fit_stencils(mesh: Mesh) -> list[Stencils]:
     """Each inner vertex takes the degree and the chart that fit the surface best, if any does."""
-    atlas, least, batches = Atlas(mesh), np.full(mesh.vertex_count, WORST_MISFIT), []
+    atlas, best, fits = Atlas(mesh), np.full(mesh.vertex_count, WORST_MISFIT), []
     for level in LEVELS:
-        for patches in ring_patches(
-            mesh, np.flatnonzero((least > level.tried_above) & ~mesh.on_boundary), level.points
-        ):
-            for kind in range(atlas.size):
-                if len(patches := patches[least[patches[:, 0]] > GOOD_MISFIT]):
-                    fit = _fit_in_chart(mesh, patches, atlas.chart(kind, patches), level)
-                    batches.append(fit := fit.where(fit.misfit < least[fit.centres]))
-                    least[fit.centres] = fit.misfit
-    best = (fit.where(fit.misfit == least[fit.centres]) for fit in batches)
-    return [_refit_in_space(mesh, fit) for fit in best if len(fit.centres)]
+        centres = np.flatnonzero((best > level.tried_above) & ~mesh.on_boundary)
+        for patches, kind in product(ring_patches(mesh, centres, level.points), range(atlas.size)):
+            pending = patches[best[patches[:, 0]] > GOOD_MISFIT]
+            if len(pending):
+                fit = _fit_in_chart(mesh, pending, atlas.chart(kind, pending), level)
+                better = fit.where(fit.misfit < best[fit.centres])
+                best[better.centres] = better.misfit
+                fits.append(better)
+    winners = (fit.where(fit.misfit == best[fit.centres]) for fit in fits)
+    return [_refit_in_space(mesh, fit) for fit in winners if len(fit.centres)]
 
 
 def as_matrix(

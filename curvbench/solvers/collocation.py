@@ -17,7 +17,7 @@ from curvbench.manifolds.mesh import Mesh
 from curvbench.pdes.base import Equation, State
 from curvbench.pdes.chain_rule import divergence_form
 from curvbench.solvers.differences import Differences
-from curvbench.solvers.elements import FiniteElements, require_diffusive
+from curvbench.solvers.elements import FiniteElements
 
 
 class Stiffness(NamedTuple):
@@ -51,7 +51,9 @@ class Collocation:
             across, along, *rates = _rates(self.equation, field)(
                 u[0], u[-1], slope, 1.0 if a is None else a
             )
-            diffusivity.append(np.fmax(across, along))
+            own = np.fmax(np.fmax(across, along), 0)
+            # A poor conductor beside a good one responds at the good one's speed.
+            diffusivity.append(own if kappa.is_number else np.maximum(own, self._nearby @ own))
             reaction.append(rates)
         if not self._elements.has_reaction:
             return Stiffness(np.stack(diffusivity), None)
@@ -73,11 +75,10 @@ class Collocation:
                 alignment = (self._gradient(a) * gradient).sum(axis=0)
             if len(u) > 1 and kappa.has((state.v, state.u)[field]):
                 crossing = (self._gradient(u[1 - field]) * gradient).sum(axis=0)
-        values, conductivity = divergence_form(self.equation, field)(
+        values, _ = divergence_form(self.equation, field)(
             *(u[0], u[-1], slope, 1.0 if a is None else a),
             *(laplacian, uphill_curvature, alignment, crossing),
         )
-        require_diffusive(conductivity[self.differences.high])
         return values
 
     def _gradient(self, values: Floats) -> Floats:
@@ -87,6 +88,12 @@ class Collocation:
         """Round each vertex. Unlike the slope at the vertex, it sees a peak or a zigzag."""
         to_faces, to_vertices = self._face_maps
         return np.sqrt(to_vertices @ (to_faces @ values) ** 2)
+
+    @cached_property
+    def _nearby(self) -> sparse.csr_array:
+        """The mean over each vertex's neighbours."""
+        adjacency = self.differences.mesh.adjacency
+        return sparse.diags_array(1 / adjacency.sum(axis=1)) @ adjacency
 
     @cached_property
     def _face_maps(self) -> tuple[sparse.csr_array, sparse.csr_array]:

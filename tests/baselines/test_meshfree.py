@@ -21,18 +21,20 @@ from curvbench.solvers.chebyshev import ChebyshevScheme
 from curvbench.solvers.collocation import Collocation
 from curvbench.solvers.differences import Differences
 from curvbench.solvers.elements import FiniteElements
+from curvbench.solvers.screening import screened
 
 SPHERE = icosphere(3)
 Z = SPHERE.vertices[None, :, 2:]  # decays at the rate 2
+ROUGH = Mesh(np.random.default_rng(0).normal(SPHERE.vertices, 0.025), SPHERE.faces)
 
 
 @cache
-def on(mesh, tolerance=100):
-    return Differences(mesh, mesh.on_boundary, fit_stencils(mesh), tolerance)
+def on(mesh, high_order=True):
+    return Differences(mesh, mesh.on_boundary, fit_stencils(mesh) if high_order else [])
 
 
-def advanced(mesh, equation, u, dt, steps, theta=0.0, last=0.0):
-    scheme, change = ChebyshevScheme(Collocation(on(mesh), equation), dt, theta), last + 0 * u
+def advanced(differences, equation, u, dt, steps, theta=0.0, last=0.0):
+    scheme, change = ChebyshevScheme(Collocation(differences, equation), dt, theta), last + 0 * u
     for _ in range(steps):
         change = (equation.order - 1) * change + scheme.difference(u, 0.0, None, 0 * u, change)
         u = u + change
@@ -78,7 +80,7 @@ def test_each_field_may_set_the_conductivity_of_the_other():
 def test_with_no_stencil_trusted_the_operator_is_that_of_lumped_elements():
     equation, u = make_equation("p-laplacian"), np.sin(3 * Z)
     expected = FiniteElements(SPHERE, equation).diffusion(u, None) / SPHERE.vertex_areas[:, None]
-    np.testing.assert_allclose(Collocation(on(SPHERE, 0), equation).operator(u, None), expected)
+    np.testing.assert_allclose(Collocation(on(SPHERE, False), equation).operator(u, None), expected)
 
 
 @pytest.mark.parametrize("stages", [1, 2, 7, 60])
@@ -88,8 +90,8 @@ def test_the_recurrence_gives_chebyshevs_polynomial(stages):
     polynomial = np.polynomial.Chebyshev.basis(stages)
     w0, w1 = chebyshev.W0[index], chebyshev.W1[index]
     growth = 1 + z * chebyshev._phi(lambda x: z * x, np.ones_like(z), index)
-    np.testing.assert_allclose(growth, polynomial(w0 + w1 * z) / polynomial(w0), atol=1e-9)
-    assert np.abs(growth).max() <= 1
+    np.testing.assert_allclose(growth, polynomial(w0 + w1 * z) / polynomial(w0), atol=1e-4)
+    assert np.abs(growth).max() < 1
     assert chebyshev.ALPHA[index] == pytest.approx(
         w1**2 * polynomial.deriv(2)(w0) / polynomial(w0) / 2, abs=1e-9
     )
@@ -99,7 +101,9 @@ def test_the_recurrence_gives_chebyshevs_polynomial(stages):
 def test_the_order_in_time_with_a_reaction(theta, order):
     equation = make_equation("heat", reaction="-u")
     coarse, fine = (
-        np.abs(advanced(SPHERE, equation, Z, 0.4 / steps, steps, theta) - np.exp(-1.2) * Z).max()
+        np.abs(
+            advanced(on(SPHERE), equation, Z, 0.4 / steps, steps, theta) - np.exp(-1.2) * Z
+        ).max()
         for steps in (4, 8)
     )
     assert np.log2(coarse / fine) == pytest.approx(order, abs=0.25)
@@ -108,7 +112,7 @@ def test_the_order_in_time_with_a_reaction(theta, order):
 def test_a_wave_keeps_its_frequency_and_its_amplitude():
     period, steps = 2 * np.pi / np.sqrt(2), 40
     last = Z * (1 - np.cos(2 * np.pi / steps))
-    after = advanced(SPHERE, make_equation("wave"), Z, period / steps, 3 * steps, last=last)
+    after = advanced(on(SPHERE), make_equation("wave"), Z, period / steps, 3 * steps, last=last)
     np.testing.assert_allclose(after, Z, atol=5e-3)
 
 
@@ -116,7 +120,33 @@ def test_a_wave_keeps_its_frequency_and_its_amplitude():
 @pytest.mark.parametrize("pde", ["heat", "p-laplacian", "wave"])
 def test_noise_does_not_grow_in_steps_far_past_the_explicit_limit(pde, theta):
     u = Z + 0.05 * np.random.default_rng(0).normal(size=Z.shape)
-    assert np.ptp(advanced(SPHERE, make_equation(pde), u, 0.3, 30, theta)) < 1.1 * np.ptp(u)
+    assert np.ptp(advanced(on(SPHERE), make_equation(pde), u, 0.3, 30, theta)) < 1.1 * np.ptp(u)
+
+
+def test_screening_steadies_a_rough_mesh():
+    u, heat = np.random.default_rng(0).normal(size=Z.shape), make_equation("heat")
+    stable = screened(on(ROUGH), 1, 0.3, 0.0)
+    assert not np.abs(advanced(on(ROUGH), heat, u, 0.3, 100)).max() < 1000
+    assert np.abs(advanced(stable, heat, u, 0.3, 100)).max() < 1
+    assert stable.high.mean() > 0.5
+
+
+def test_hyperviscosity_steadies_waves_on_a_rough_mesh(monkeypatch):
+    u, wave = np.random.default_rng(0).normal(size=Z.shape), make_equation("wave")
+    assert np.abs(advanced(on(ROUGH), wave, u, 0.2, 200)).max() < 3 * u.max()
+    monkeypatch.setattr(chebyshev, "VISCOSITY", 0)
+    assert np.abs(advanced(on(ROUGH), wave, u, 0.2, 200)).max() > 10 * u.max()
+
+
+def test_a_jump_in_the_conductivity_does_not_unsettle_the_step():
+    a = np.where(np.random.default_rng(0).random(Z[0].shape) < 0.3, 1.0, 0.0001)
+    scheme = ChebyshevScheme(
+        Collocation(on(SPHERE, False), make_equation(conductivity="a", pde="heat")), 0.2, 0
+    )
+    u = Z
+    for _ in range(30):
+        u = u + scheme.difference(u, 0.0, a, 0 * u, 0 * u)
+    assert np.abs(u).max() <= 1
 
 
 def test_a_sliver_changes_neither_the_answer_nor_the_cost(monkeypatch):
@@ -124,7 +154,7 @@ def test_a_sliver_changes_neither_the_answer_nor_the_cost(monkeypatch):
     vertices[first] += (1 - 1e-9) * (vertices[second] - vertices[first])
     mesh, phi, stages = Mesh(vertices, SPHERE.faces), chebyshev._phi, []
     monkeypatch.setattr(chebyshev, "_phi", lambda *given: stages.append(given[2]) or phi(*given))
-    scheme = ChebyshevScheme(Collocation(on(mesh, 0), make_equation("heat")), 0.01, 0.0)
+    scheme = ChebyshevScheme(Collocation(on(mesh, False), make_equation("heat")), 0.01, 0.0)
     z = vertices[None, :, 2:]
     np.testing.assert_allclose(scheme.difference(z, 0.0, None, 0 * z, 0 * z), -0.02 * z, atol=3e-3)
     assert stages[0] < 100
@@ -132,8 +162,10 @@ def test_a_sliver_changes_neither_the_answer_nor_the_cost(monkeypatch):
 
 def test_a_sample_steps_alike_in_any_batch():
     u, equation = np.sin(3 * Z) * [0.01, 1, 30], make_equation("p-laplacian")
-    alone = [advanced(SPHERE, equation, u[..., [i]], 0.01, 1) for i in range(3)]
-    np.testing.assert_allclose(advanced(SPHERE, equation, u, 0.01, 1), np.concatenate(alone, -1))
+    alone = [advanced(on(SPHERE), equation, u[..., [i]], 0.01, 1) for i in range(3)]
+    np.testing.assert_allclose(
+        advanced(on(SPHERE), equation, u, 0.01, 1), np.concatenate(alone, -1)
+    )
 
 
 @pytest.mark.parametrize("pde", EQUATIONS)

@@ -1,6 +1,7 @@
 """The project's own results, and the figures that the manual quotes from them."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import curvbench
 from curvbench.evaluation.options import Options
 from curvbench.evaluation.registry import find_model
+from curvbench.evaluation.revisions import arguments_of, is_superseded
 from curvbench.evaluation.run import blank_result
 from curvbench.generators.tasks import task_recipe
 from curvbench.leaderboard.probing import ONE_STEP, probed_rows
@@ -30,6 +32,9 @@ def test_every_file_is_sound_and_counts(tables):
 def test_each_is_the_run_that_its_command_would_make_today(tables):
     for run in (run for table in tables for run in table.runs):
         recipe, options = task_recipe(run.task), Options(seed=run.seed, **run.overrides)
+        if is_superseded(run.settings):
+            revision = {"revision": arguments_of(run.settings)["revision"]}
+            options = replace(options, model_args=revision, lr=run.settings["lr"])
         data = run.task, recipe.fingerprint, recipe.vertex_count()
         assert blank_result(find_model(run.model), options, *data).stem == run.stem
 

@@ -6,27 +6,28 @@ from scipy.spatial.transform import Rotation
 
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.patches import Atlas, ring_patches
-from curvbench.manifolds.stencils import LAPLACIAN, as_matrix, fit_stencils
+from curvbench.manifolds.stencils import fit_stencils
 from curvbench.manifolds.surfaces import SURFACES
 from curvbench.manifolds.surfaces.custom import CustomSurface
 from curvbench.manifolds.triangulations import icosphere
 from curvbench.solvers.differences import Differences
+from curvbench.solvers.screening import screened
 
 WAVE = np.array([1.1, -0.7, 0.9])
 # Its turns lie closer together than its vertices do, and no plane sees it as a height field.
 ROLL = CustomSurface.from_chart("(1 + u/50)*cos(u), (1 + u/50)*sin(u), v", "0:9,0:3")
 
 
-def differences(mesh, tolerance=100, fixed=None):
+def differences(mesh, high_order=True, fixed=None):
     fixed = mesh.on_boundary if fixed is None else fixed
-    return Differences(mesh, fixed, fit_stencils(mesh), tolerance)
+    return Differences(mesh, fixed, fit_stencils(mesh) if high_order else [])
 
 
 @cache
-def errors(surface, resolution, irregular, tolerance=100):
+def errors(surface, resolution, irregular, high_order=True):
     """Relative, of the Laplacian, slope and Hessian's norm of cos k·x, against closed forms."""
     mesh, exact = surface.sample(resolution, irregular)
-    found, phase = differences(mesh, tolerance), mesh.vertices @ WAVE
+    found, phase = differences(mesh, high_order), mesh.vertices @ WAVE
     along = exact.frames @ WAVE
     hessian = -np.cos(phase)[:, None, None] * along[..., None] * along[:, None]
     hessian -= (np.sin(phase) * (exact.normals @ WAVE))[:, None, None] * exact.bending
@@ -55,7 +56,7 @@ def test_derivatives_converge_at_fourth_order_on_irregular_meshes(
 
 @pytest.mark.parametrize("surface", [SURFACES["wrinkle"], ROLL], ids=["ridges", "roll"])
 def test_folds_do_not_cost_the_lead_over_linear_elements(surface):
-    assert errors(surface, 30, False)[0] < errors(surface, 30, False, tolerance=0)[0] / 3
+    assert errors(surface, 30, False)[0] < errors(surface, 30, False, high_order=False)[0] / 3
 
 
 def test_a_patch_holds_whole_rings_and_the_lattice_chart_is_the_grid():
@@ -85,10 +86,11 @@ def test_stencils_that_would_grow_give_way_to_linear_elements():
     def growth(laplacian):
         return np.linalg.eigvals(laplacian.toarray()).real.max()
 
-    screened = Differences(mesh, mesh.on_boundary, stencils, 100)
-    assert growth(as_matrix(stencils, LAPLACIAN, 162)) > 10
-    assert growth(screened.laplacian) < 1e-8
-    assert np.flatnonzero(screened.low).tolist() == [40]
+    spoilt = Differences(mesh, mesh.on_boundary, stencils)
+    mended = screened(spoilt, 1, 0.01, 0.0)
+    assert growth(spoilt.laplacian) > 10
+    assert growth(mended.laplacian) < 1e-8
+    assert np.flatnonzero(mended.low).tolist() == [40]
 
 
 def fan(spokes):

@@ -1,5 +1,4 @@
 from collections.abc import Mapping
-from functools import partial
 from typing import Any, ClassVar
 
 from torch import Tensor, nn
@@ -11,22 +10,19 @@ from curvbench.layers.linear_attention import LinearAttention
 from curvbench.layers.network import Network
 
 EXPANSION = 4  # an expert's hidden width over the model's
+EXPERT_GAIN = 0.1  # at the start, so that normalised noise does not drown the inputs
 
 
-class ResidualMLP(nn.Module):
-    """The authors' trunk, branch and head: two residual layers between an input and an output."""
+class Trunk(nn.Module):
+    """An MLP beside a linear path. Without that path, a narrow model learns far more slowly."""
 
-    def __init__(self, fan_in: int, width: int, fan_out: int) -> None:
+    def __init__(self, fan_in: int, width: int) -> None:
         super().__init__()
-        self.input = nn.Linear(fan_in, width)
-        self.layers = nn.ModuleList(nn.Linear(width, width) for _ in range(2))
-        self.output = nn.Linear(width, fan_out)
+        self.linear = nn.Linear(fan_in, width)
+        self.hidden = mlp(fan_in, width, width, width, activation=nn.SiLU)
 
     def forward(self, x: Tensor) -> Tensor:
-        h = silu(self.input(x))
-        for layer in self.layers:
-            h = h + silu(layer(h))
-        return self.output(h)
+        return self.linear(x) + self.hidden(x)
 
 
 class GatedExperts(nn.Module):
@@ -72,6 +68,8 @@ class GNOTBlock(nn.Module):
         expansion, norm = (EXPANSION, nn.LayerNorm) if revision > 1 else (1, nn.Identity)
         self.function_norm = norm(width)
         self.expert_norms = nn.ModuleList(norm(width) for _ in range(2))
+        for gain in (p for name, p in self.expert_norms.named_parameters() if "weight" in name):
+            nn.init.constant_(gain, EXPERT_GAIN)
         self.norms = nn.ModuleList(nn.LayerNorm(width, bias=False) for _ in range(2))
         self.cross = CrossAttention(width, heads)
         self.attend: nn.Module = SelfAttention(width, heads)
@@ -108,16 +106,12 @@ class GNOT(Network):
         revision: int = 2,
     ) -> None:
         super().__init__()
-        pointwise = ResidualMLP if revision > 1 else partial(mlp, activation=nn.SiLU)
-        channels = in_channels + 3
-        self.lift = (
-            pointwise(channels, width, width) if revision > 1 else nn.Linear(channels, width)
-        )
-        self.encode = pointwise(channels, width, width)
+        self.lift = (Trunk if revision > 1 else nn.Linear)(in_channels + 3, width)
+        self.encode = mlp(in_channels + 3, width, width, activation=nn.SiLU)
         self.blocks = nn.ModuleList(
             GNOTBlock(width, heads, experts, revision) for _ in range(layers)
         )
-        self.project = pointwise(width, width, out_channels)
+        self.project = mlp(width, width, out_channels, activation=nn.SiLU)
 
     def forward(self, x: Tensor, geometry: Geometry) -> Tensor:
         x = with_positions(x, geometry)

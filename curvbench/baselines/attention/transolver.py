@@ -11,25 +11,21 @@ from curvbench.layers.linear_attention import head_width
 from curvbench.layers.network import Network
 from curvbench.layers.softmax_free import merge_heads, split_heads
 
+DEVIATION = 0.02  # of the first weights, as published
+NARROW_DEVIATION = 0.18  # A narrow model's slices would otherwise start all alike, and stay so.
+
 
 class Transolver(Network):
     """Vertices gather into a few learned slices, which attend to each other and scatter back.
 
     wᵢ = softmax(Linear(hᵢ)/τ), zₘ = Σᵢ wᵢₘvᵢ / Σᵢ wᵢₘ, z′ = Attention(z), hᵢ′ = Σₘ wᵢₘz′ₘ.
     On a grid, the projections to h and v are 3 × 3 convolutions, and the inputs include distances
-    to a lattice of landmarks. Weights start from a normal law with this `deviation`: the authors'
-    0.02 leaves a narrow model's slices all alike. Revision 1 has none of these three.
+    to a lattice of landmarks. Revision 1 has neither, and starts from torch's default weights.
 
     Wu et al., Transolver: A Fast Transformer Solver for PDEs on General Geometries, 2024.
     """
 
-    paper_size: ClassVar[Mapping[str, Any]] = {
-        "width": 128,
-        "layers": 8,
-        "heads": 8,
-        "slices": 64,
-        "deviation": 0.02,
-    }
+    paper_size: ClassVar[Mapping[str, Any]] = {"width": 128, "layers": 8, "heads": 8, "slices": 64}
 
     def __init__(
         self,
@@ -41,7 +37,6 @@ class Transolver(Network):
         layers: int = 3,
         heads: int = 2,
         slices: int = 32,
-        deviation: float = 0.18,
         revision: int = 2,
     ) -> None:
         super().__init__()
@@ -53,7 +48,7 @@ class Transolver(Network):
         )
         self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, out_channels))
         if revision > 1:
-            self._draw_weights(deviation)
+            self._draw_weights(DEVIATION if width >= self.paper_size["width"] else NARROW_DEVIATION)
 
     def _draw_weights(self, deviation: float) -> None:
         for name, layer in self.named_modules():

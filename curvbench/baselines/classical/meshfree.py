@@ -4,6 +4,8 @@ from itertools import product
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
 from curvbench.baselines.predictor import Predictor
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
@@ -13,6 +15,7 @@ from curvbench.manifolds.stencils import Stencils, fit_stencils
 from curvbench.solvers.chebyshev import ChebyshevScheme
 from curvbench.solvers.collocation import Collocation
 from curvbench.solvers.differences import Differences
+from curvbench.solvers.screening import screened
 
 TOLERANCES = (100.0, 3.0, 0.3, 0.0)  # At 0, no stencil is trusted.
 THETAS = (0.0, 0.5, 1.0, 3.0, 8.0)
@@ -24,8 +27,8 @@ _STENCILS: WeakKeyDictionary[Domain, list[Stencils]] = WeakKeyDictionary()
 class Meshfree(Predictor):
     """One stabilised explicit step with RBF-FD stencils, fitted to the vertices round each vertex.
 
-    A stencil whose misfit is past `tolerance` gives way to linear elements. `theta` damps the step
-    at least as much as the θ-method's does.
+    Linear elements stand in for a stencil that is unstable, or whose misfit reaches `tolerance`.
+    `theta` damps the step at least as much as the θ-method's does.
     """
 
     needs = ("mesh", "equation")
@@ -41,10 +44,11 @@ class Meshfree(Predictor):
         return [{"tolerance": x, "theta": theta} for x, theta in product(TOLERANCES, THETAS)]
 
     def fit(self, problem: Problem, train: Samples) -> None:
-        self._scheme = lru_cache(maxsize=2)(partial(_scheme, problem, self.tolerance, self.theta))
+        diffusivity = _high_diffusivity(problem, next(train.batches(8)).inputs)
+        self._scheme = lru_cache(maxsize=2)(partial(self._scheme_on, problem, diffusivity))
 
     def predict(self, inputs: Inputs) -> Floats:
-        latest = {name: values[:, -1].T.copy() for name, values in inputs.fields.items()}
+        latest = _latest(inputs)
         difference = self._scheme(inputs.domain).difference(
             inputs.current.T.copy(),
             latest.get("f", 0.0),
@@ -54,11 +58,27 @@ class Meshfree(Predictor):
         )
         return inputs.extrapolated + difference.T
 
+    def _scheme_on(self, problem: Problem, diffusivity: float, domain: Domain) -> ChebyshevScheme:
+        assert problem.equation is not None
+        assert problem.dt is not None
+        if self.tolerance and domain not in _STENCILS:
+            _STENCILS[domain] = fit_stencils(domain.mesh)
+        trusted = [fit.where(fit.misfit < self.tolerance) for fit in _STENCILS.get(domain, [])]
+        differences = Differences(domain.mesh, domain.dirichlet, trusted)
+        order = problem.equation.order
+        stable = screened(differences, order, problem.dt * diffusivity ** (1 / order), self.theta)
+        return ChebyshevScheme(Collocation(stable, problem.equation), problem.dt, self.theta)
 
-def _scheme(problem: Problem, tolerance: float, theta: float, domain: Domain) -> ChebyshevScheme:
+
+def _high_diffusivity(problem: Problem, inputs: Inputs) -> float:
+    """One that these inputs seldom pass."""
     assert problem.equation is not None
-    assert problem.dt is not None
-    if domain not in _STENCILS:
-        _STENCILS[domain] = fit_stencils(domain.mesh)
-    differences = Differences(domain.mesh, domain.dirichlet, _STENCILS[domain], tolerance)
-    return ChebyshevScheme(Collocation(differences, problem.equation), problem.dt, theta)
+    differences = Differences(inputs.domain.mesh, inputs.domain.dirichlet, [])
+    stiffness = Collocation(differences, problem.equation).stiffness(
+        inputs.current.T, _latest(inputs).get("a")
+    )
+    return float(np.quantile(stiffness.diffusivity, 0.95))
+
+
+def _latest(inputs: Inputs) -> dict[str, Floats]:
+    return {name: values[:, -1].T.copy() for name, values in inputs.fields.items()}
