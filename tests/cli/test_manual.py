@@ -18,6 +18,7 @@ PAGES = [
     "clusters.md",
     "flat.md",
     "leaderboard.md",
+    "meshfree.md",
 ]
 
 
