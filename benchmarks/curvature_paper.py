@@ -34,8 +34,8 @@ TABLE_2 = {
     "curv-gat": SMALL_GAT,
     "graph-transformer": NARROW,
     "curv-gt": NARROW,
-    "gnot": NARROW,
-    "curv-gnot": NARROW,
+    "gnot": NARROW | {"revision": 1},
+    "curv-gnot": NARROW | {"revision": 1},
 }
 FIGURE_8 = [(heads, 4) for heads in (1, 2, 3, 6)] + [(3, depth) for depth in (1, 2, 8, 16)]
 

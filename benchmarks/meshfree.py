@@ -1,4 +1,7 @@
-"""`meshfree`'s step against `curvformer`'s, and how its preparation grows with the mesh."""
+"""`meshfree`'s step against `curvformer`'s, and how its preparation grows with the mesh.
+
+OMP_NUM_THREADS=1 python benchmarks/meshfree.py
+"""
 
 import multiprocessing
 import statistics

@@ -8,7 +8,7 @@ import pytest
 import curvbench
 from curvbench import CurvbenchError, Predictor, evaluate
 from curvbench.evaluation import stepping
-from curvbench.evaluation.probes import break_even
+from curvbench.evaluation.probes import Timing, break_even
 from curvbench.evaluation.rollout import error_curve
 from curvbench.evaluation.saved import SavedRun
 from curvbench.evaluation.stepping import roll_out
@@ -110,6 +110,16 @@ def test_cost_leaves_out_the_preparation_of_each_shape(small, monkeypatch):
     result = evaluate(KeepsOneShape, data=small("shapes", trajectories=60), probes="cost")
     assert result.probes["cost"]["inference_seconds_per_sample"] == 1
     assert result.cost["inference_seconds_per_sample"] > 10
+
+
+@pytest.mark.parametrize(
+    ("meshfree", "pays"), [((0.1, 0.5), False), ((0.1, 3), True), ((3, 0.5), True)]
+)
+def test_training_never_pays_if_meshfree_is_faster_and_better(small, monkeypatch, meshfree, pays):
+    timings = iter([(2, 2), meshfree, (1, 1)])  # fem's, meshfree's and the model's own
+    monkeypatch.setattr("curvbench.evaluation.probes._timed", lambda *_: Timing(*next(timings)))
+    report = evaluate("linear", data=small("sphere"), probes="cost").probes["cost"]
+    assert (report["break_even_solves"] != "never") == pays
 
 
 def test_fem_chooses_its_scheme_afresh(small):

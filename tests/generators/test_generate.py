@@ -116,6 +116,7 @@ def test_default_tasks_tell_methods_apart(pde):
     assert report.ok
     assert 300 * report.scores["exact_operator"] < report.scores["pointwise_fit"]
     assert report.scores["exact_operator"] < 0.05
+    assert report.scores["meshfree"] < 1.5 * report.scores["exact_operator"]
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def test_every_form_has_the_same_figures_states_and_note(tmp_path, cli):
     assert figures == pytest.approx([4.5, 3 / np.sqrt(2), 1.5, 9])
     assert (net["seeds"], net["note"]) == ("2", "Coarser data.")
     assert [x["status"] for x in (fem, wild, *absent)] == [
-        *("not applicable", "diverged", "not run", "not run")
+        *("not applicable", "diverged", "not run", "not run", "not run")
     ]
     for text in (out, *(Path(name).read_text("utf-8") for name in FILES if "csv" not in name)):
         text = re.sub("</?small>", "", text.replace(r"$\pm$", "±"))

@@ -43,6 +43,7 @@ def test_the_mean_rank_counts_no_score_as_last_place():
         (3, "c", 3.0, "diverged", "6"),
         (4, "fem", 3.5, "3", "not applicable"),
         (None, "persistence", None, "not run", "not run"),
+        (None, "meshfree", None, "not run", "not run"),
         (None, "linear", None, "not run", "not run"),
     ]
 

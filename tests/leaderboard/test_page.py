@@ -78,7 +78,7 @@ def models(page, table=f"{TASK} .scores"):
 
 def test_columns_sort_as_numbers_and_times_only_within_a_machine(visit, site):
     page = visit(site)
-    unscored = ["wild", "persistence", "linear"]
+    unscored = ["wild", "persistence", "meshfree", "linear"]
 
     def sorted_by(heading):
         page.locator(f"{TASK} .scores").get_by_role("button", name=heading).click()
@@ -95,12 +95,12 @@ def test_columns_sort_as_numbers_and_times_only_within_a_machine(visit, site):
 def test_a_filter_narrows_tables_and_figures_and_keeps_the_references(visit, site):
     page = visit(site)
     page.fill("#filter", "GAT, gno")
-    assert models(page) == ["fem", "gnot", "gat", "persistence", "linear"]
+    assert models(page) == ["fem", "gnot", "gat", "persistence", "meshfree", "linear"]
     assert set(models(page, ".matrix")) == set(models(page))
     curves = page.locator(f"{TASK} .rollout title").all_text_contents()
     assert sorted(curves) == ["fem", "gat", "gnot"]
     page.fill("#filter", "nothing")
-    assert models(page) == ["fem", "persistence", "linear"]
+    assert models(page) == ["fem", "persistence", "meshfree", "linear"]
 
 
 def test_each_machine_has_its_own_chart_of_times(visit, site):

@@ -46,7 +46,7 @@ def test_other_settings_make_other_rows():
 
 def test_a_model_that_is_merely_named_fem_is_no_reference():
     (table,) = rank([run("fem", 1.0, settings={"model": "mine.py:Net"}), run("linear", 2.0)])
-    assert table.absent == ["persistence", "fem"]
+    assert table.absent == ["persistence", "fem", "meshfree"]
 
 
 def test_flat_data_rank_by_their_own_metric_even_after_a_run_without_scores():
