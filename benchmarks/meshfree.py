@@ -49,12 +49,16 @@ def compare_steps(task: str) -> None:
     )
 
 
-def prepare(resolution: int) -> tuple[int, float, float]:
+def prepare(resolution: int) -> tuple[int, float, float, float]:
+    """The time step stays that of the coarse task, so each step of the screening gets stiffer."""
     mesh, _ = Torus().sample(resolution, irregular=True)
     dt, start = load_task("torus/heat").header.dt, time.perf_counter()
-    differences = screened(Differences(mesh, mesh.on_boundary, fit_stencils(mesh)), 1, dt, 0.0)
+    differences = Differences(mesh, mesh.on_boundary, fit_stencils(mesh))
+    fitted = time.perf_counter()
+    differences = screened(differences, 1, dt, 0.0)
     assert min(differences.gradient.nnz, differences.hessian.nnz) > 60 * mesh.vertex_count
-    return mesh.vertex_count, time.perf_counter() - start, machine.peak_memory() / 1e9
+    end = time.perf_counter()
+    return mesh.vertex_count, fitted - start, end - start, machine.peak_memory() / 1e9
 
 
 def main() -> None:
@@ -62,9 +66,9 @@ def main() -> None:
     for resolution in RESOLUTIONS:
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             results.append(pool.apply(prepare, [resolution]))
-        print("{:>7,} vertices  {:5.1f} s  {:.2f} GB".format(*results[-1]), flush=True)
-    vertices, durations, _ = np.log(results).T
-    print(f"Preparation grows as vertices^{np.polyfit(vertices, durations, 1)[0]:.2f}")
+        print("{:>7,} vertices: {:.1f} s to fit, {:.1f} s in all, {:.2f} GB".format(*results[-1]))
+    powers, _ = np.polyfit(np.log(results)[:, 0], np.log(results)[:, 1:3], 1)
+    print("Fitting grows as vertices^{:.2f}, and the whole as vertices^{:.2f}".format(*powers))
     for task in TASKS:
         compare_steps(task)
 

@@ -114,6 +114,8 @@ def neighbours_mean(geometry, samples):
 
 # These start from differences, which a constant does not have.
 SUITED = {"meshgraphnet": neighbours_mean, "gat-linear-map": steepness, "curv-gat": steepness}
+# Whitening each sample by itself hides the constant from its basis, so it takes longer to find.
+SUITED["ono"] = hidden_constant
 # With no softmax to bound them, these are chaotic unless steps are short and batches large.
 UNBOUNDED = {"galerkin-transformer", "fourier-transformer"}
 
