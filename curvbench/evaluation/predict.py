@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from curvbench.baselines.classical.fem import SECOND_ORDER
+from curvbench.baselines.classical.fem import FEM, SECOND_ORDER
+from curvbench.baselines.classical.meshfree import Meshfree
 from curvbench.core import limits
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError, NotApplicable, warn
@@ -31,7 +32,7 @@ from curvbench.manifolds.mesh import Mesh
 
 SUSPICIOUS_GROWTH = 100
 # What a solver chose for one step on its own mesh may be far off over many.
-FOR_MANY_STEPS: dict[str, dict[str, Any]] = {"fem": SECOND_ORDER, "meshfree": {"theta": 0.0}}
+FOR_MANY_STEPS: dict[type, dict[str, Any]] = {FEM: SECOND_ORDER, Meshfree: {"theta": 0.0}}
 
 
 def predict(
@@ -77,7 +78,7 @@ def predict(
             if np.ptp(fields[name], axis=0).any():
                 raise CurvbenchError(f"For this model {name} is constant in time: leave out t.")
             fields[name] = fields[name][:1]
-    if scheme := FOR_MANY_STEPS.get(saved.model.reference):
+    if scheme := FOR_MANY_STEPS.get(saved.model.cls):
         chosen = saved.result.chosen | scheme | saved.result.settings["model_args"]
         saved = replace(saved, result=replace(saved.result, chosen=chosen))
     usual_size = max(

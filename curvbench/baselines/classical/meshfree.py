@@ -20,7 +20,7 @@ from curvbench.solvers.screening import screened
 TOLERANCES = (100.0, 3.0, 0.3, 0.0)  # At 0, no stencil is trusted.
 THETAS = (0.0, 0.5, 1.0, 3.0, 8.0)
 
-# Fitting is nearly all of the cost, so all candidates share it for as long as the shape lives.
+# Fitting is most of the cost, so all candidates share it for as long as the shape lives.
 _STENCILS: WeakKeyDictionary[Domain, list[Stencils]] = WeakKeyDictionary()
 
 
@@ -45,7 +45,8 @@ class Meshfree(Predictor):
 
     def fit(self, problem: Problem, train: Samples) -> None:
         diffusivity = _high_diffusivity(problem, next(train.batches(8)).inputs)
-        self._scheme = lru_cache(maxsize=2)(partial(self._scheme_on, problem, diffusivity))
+        scheme = partial(_scheme, problem, self.tolerance, self.theta, diffusivity)
+        self._scheme = lru_cache(maxsize=2)(scheme)
 
     def predict(self, inputs: Inputs) -> Floats:
         latest = _latest(inputs)
@@ -58,16 +59,19 @@ class Meshfree(Predictor):
         )
         return inputs.extrapolated + difference.T
 
-    def _scheme_on(self, problem: Problem, diffusivity: float, domain: Domain) -> ChebyshevScheme:
-        assert problem.equation is not None
-        assert problem.dt is not None
-        if self.tolerance and domain not in _STENCILS:
-            _STENCILS[domain] = fit_stencils(domain.mesh)
-        trusted = [fit.where(fit.misfit < self.tolerance) for fit in _STENCILS.get(domain, [])]
-        differences = Differences(domain.mesh, domain.dirichlet, trusted)
-        order = problem.equation.order
-        stable = screened(differences, order, problem.dt * diffusivity ** (1 / order), self.theta)
-        return ChebyshevScheme(Collocation(stable, problem.equation), problem.dt, self.theta)
+
+def _scheme(
+    problem: Problem, tolerance: float, theta: float, diffusivity: float, domain: Domain
+) -> ChebyshevScheme:
+    assert problem.equation is not None
+    assert problem.dt is not None
+    if tolerance and domain not in _STENCILS:
+        _STENCILS[domain] = fit_stencils(domain.mesh)
+    trusted = [fit.where(fit.misfit < tolerance) for fit in _STENCILS.get(domain, [])]
+    differences = Differences(domain.mesh, domain.dirichlet, trusted)
+    order = problem.equation.order
+    stable = screened(differences, order, problem.dt * diffusivity ** (1 / order), theta)
+    return ChebyshevScheme(Collocation(stable, problem.equation), problem.dt, theta)
 
 
 def _high_diffusivity(problem: Problem, inputs: Inputs) -> float:
