@@ -89,6 +89,23 @@ def test_each_trial_is_the_short_run_that_one_could_ask_for(core, rates, model, 
     assert result.metrics == evaluate(model, data=core, train_steps=5, lr=best, **size).metrics
 
 
+@pytest.mark.parametrize(
+    ("runs", "kept"),
+    [([0.3], 0.1), ([0.5, 0.2], 0.03), ([math.inf, 0.9], 0.03), ([0.5, 0.6], 0.1)],
+)
+def test_a_run_that_ends_worse_than_its_trial_is_repeated_a_rate_lower(
+    core, monkeypatch, runs, kept
+):
+    expected = evaluate(Own, data=core, budget="smoke", lr=kept)
+    scores = iter([0.8, 0.7, 0.6, 0.5, 0.4, *runs])  # The trials improve all the way to 0.1.
+    monkeypatch.setattr(loop, "main_score", lambda *_: next(scores))
+    result = evaluate(Own, data=core, budget="smoke")
+    assert next(scores, None) is None
+    assert (result.chosen["lr"], result.metrics) == (kept, expected.metrics)
+    listed = [entry["lr"] for entry in result.search if "step" in entry]
+    assert listed == ([0.1, 0.03] if len(runs) == 2 else [])
+
+
 def test_trials_share_each_shapes_eigenbasis(core, monkeypatch):
     calls, compute = Counter(), geometry.compute_eigenbasis
 

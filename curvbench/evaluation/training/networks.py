@@ -15,6 +15,7 @@ from curvbench.evaluation.training.budgets import BUDGETS
 from curvbench.evaluation.training.correction import Correction
 from curvbench.evaluation.training.fit import Fit
 from curvbench.evaluation.training.options import Options
+from curvbench.evaluation.training.search import second_rate
 
 
 def filled_in(options: Options, model: Model, vertices: int, rules: Protocol) -> Options:
@@ -51,18 +52,18 @@ def train_networks(
     train = dataset.samples("train", *["validation"] * options.literature)
     validation = None if options.literature else dataset.samples("validation")
     options = filled_in(options, model, train.domains.most_vertices, rules)
-    for lr in BUDGETS[options.budget].searched_rates if options.tune else [options.lr]:
+
+    def trained_at(lr: float | None) -> Fit:
         predictor = NeuralPredictor(
             model, replace(options, lr=lr, tune=False), validation, checkpoints, correction
         )
         predictor.fit(problem, train)
         if (history := predictor.history) is None:
-            yield Fit(predictor, {}, main_score(predictor.predict, validation or train))
-            return
+            return Fit(predictor, {}, main_score(predictor.predict, validation or train))
         error = history.least_error if validation else main_score(predictor.predict, train)
         is_sound = error <= METRICS[rules.main].diverged and not history.diverged
         schedule, trials = predictor.schedule, sorted(predictor.trials.items())
-        yield Fit(
+        return Fit(
             predictor,
             chosen={"lr": predictor.lr, schedule.unit: schedule.after(history.best_round) or None},
             validation=error if is_sound else math.inf,
@@ -71,3 +72,13 @@ def train_networks(
             seconds=history.seconds + sum(trial.seconds for _, trial in trials),
             search=[{"lr": rate, rules.main: trial.least_error} for rate, trial in trials],
         )
+
+    if options.tune:
+        yield from map(trained_at, BUDGETS[options.budget].searched_rates)
+        return
+    fit = trained_at(options.lr)
+    trials = {trial["lr"]: trial[rules.main] for trial in fit.search}
+    if lower := trials and second_rate(trials, fit.validation):
+        yield replace(fit, search=[*fit.search, {**fit.chosen, rules.main: fit.validation}])
+        fit = trained_at(lower)
+    yield fit

@@ -30,3 +30,12 @@ def search_rates(error_at: Callable[[float], float]) -> dict[float, float]:
 def best_rate(errors: dict[float, float]) -> float:
     """Of equals the lowest, so that the search goes down when every trial diverges."""
     return min(sorted(errors), key=errors.__getitem__)
+
+
+def second_rate(errors: dict[float, float], run_error: float) -> float | None:
+    """The next rate down, if the whole run ended worse than its own trial.
+
+    A trial spends few steps near its peak, so it can survive a rate that ruins a longer run.
+    """
+    place = RATES.index(rate := best_rate(errors))
+    return RATES[place - 1] if place and run_error > errors[rate] else None
