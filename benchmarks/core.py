@@ -19,7 +19,7 @@ def ladder(dataset: curvbench.Dataset) -> None:
     fits = [fit_model(find_model("simulator"), dataset, options) for options in rungs]
     predictors = [partial(checked_prediction, "simulator", fit.predictor) for fit in fits]
     for fit, timing in zip(fits, timed(predictors, dataset.samples("validation")), strict=True):
-        error, warm, cold = timing
+        error, (warm, cold) = fit.validation, timing
         print(f"  {error:.3g} in {1e3 * warm:.3g} ms ({1e3 * cold:.3g} cold): {fit.chosen}")
 
 

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 import curvbench
 from curvbench import CurvbenchError, evaluate
 from curvbench.baselines.classical.simulator import Simulator
-from curvbench.evaluation.probes import summary
+from curvbench.evaluation.probes import front, summary
 from curvbench.evaluation.probes.front import front_time, timed
 from curvbench.manifolds.triangulations import icosphere
 from curvbench.pdes import Barkley, NavierStokes
@@ -132,6 +132,29 @@ def test_each_racer_has_one_thread_and_a_shape_of_its_own(flow):
         timed([racer("model"), racer("rung")], flow.samples("test"))
     assert seen["model"][0] == seen["rung"][0] == 1
     assert seen["model"][1] is not seen["rung"][1]
+
+
+def test_only_the_first_shapes_are_timed_and_times_are_for_one_sample(small, monkeypatch):
+    test = small("blobs", "poisson", resolution=60, trajectories=80).samples("train")
+    shapes = set()
+
+    def second_a_sample(predict, steps):
+        shapes.add(steps[0].domain.mesh.vertices.tobytes())
+        return sum(map(len, steps))
+
+    monkeypatch.setattr(front, "_seconds", second_a_sample)
+    assert timed([None], test) == [(1, 1)]
+    assert len(shapes) == front.TIMED_SHAPES < len(set(test.shape_index))
+
+
+def test_a_replaced_dataset_has_its_ladder_scored_again(tmp_path):
+    options = {"surface": "blobs", "pde": "poisson", "resolution": 60, "trajectories": 6}
+    for seed in 0, 1:
+        data = curvbench.generate(tmp_path / "d", seed=seed, overwrite=True, **options)
+        result = evaluate("simulator", data=data, model_args={"refinements": 0}, probes="cost")
+        assert result.probes["cost"]["front"][0]["error"] == pytest.approx(
+            result.metrics["field_l2"]
+        )
 
 
 def test_what_is_less_accurate_than_every_rung_never_pays(flow):

@@ -2,10 +2,12 @@
 
 import math
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import NamedTuple
+from functools import lru_cache, partial
+from itertools import groupby, islice
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -21,30 +23,36 @@ from curvbench.evaluation.registry import find_model
 from curvbench.evaluation.results.record import is_amount
 from curvbench.evaluation.scoring.scores import main_score
 from curvbench.evaluation.scoring.stepping import Predict, Stopwatch, roll_out
-from curvbench.evaluation.training.fitting import checked_prediction, fit_model
+from curvbench.evaluation.training.fitting import checked_prediction, fit_model, fit_predictor
 from curvbench.evaluation.training.options import Options
 from curvbench.generators.build import generator_of
 
 SECONDS = "inference_seconds_per_sample"
 REPEATS = 3  # The least of so many times counts.
 BATCH = 8
+TIMED_SHAPES = 5  # To prepare every rung on all the test shapes takes longer than to train.
+
+
+class Rung(NamedTuple):
+    settings: Mapping[str, Any]  # as validation data chose them
+    error: float
 
 
 class Timing(NamedTuple):
-    error: float
     seconds: float  # for one frame of one trajectory, on a shape that is prepared
     seconds_cold: float  # with the preparation of each new shape
 
 
 def run(subject: Subject) -> Report:
-    """Every rung and the model are timed here and now, in turn on each batch of the test split."""
-    dataset = subject.dataset
-    rungs = ladder(dataset)
-    predictors = [subject.predict, *(_rung(dataset, n) for n in rungs)]
-    own, *front = timed(predictors, dataset.samples("test"))
-    error, *errors = (max(one.error, _least_error(dataset)) for one in (own, *front))
-    warm, beyond = front_time(errors, [rung.seconds for rung in front], error)
-    cold, _ = front_time(errors, [rung.seconds_cold for rung in front], error)
+    """Every rung and the model are timed here and now, in turn on each batch."""
+    dataset, test = subject.dataset, subject.dataset.samples("test")
+    rungs = _scored_ladder(dataset.path, dataset.header.fingerprint)
+    own_error = main_score(subject.predict, test, BATCH)
+    own, *front = timed([subject.predict, *(_solver(dataset, x.settings) for x in rungs)], test)
+    least = _least_error(dataset)
+    error, errors = max(own_error, least), [max(rung.error, least) for rung in rungs]
+    warm, beyond = front_time(errors, [timing.seconds for timing in front], error)
+    cold, _ = front_time(errors, [timing.seconds_cold for timing in front], error)
     outlay = {
         "generation_seconds": _generation_seconds(dataset),
         "training_seconds": subject.result.cost["training_seconds"] or 0,
@@ -54,10 +62,13 @@ def run(subject: Subject) -> Report:
     pays = own.seconds < warm and beyond != "less accurate" and not is_itself
     return {
         "status": "ok",
-        "error": own.error,
+        "error": own_error,
         SECONDS: own.seconds,
         "seconds_cold": own.seconds_cold,
-        "front": [{"refinements": n, **rung._asdict()} for n, rung in enumerate(front)],
+        "front": [
+            {"refinements": n, "error": rung.error, **timing._asdict()}
+            for n, (rung, timing) in enumerate(zip(rungs, front, strict=True))
+        ],
         "speedup": warm / own.seconds,
         "speedup_cold": cold / own.seconds_cold,
         "beyond_front": beyond,
@@ -95,26 +106,30 @@ def front_time(
 
 
 def timed(predictors: Sequence[Predict], test: Samples) -> list[Timing]:
-    errors = [main_score(predict, test, BATCH) for predict in predictors]  # Compiles them, too.
-    warm, cold = np.zeros((2, len(predictors)))
+    """On the first few shapes."""
+    (warm, cold), samples = np.zeros((2, len(predictors))), 0
     with threadpool_limits(1):  # The solver has one thread, so a network gets no more.
+        for predict in predictors:
+            _seconds(predict, next(_runs(test)))  # Compiles it.
         for copies in _on_fresh_shapes(test, len(predictors)):
+            samples += sum(map(len, copies[0]))
             for i, (predict, steps) in enumerate(zip(predictors, copies, strict=True)):
                 first, *again = (_seconds(predict, steps) for _ in range(1 + REPEATS))
                 cold[i] += first
                 warm[i] += min(again)
-    columns = errors, (warm / len(test)).tolist(), (cold / len(test)).tolist()
-    return list(map(Timing, *columns))
+    return list(map(Timing, (warm / samples).tolist(), (cold / samples).tolist()))
 
 
-def _on_fresh_shapes(test: Samples, copies: int) -> Iterable[list[list[Inputs]]]:
+def _runs(test: Samples) -> Iterator[list[Inputs]]:
+    return ([batch.inputs for batch in steps] for steps in test.scored(BATCH))
+
+
+def _on_fresh_shapes(test: Samples, copies: int) -> Iterator[list[list[Inputs]]]:
     """Each run of steps, on so many copies of its shape, which no cache has seen."""
-    shape, fresh = None, []
-    for steps in map(list, test.scored(BATCH)):
-        if steps[0].inputs.domain is not shape:
-            shape = steps[0].inputs.domain
-            fresh = [shape.copy() for _ in range(copies)]
-        yield [[replace(batch.inputs, domain=domain) for batch in steps] for domain in fresh]
+    for shape, runs in islice(groupby(_runs(test), lambda steps: steps[0].domain), TIMED_SHAPES):
+        fresh = [shape.copy() for _ in range(copies)]
+        for steps in runs:
+            yield [[replace(inputs, domain=domain) for inputs in steps] for domain in fresh]
 
 
 def _seconds(predict: Predict, steps: Sequence[Inputs]) -> float:
@@ -123,10 +138,21 @@ def _seconds(predict: Predict, steps: Sequence[Inputs]) -> float:
     return stopwatch.seconds
 
 
-def _rung(dataset: Dataset, refinements: int) -> Predict:
-    options = Options(model_args={"refinements": refinements})
-    fit = fit_model(find_model("simulator"), dataset, options)
-    return partial(checked_prediction, "simulator", fit.predictor)
+@lru_cache
+def _scored_ladder(path: Path, fingerprint: str) -> list[Rung]:
+    """It is the same for every model of a sweep. The fingerprint tells a replaced dataset."""
+    dataset, rungs = Dataset(path), []
+    for n in ladder(dataset):
+        fit = fit_model(find_model("simulator"), dataset, Options(model_args={"refinements": n}))
+        error = main_score(_solver(dataset, fit.chosen), dataset.samples("test"), BATCH)
+        rungs.append(Rung(fit.chosen, error))
+    return rungs
+
+
+def _solver(dataset: Dataset, settings: Mapping[str, Any]) -> Predict:
+    train = dataset.samples("train")
+    solver = fit_predictor(find_model("simulator"), settings, dataset.problem, train, seed=0)
+    return partial(checked_prediction, "simulator", solver)
 
 
 def _generation_seconds(dataset: Dataset) -> float:
