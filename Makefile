@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 DEMO_MODELS := persistence fem meshfree linear gat
 
-.PHONY: install test demo docs
+.PHONY: install test test-slow demo docs
 
 install: .venv/.everything
 
@@ -12,7 +13,10 @@ test: .venv/.everything
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) -m "not slow"
+
+test-slow: .venv/.everything
+	$(PYTEST) -m slow
 
 demo: .venv/.product
 	mkdir -p demo
