@@ -1,1 +1,1 @@
-"""Solution families, manufactured and simulated data, and the named tasks."""
+"""The sources of data, the builder of datasets, and the named tasks."""

@@ -48,8 +48,7 @@ class SurfaceGenerator(Generator):
         with threadpool_limits(1):
             error = self.estimate_error()
         return Header(
-            name=f"{surface}/{equation.name}"
-            + ("" if recipe.task else f"@{recipe.fingerprint[:6]}"),
+            name=recipe.dataset_name(surface, equation.name),
             fingerprint=recipe.fingerprint,
             recipe=recipe.to_attributes(),
             inputs=[f.name for f in self.fields if f.name != SOURCE or recipe.is_forced],

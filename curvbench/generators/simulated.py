@@ -73,9 +73,8 @@ class Simulated(SurfaceGenerator):
 
     def estimate_error(self) -> dict[str, float]:
         """Relative errors in the mass norm, by Richardson's rule from one level coarser."""
-        keys = [Key(Split.TRAIN, i) for i in range(ESTIMATE_TRAJECTORIES)][
-            : self.recipe.trajectories
-        ]
+        count = min(ESTIMATE_TRAJECTORIES, self.recipe.trajectories)
+        keys = [Key(Split.TRAIN, i) for i in range(count)]
         fine = self._finest.simulate(keys)
         error = (fine - self.level(self.refinements - 1).simulate(keys)) / (2**2 - 1)
         order, weights = self.family.equation.order, self.domain.mass * ~self.domain.dirichlet
@@ -122,9 +121,7 @@ class Simulated(SurfaceGenerator):
         if self.surface:
             return self.surface.refine(self.recipe.resolution_or_default, levels)
         mesh = self.domain.mesh
-        for _ in range(levels):
-            mesh = subdivide(mesh)
-        return mesh, np.arange(self.domain.mesh.vertex_count)
+        return subdivide(mesh, levels), np.arange(mesh.vertex_count)
 
     def level(self, refinements: int) -> "Level":
         from curvbench.generators.level import Level  # It needs numba, which is slow to import.

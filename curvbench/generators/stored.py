@@ -1,6 +1,7 @@
 """What every recipe has, and how a dataset's attributes hold one."""
 
 import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import asdict
 from functools import cached_property
@@ -28,19 +29,28 @@ def seeded(seed: int, task: str | None, *key: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream, *key)))
 
 
-class StoredRecipe:
+class StoredRecipe(ABC):
     """The base of a dataclass of options."""
 
     version: ClassVar[tuple[str, int]]  # the attribute that holds it, and its value
     trajectories: int
     seed: int
     dtype: str
+    task: str | None = None
     probe: str | None = None
 
     def __post_init__(self) -> None:
         limits.require_count("--trajectories", self.trajectories, 1, limits.MAX_TRAJECTORIES)
         limits.require_count("--seed", self.seed, 0, limits.MAX_SEED)
         lookup("dtype", self.dtype, dict.fromkeys(["float32", "float64"]))
+
+    @property
+    @abstractmethod
+    def fingerprint(self) -> str: ...
+
+    def dataset_name(self, surface: str, pde: str) -> str:
+        """Only a task's dataset bears the plain name."""
+        return f"{surface}/{pde}" + ("" if self.task else f"@{self.fingerprint[:6]}")
 
     @cached_property
     def split(self) -> Indices:

@@ -7,7 +7,7 @@ from itertools import product
 from typing import Self
 
 import numpy as np
-from scipy.spatial import ConvexHull, KDTree
+from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 from sympy import Expr, Matrix, cos, log, sqrt, symbols
 
@@ -18,6 +18,7 @@ from curvbench.core.waves import PlaneWaves, random_directions
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.remeshing.draft import Draft
 from curvbench.manifolds.remeshing.steps import flip_to_delaunay
+from curvbench.manifolds.triangulations import hull_faces
 
 TERMS = 8
 WAVENUMBERS = (1.5, 3.5)
@@ -80,10 +81,7 @@ class Blob:
             sums, nearest = 1e-9 * vertices, KDTree(vertices).query(cloud)[1]
             np.add.at(sums, nearest, areas[:, None] * cloud)
             vertices = self.project(sums)
-        rays = unit(vertices)
-        faces = ConvexHull(rays).simplices.astype(np.int64)
-        faces = np.where(np.linalg.det(rays[faces])[:, None] > 0, faces, faces[:, ::-1])
-        edge = np.sqrt(4 * np.pi / vertex_count)
+        faces, edge = hull_faces(unit(vertices)), np.sqrt(4 * np.pi / vertex_count)
         draft = Draft(vertices / edge, faces, np.zeros((0, 2), int), np.zeros(vertex_count, bool))
         return Mesh(vertices, flip_to_delaunay(draft, 1.0, rng).faces)
 

@@ -28,10 +28,15 @@ def face_gradient(mesh: Mesh) -> sparse.csr_array:
     return sparse.csr_array((values, columns, starts), shape=(rows, mesh.vertex_count))
 
 
+def mean_of_faces(mesh: Mesh) -> sparse.sparray:
+    """(vertex, face): the mean, by area, over the faces round each vertex."""
+    return mesh.incidence * mesh.face_areas / (3 * mesh.vertex_areas[:, None])
+
+
 def vertex_gradient(mesh: Mesh) -> sparse.csr_array:
     """(3 · vertex, vertex): face gradients averaged onto vertices by area."""
-    shares = mesh.incidence * mesh.face_areas / (3 * mesh.vertex_areas[:, None])
-    return (sparse.kron(shares, sparse.eye_array(3), format="csr") @ face_gradient(mesh)).tocsr()
+    mean = sparse.kron(mean_of_faces(mesh), sparse.eye_array(3), format="csr")
+    return (mean @ face_gradient(mesh)).tocsr()
 
 
 def stiffness(mesh: Mesh) -> sparse.csr_array:

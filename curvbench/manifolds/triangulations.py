@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from curvbench.core.arrays import Indices
+from curvbench.core.arrays import Floats, Indices
 from curvbench.manifolds.mesh import Mesh
 
 
@@ -24,8 +24,14 @@ def grid_faces(
     return np.stack([a, b, c, a, c, d], axis=-1).reshape(-1, 3)
 
 
-def subdivide(mesh: Mesh) -> Mesh:
+def subdivide(mesh: Mesh, times: int = 1) -> Mesh:
     """Split each face into four at its edges' midpoints. The old vertices come first."""
+    for _ in range(times):
+        mesh = _quartered(mesh)
+    return mesh
+
+
+def _quartered(mesh: Mesh) -> Mesh:
     count, edges = mesh.vertex_count, mesh.edges
     numbers = count + np.arange(len(edges))
     midpoint = sparse.csr_array((numbers, tuple(edges.T)), shape=(count, count))
@@ -50,11 +56,16 @@ def icosphere(subdivisions: int) -> Mesh:
 
 def shaken_sphere(sphere: Mesh, rng: np.random.Generator) -> Mesh:
     """The unit sphere's vertices, moved at random by up to half an edge and triangulated anew."""
-    from scipy.spatial import ConvexHull
-
     reach = 0.3 * np.sqrt(sphere.area / sphere.vertex_count)
     vertices = sphere.vertices + rng.uniform(-reach, reach, sphere.vertices.shape)
     vertices /= np.linalg.norm(vertices, axis=1, keepdims=True)
-    faces = ConvexHull(vertices).simplices.astype(np.int64)
-    outwards = np.linalg.det(vertices[faces]) > 0
-    return Mesh(vertices, np.where(outwards[:, None], faces, faces[:, ::-1]))
+    return Mesh(vertices, hull_faces(vertices))
+
+
+def hull_faces(directions: Floats) -> Indices:
+    """Delaunay's triangles on points of the unit sphere, wound outwards."""
+    from scipy.spatial import ConvexHull
+
+    faces = ConvexHull(directions).simplices.astype(np.int64)
+    outwards = np.linalg.det(directions[faces]) > 0
+    return np.where(outwards[:, None], faces, faces[:, ::-1])

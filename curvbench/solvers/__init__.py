@@ -1,1 +1,1 @@
-"""Finite elements and time stepping."""
+"""Discretisations and time steppers, which the truth and the classical baselines share."""

@@ -102,8 +102,8 @@ class Collocation:
     def _face_maps(self) -> tuple[sparse.csr_array, sparse.csr_array]:
         """The gradient on each face, and the mean of its components' sum round each vertex."""
         mesh = self.differences.mesh
-        mean = mesh.incidence * mesh.face_areas / (3 * mesh.vertex_areas[:, None])
-        return operators.face_gradient(mesh), sparse.kron(mean, np.ones((1, 3)), format="csr")
+        mean = sparse.kron(operators.mean_of_faces(mesh), np.ones((1, 3)), format="csr")
+        return operators.face_gradient(mesh), mean
 
 
 @cache

@@ -137,18 +137,6 @@ _define("fmul", operator.mul, operator.imul)
 _define("fdiv", operator.truediv, operator.itruediv)
 
 
-@inlined
-def dot(values: Floats, columns: Indices, start: int, end: int, x: Floats) -> Any:
-    """Σ values[i] x[columns[i]], as two sums, so that neither waits for its last addition."""
-    even = odd = zero(x)
-    for i in range(start, end - 1, 2):
-        even += load(values, i) * load(x, load(columns, i))
-        odd += load(values, i + 1) * load(x, load(columns, i + 1))
-    if (end - start) & 1:
-        even += load(values, end - 1) * load(x, load(columns, end - 1))
-    return even + odd
-
-
 Rows = tuple[Indices, Indices, Floats]  # a sparse matrix: each row's start, columns and values
 
 

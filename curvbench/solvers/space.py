@@ -32,9 +32,6 @@ class Nodes:
         self.linear: sparse.csr_array = barycentric @ hats  # interpolation, (node, vertex)
         self.of_vertices: Indices = self.linear.argmax(axis=0)
 
-    def __len__(self) -> int:
-        return self.linear.shape[0]
-
 
 def _numbered(faces: Indices, nodes: Floats) -> tuple[Indices, sparse.csr_array]:
     """Each face's nodes, and their barycentric weights (node, vertex), which identify them."""

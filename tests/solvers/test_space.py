@@ -56,6 +56,6 @@ def test_faces_share_their_nodes_however_they_are_wound(degree, splits, count):
     )
     nodes = Nodes(square, degree, splits)
     space = Space(nodes, points := nodes.linear @ square.vertices)
-    assert len(nodes) == count
+    assert len(points) == count
     np.testing.assert_array_equal(points[nodes.of_vertices], square.vertices)
     assert points[:, 0] @ space.stiffness() @ points[:, 0] == pytest.approx(1)

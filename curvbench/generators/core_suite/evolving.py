@@ -7,7 +7,8 @@ import numpy as np
 
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.progress import progress
-from curvbench.generators.core_suite.generator import CoreGenerator, stacked
+from curvbench.generators.core_suite.generator import CoreGenerator
+from curvbench.generators.generator import stacked
 from curvbench.generators.stored import Key
 from curvbench.pdes.physics import Evolution, Fields
 
@@ -29,11 +30,8 @@ class EvolvingGenerator(CoreGenerator):
 
     def _living(self, keys: Sequence[Key]) -> tuple[Fields, dict[Key, int]]:
         """A trajectory that dies out is drawn again. Also which attempt each one is."""
-        mesh, attempts, kept = (
-            self.shape_of(keys).domain.mesh,
-            dict[Key, int](),
-            dict[Key, Fields](),
-        )
+        mesh = self.shape_of(keys).domain.mesh
+        attempts, kept = dict[Key, int](), dict[Key, Fields]()
         for attempt in range(MAX_ATTEMPTS):
             pending = {key: attempt for key in keys if key not in kept}
             attempts |= pending

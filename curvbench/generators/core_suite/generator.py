@@ -121,7 +121,7 @@ class CoreGenerator(Generator):
         alone = meshes[0] if len(meshes) == 1 else None
         surface = recipe.surface or (alone.name if alone else "meshes")
         return Header(
-            name=f"{surface}/{recipe.pde}" + ("" if recipe.task else f"@{recipe.fingerprint[:6]}"),
+            name=recipe.dataset_name(surface, recipe.pde),
             fingerprint=recipe.fingerprint,
             recipe=recipe.to_attributes(),
             inputs=list(physics.inputs),
@@ -176,11 +176,6 @@ class CoreGenerator(Generator):
                 f"Only {len(used)} of the {len(meshes)} meshes are used. Ask for "
                 f"{self.family.polyhedra.trajectories_for_all:,} --trajectories to use all."
             )
-
-
-def stacked(samples: Iterable[Fields], axis: int = 0) -> dict[str, Floats]:
-    samples = list(samples)
-    return {name: np.stack([one[name] for one in samples], axis) for name in samples[0]}
 
 
 def _field_l2(truth: Floats, other: Floats, mass: Floats) -> Floats:

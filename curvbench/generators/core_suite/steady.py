@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from curvbench.core.arrays import Floats
-from curvbench.generators.core_suite.generator import CoreGenerator, stacked
+from curvbench.generators.core_suite.generator import CoreGenerator
+from curvbench.generators.generator import stacked
 from curvbench.generators.stored import Key
 from curvbench.pdes.physics import Fields, Steady
 

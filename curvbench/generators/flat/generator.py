@@ -12,7 +12,7 @@ from curvbench.datasets.fields import Field
 from curvbench.datasets.schema import Header, Split
 from curvbench.datasets.shapes import Domain
 from curvbench.generators.flat.recipe import FLAT, FlatRecipe
-from curvbench.generators.generator import WORRYING_ERROR, Generator
+from curvbench.generators.generator import WORRYING_ERROR, Generator, stacked
 from curvbench.generators.stored import Key, seeded
 
 TARGET = "u"
@@ -36,8 +36,7 @@ class FlatGenerator(Generator):
         return self.problem.domains(map(self.random_stream, keys))
 
     def trajectories(self, keys: Sequence[Key], *, finer: bool = False) -> dict[str, Floats]:
-        samples = [self.problem.sample(self.random_stream(key), finer=finer) for key in keys]
-        return {name: np.stack([sample[name] for sample in samples]) for name in samples[0]}
+        return stacked(self.problem.sample(self.random_stream(key), finer=finer) for key in keys)
 
     def estimate_error(self) -> float:
         """The target frames' mean relative L2 distance from a finer solve."""
@@ -60,7 +59,7 @@ class FlatGenerator(Generator):
                 f"The solve is under-resolved: its estimated error is {error:.1%}. {problem.remedy}"
             )
         return Header(
-            name=f"{FLAT}/{recipe.pde}" + ("" if recipe.task else f"@{recipe.fingerprint[:6]}"),
+            name=recipe.dataset_name(FLAT, recipe.pde),
             fingerprint=recipe.fingerprint,
             recipe=recipe.to_attributes(),
             inputs=list(problem.inputs),

@@ -112,7 +112,7 @@ class PosedGenerator(Generator):
         names = [field.name for field in self.fields]
         surface = polyhedron.name if polyhedron else recipe.surface or "custom"
         return Header(
-            name=f"{surface}/{recipe.pde}@{recipe.fingerprint[:6]}",
+            name=recipe.dataset_name(surface, recipe.pde),
             fingerprint=recipe.fingerprint,
             recipe=recipe.to_attributes(),
             inputs=names if moves else names[1:],

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from curvbench.core.arrays import Floats, Indices, Mask
+from curvbench.manifolds.operators import mean_of_faces
 from curvbench.manifolds.remeshing.draft import (
     FREE,
     ON_CREASE,
@@ -106,12 +107,11 @@ def relax(draft: Draft, onto_surface: Projector, onto_creases: Projector) -> Dra
 
 
 def _shifts_on_surface(draft: Draft) -> Floats:
-    shares = draft.incidence * draft.face_areas / (3 * draft.vertex_areas[:, None])
     neighbours = draft.adjacency @ draft.vertices / draft.adjacency.sum(axis=1)[:, None]
     shifts = neighbours - draft.vertices
     # The mean of n nᵀ picks out the normal part, whichever way each face is wound.
     normals = draft.face_normals
-    across = shares @ (normals[:, :, None] * normals[:, None, :]).reshape(-1, 9)
+    across = mean_of_faces(draft) @ (normals[:, :, None] * normals[:, None, :]).reshape(-1, 9)
     return 0.8 * (shifts - np.einsum("vij,vj->vi", across.reshape(-1, 3, 3), shifts))
 
 

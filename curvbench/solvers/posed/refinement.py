@@ -25,10 +25,7 @@ class Refinement:
     @classmethod
     def of(cls, mesh: Mesh, levels: int) -> Self:
         """Of the polyhedron."""
-        fine = mesh
-        for _ in range(levels):
-            fine = subdivide(fine)
-        return cls(mesh, levels, fine, np.arange(mesh.vertex_count))
+        return cls(mesh, levels, subdivide(mesh, levels), np.arange(mesh.vertex_count))
 
     @cached_property
     def hats(self) -> sparse.csr_array:
