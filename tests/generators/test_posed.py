@@ -199,6 +199,13 @@ def test_a_symbolic_surface_stays_smooth(pose):
     assert error(data, lambda z, t: z * np.exp(-2 * t)) < 0.01
 
 
+def test_the_coarsest_sphere_has_a_fingerprint_of_its_own():
+    usual, coarsest = (
+        PosedRecipe.of(surface="sphere", initial="z", resolution=n).fingerprint for n in (None, 0)
+    )
+    assert usual == "d3a04aed33cd6165" != coarsest
+
+
 def test_a_closed_surface_has_a_steady_state_if_its_reaction_damps(pose):
     sphere = {"mesh": None, "surface": "sphere", "resolution": 2, "conductivity": 1}
     data = pose(**sphere, steady=True, reaction="-u - u^3", source="3*z + z^3")

@@ -110,8 +110,8 @@ class PosedRecipe(StoredRecipe):
     def fingerprint(self) -> str:
         """What is at its default is left out, so a new option changes no old fingerprint."""
         usual = {one.name: one.default for one in fields(self)}
-        given = self.to_attributes().items()
-        return fingerprint({name: x for name, x in given if x and x != usual.get(name)})
+        given = {name: x for name, x in self.to_attributes().items() if x or x == 0}
+        return fingerprint({name: x for name, x in given.items() if x != usual.get(name)})
 
     @cached_property
     def shape(self) -> Recipe:
