@@ -18,7 +18,8 @@ class Predictor(ABC):
 
     Attributes:
         needs: What the data must have, as a tuple of any of "points", "mesh", "orientation",
-            "grid", "fixed-mesh" and "equation". On other data, the run is not applicable.
+            "grid", "sphere", "fixed-mesh", "equation" and "physics". On other data, the run is not
+            applicable.
     """
 
     needs: ClassVar[tuple[str, ...]] = ("points",)

@@ -10,7 +10,10 @@ from curvbench.layers.network import Need
 
 
 class TangentGAT(GAT):
-    """`gat` round other attention layers, which take (batch, vertex, width) and the geometry."""
+    """`gat` round other attention layers, which take (batch, vertex, width) and the geometry.
+
+    `gat`'s own are built first and then replaced, since their draws decide a seed's weights.
+    """
 
     def _mix(self, attend: nn.Module, own: nn.Module, h: Tensor, geometry: Geometry) -> Tensor:
         return own(h) + attend(h.transpose(0, 1), geometry).transpose(0, 1)

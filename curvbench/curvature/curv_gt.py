@@ -3,11 +3,9 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import silu
 
 from curvbench.baselines.attention.graph_transformer import GraphTransformer
 from curvbench.curvature.attention import CurvatureAwareMixer
-from curvbench.layers.blocks import with_positions
 from curvbench.layers.geometry import Geometry
 from curvbench.layers.intrinsic import IntrinsicChannels
 from curvbench.layers.network import Need
@@ -21,6 +19,8 @@ class TangentGT(GraphTransformer):
     """
 
     def __init__(self, channels: IntrinsicChannels, width: int, layers: int, heads: int) -> None:
+        # Subclasses replace the graph attention that this builds. It must still be built, since it
+        # draws random numbers, and so decides which weights a seed gives.
         super().__init__(
             in_channels=channels.in_scalars,
             out_channels=channels.out_scalars + 2 * channels.out_vectors * heads,
@@ -37,13 +37,15 @@ class TangentGT(GraphTransformer):
         if channels.in_vectors:
             scalars, vectors = channels.split(x, geometry)
             x, fields = scalars.transpose(0, 1), self.lift_vectors(vectors).mT.contiguous()
-        h = self.lift(with_positions(x, geometry).transpose(0, 1).contiguous())
-        for attend, block in zip(self.attend, self.blocks, strict=True):
-            heard, attended = attend.carry(h, fields, geometry)  # type: ignore[operator]
+
+        def hear(attend: Any, h: Tensor) -> Tensor:
+            nonlocal fields
+            heard, attended = attend.carry(h, fields, geometry)
             if channels.in_vectors or channels.out_vectors:
                 fields = attended if fields is None else fields + attended
-            h = block(h + silu(heard), geometry)
-        output = self.project(h)
+            return heard
+
+        output = self._alternate(x, geometry, hear)
         if fields is None or not channels.out_vectors:
             return output.transpose(0, 1)
         gains = output[..., channels.out_scalars :].unflatten(-1, (2, channels.out_vectors, -1))

@@ -3,16 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from curvbench.core.errors import CurvbenchError
-
-
-def head_width(width: int, heads: int) -> int:
-    if heads < 1 or width < heads or width % heads:
-        raise CurvbenchError(
-            f"{width} channels cannot be shared equally among {heads} heads. "
-            "Choose a width that is a multiple of the number of heads."
-        )
-    return width // heads
+from curvbench.layers.heads import head_width, merge_heads, split_heads
 
 
 def linear_attention(
@@ -46,8 +37,8 @@ class LinearAttention(nn.Module):
     def __init__(self, width: int, out_width: int | None = None, *, heads: int = 1) -> None:
         super().__init__()
         out_width = width if out_width is None else out_width
-        self.head_shape = (heads, head_width(out_width, heads))
-        self.query = nn.Linear(width, out_width)
+        self.heads = heads
+        self.query = nn.Linear(width, heads * head_width(out_width, heads))
         self.key = nn.Linear(width, out_width)
         self.value = nn.Linear(width, out_width)
 
@@ -60,10 +51,7 @@ class LinearAttention(nn.Module):
         (point,), such as `geometry.mass`, the sums are integrals.
         """
         context = h if context is None else context
-        queries = self._split(self.query(h)).softmax(-1)
-        keys = self._split(self.key(context)).softmax(-1)
-        mixed = queries + linear_attention(queries, keys, self._split(self.value(context)), mass)
-        return mixed.transpose(-2, -3).flatten(-2)
-
-    def _split(self, x: Tensor) -> Tensor:
-        return x.unflatten(-1, self.head_shape).transpose(-2, -3)
+        queries = split_heads(self.query(h), self.heads).softmax(-1)
+        keys = split_heads(self.key(context), self.heads).softmax(-1)
+        values = split_heads(self.value(context), self.heads)
+        return merge_heads(queries + linear_attention(queries, keys, values, mass))

@@ -10,26 +10,12 @@ from torch import Tensor, nn
 
 from curvbench.layers.blocks import mlp, with_positions
 from curvbench.layers.geometry import Geometry
-from curvbench.layers.linear_attention import head_width
+from curvbench.layers.heads import head_width, merge_heads, split_heads
 
 
 def kernel_integral(queries: Tensor, keys: Tensor, values: Tensor, mass: Tensor) -> Tensor:
     """Σⱼ μⱼ (qᵢ·kⱼ) vⱼ on (…, point, channel), where μ is the mass scaled to sum to one."""
     return queries @ ((keys * (mass / mass.sum())[:, None]).mT @ values)
-
-
-def split_heads(h: Tensor, heads: int) -> Tensor:
-    """(batch, point, head · channel) to (batch, head, point, channel)."""
-    return h.unflatten(-1, (heads, -1)).transpose(1, 2)
-
-
-def merge_heads(h: Tensor) -> Tensor:
-    return h.transpose(1, 2).flatten(2)
-
-
-def standardise(h: Tensor) -> Tensor:
-    """Layer normalisation over the last axis, with nothing to learn."""
-    return nn.functional.layer_norm(h, h.shape[-1:])
 
 
 class SoftmaxFreeAttention(nn.Module):

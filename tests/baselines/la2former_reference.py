@@ -19,7 +19,7 @@ def local_attention(layer, h, indices):
 def global_attention(layer, h):
     projected = layer.query(h).exp(), layer.key(h).exp(), layer.value(h)  # Eq. 11, made positive
     mixed = []
-    for q, k, v in zip(*(x.chunk(layer.head_shape[0], dim=-1) for x in projected), strict=True):
+    for q, k, v in zip(*(x.chunk(layer.heads, dim=-1) for x in projected), strict=True):
         q, k = (x / x.abs().sum(-1, keepdim=True) for x in (q, k))  # Eq. 12
         d = (q @ k.mT).sum(-1, keepdim=True)
         mixed.append(q @ (k.mT @ v) / d + q)  # Eq. 13

@@ -29,7 +29,8 @@ from curvbench.layers.blocks import with_positions
 from curvbench.layers.fourier import SpectralConvolution
 from curvbench.layers.geometry import Geometry
 from curvbench.layers.graph import mesh_graph
-from curvbench.layers.softmax_free import kernel_integral, merge_heads
+from curvbench.layers.heads import merge_heads
+from curvbench.layers.softmax_free import kernel_integral
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.triangulations import grid_faces, icosphere
 

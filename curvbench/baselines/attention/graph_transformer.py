@@ -1,5 +1,5 @@
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 from scipy import sparse
@@ -10,7 +10,7 @@ from curvbench.baselines.graph.gat import GraphAttention
 from curvbench.layers.blocks import with_positions
 from curvbench.layers.geometry import Geometry, invariant
 from curvbench.layers.graph import mesh_graph
-from curvbench.layers.linear_attention import head_width
+from curvbench.layers.heads import head_width
 from curvbench.layers.narrow import NarrowLinear, narrow_layer_norm, narrow_linear, narrow_mlp
 from curvbench.layers.network import Need, Network
 from curvbench.layers.slots import SlotAttention
@@ -85,7 +85,14 @@ class GraphTransformer(Network):
         self.project = narrow_mlp(width, width, out_channels)
 
     def forward(self, x: Tensor, geometry: Geometry) -> Tensor:
+        graph = mesh_graph(geometry, loops=True)
+        return self._alternate(x, geometry, lambda attend, h: attend(h, graph)).transpose(0, 1)
+
+    def _alternate(
+        self, x: Tensor, geometry: Geometry, hear: Callable[[Any, Tensor], Tensor]
+    ) -> Tensor:
+        """The output (vertex, batch, channel), where `hear` applies each of `attend` to h."""
         h = self.lift(with_positions(x, geometry).transpose(0, 1).contiguous())
         for attend, block in zip(self.attend, self.blocks, strict=True):
-            h = block(h + silu(attend(h, mesh_graph(geometry, loops=True))), geometry)
-        return self.project(h).transpose(0, 1)
+            h = block(h + silu(hear(attend, h)), geometry)
+        return self.project(h)

@@ -13,7 +13,8 @@ from curvbench.core.errors import CurvbenchError
 from curvbench.layers.blocks import TransformerBlock, mlp, with_positions
 from curvbench.layers.geometry import Geometry, invariant
 from curvbench.layers.graph import Graph
-from curvbench.layers.linear_attention import LinearAttention, head_width
+from curvbench.layers.heads import head_width
+from curvbench.layers.linear_attention import LinearAttention
 from curvbench.layers.network import Network
 
 

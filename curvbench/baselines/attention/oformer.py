@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from curvbench.core.errors import CurvbenchError
 from curvbench.layers.blocks import mlp, with_positions
 from curvbench.layers.geometry import Geometry
-from curvbench.layers.linear_attention import head_width
+from curvbench.layers.heads import head_width, merge_heads, split_heads
 from curvbench.layers.network import Network
-from curvbench.layers.softmax_free import kernel_integral, merge_heads, split_heads, standardise
+from curvbench.layers.softmax_free import kernel_integral
 
 # Rotary frequencies, in radians for each half of the shape's extent.
 LOWEST_FREQUENCY, HIGHEST_FREQUENCY = 1.0, 8.0
@@ -79,9 +79,14 @@ class RotaryAttention(nn.Module):
 
     def forward(self, h: Tensor, context: Tensor, positions: Tensor, mass: Tensor) -> Tensor:
         queries = _rotate(split_heads(self.query(h), self.heads), positions)
-        keys = _rotate(standardise(split_heads(self.key(context), self.heads)), positions)
-        values = standardise(split_heads(self.value(context), self.heads))
+        keys = _rotate(_standardise(split_heads(self.key(context), self.heads)), positions)
+        values = _standardise(split_heads(self.value(context), self.heads))
         return self.out(merge_heads(kernel_integral(queries, keys, values, mass)))
+
+
+def _standardise(h: Tensor) -> Tensor:
+    """Layer normalisation, with nothing to learn."""
+    return nn.functional.layer_norm(h, h.shape[-1:])
 
 
 def _rotate(h: Tensor, positions: Tensor) -> Tensor:

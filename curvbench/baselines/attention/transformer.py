@@ -5,9 +5,8 @@ from torch import Tensor, nn
 
 from curvbench.layers.blocks import TransformerBlock, mlp, with_positions
 from curvbench.layers.geometry import Geometry
-from curvbench.layers.linear_attention import head_width
+from curvbench.layers.heads import head_width, merge_heads, split_heads
 from curvbench.layers.network import Network
-from curvbench.layers.softmax_free import merge_heads, split_heads
 
 
 class Transformer(Network):

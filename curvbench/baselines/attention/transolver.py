@@ -7,9 +7,8 @@ from torch import Tensor, nn
 from curvbench.layers.blocks import TransformerBlock, mlp, with_positions
 from curvbench.layers.geometry import Geometry
 from curvbench.layers.grid import LANDMARKS, Convolution, as_grid, with_landmarks
-from curvbench.layers.linear_attention import head_width
+from curvbench.layers.heads import head_width, merge_heads, split_heads
 from curvbench.layers.network import Network
-from curvbench.layers.softmax_free import merge_heads, split_heads
 
 DEVIATION = 0.02  # of the first weights, as published
 NARROW_DEVIATION = 0.18  # A narrow model's slices would otherwise start all alike, and stay so.

@@ -8,7 +8,7 @@ from torch.nn.functional import leaky_relu_, linear
 from curvbench.layers.blocks import mlp, with_positions
 from curvbench.layers.geometry import Geometry
 from curvbench.layers.graph import Graph, mesh_graph
-from curvbench.layers.linear_attention import head_width
+from curvbench.layers.heads import head_width
 from curvbench.layers.network import Need, Network
 
 

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from curvbench.layers.blocks import mlp
 from curvbench.layers.grid import GridNetwork
-from curvbench.layers.softmax_free import split_heads
+from curvbench.layers.heads import split_heads
 
 HIGHEST_FREQUENCY = 64.0  # of the rotary encoding, in radians for an axis's length; the lowest is 1
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from curvbench.layers.blocks import TransformerBlock
 from curvbench.layers.grid import Convolution, GridNetwork, from_patches, to_patches
 from curvbench.layers.grid_fourier import GridConvolution
-from curvbench.layers.linear_attention import head_width
+from curvbench.layers.heads import head_width
 
 
 class HTNet(GridNetwork):

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate, max_pool2d
 
 from curvbench.layers.grid import GridNetwork, Stencil, crop, from_patches, to_patches
-from curvbench.layers.linear_attention import head_width
+from curvbench.layers.heads import head_width, merge_heads, split_heads
 
 
 class LSM(GridNetwork):
@@ -71,15 +71,12 @@ class LatentSpectralBlock(nn.Module):
         )
 
     def forward(self, v: Tensor) -> Tensor:
-        update = self.per_head(to_patches(v, self.patch)).transpose(-2, -3).flatten(-2)
+        update = merge_heads(self.per_head(to_patches(v, self.patch)))
         return v + from_patches(update, self.patch, like=v)
 
     def per_head(self, patches: Tensor) -> Tensor:
         """(…, point, channel) to (…, head, point, channel)."""
-        queries, keys, values = (
-            project(patches).unflatten(-1, (self.heads, -1)).transpose(-2, -3)
-            for project in self.projections
-        )
+        queries, keys, values = (split_heads(f(patches), self.heads) for f in self.projections)
         t = self.transition(self.tokens + (self.tokens @ keys.mT).softmax(-1) @ values)
         return (t @ queries.mT).softmax(-2).mT @ t
 

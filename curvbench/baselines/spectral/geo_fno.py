@@ -11,9 +11,7 @@ from curvbench.layers.fourier import FourierLayer, SpectralConvolution
 from curvbench.layers.geometry import Geometry
 from curvbench.layers.network import Network
 
-FILL = (
-    0.7  # the share of the periodic box that the shape spans at first, so that its ends are apart
-)
+FILL = 0.7  # the share of the periodic box that the shape spans at first: its ends stay apart
 OCTAVES = 3  # of the sines and cosines from which the deformation is learned
 # Of each pair k and −k with components up to 2, one.
 CODE_WAVES = [k for k in product(range(-2, 3), repeat=3) if k > (0, 0, 0)]
