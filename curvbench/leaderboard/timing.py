@@ -1,4 +1,4 @@
-"""One time for each row of a table, and its speed-up over the classical solver."""
+"""One time for each row, and its speed-up over the classical solver."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -41,7 +41,7 @@ class Speedup:
 
 
 class Clock:
-    """Puts the cost probes of one table on one scale.
+    """Puts the cost probes of one table, or of one figure, on one scale.
 
     Each probe times the solvers beside its own model, on whichever machine and under whichever
     load. Its times are scaled until those solvers take what they usually take on `machine`.
@@ -52,12 +52,12 @@ class Clock:
         hosts = Counter(map(host_of, probed))
         self.machine = max(sorted(hosts), key=hosts.__getitem__, default="")
         self._pace = median([_pace(x) for x in probed if host_of(x) == self.machine] or [1])
-        timings, self.errors = defaultdict(list), dict[str, float]()
+        timings = defaultdict(list)
+        self.errors: dict[tuple[str, str], float] = {}  # by solver and metric
         for run in probed:
             for name, timing in _solvers(run.probes["cost"]):
                 timings[name].append(self._scaled(run, timing["seconds"], timing))
-                if is_amount(error := timing.get("error")):
-                    self.errors[name] = error
+                self.errors |= _errors(run, name, timing)
         self.solvers = {name: self._median(each) for name, each in timings.items()}
 
     @property
@@ -84,10 +84,10 @@ class Clock:
         if row.is_reference or not reports or not all(map(_is_time, factors[0] + factors[1])):
             return None
         warm, cold = map(geometric_mean, factors)
-        errors = {name: self.errors[name] for name in self.rungs if name in self.errors}
-        fastest = min(errors, key=lambda name: self.solvers[name].seconds, default=None)
-        score = row.mean(row.runs[0].ranked_by) or 0
-        is_too_coarse = fastest is None or score > errors[fastest]
+        metric = row.runs[0].ranked_by
+        scored = (name for name in self.rungs if (name, metric) in self.errors)
+        fastest = min(scored, key=lambda name: self.solvers[name].seconds, default=None)
+        is_too_coarse = fastest is None or (row.mean(metric) or 0) > self.errors[fastest, metric]
         is_a_bound = all(report["beyond_front"] == "more accurate" for report in reports)
         return Speedup(warm, cold, is_too_coarse, is_a_bound)
 
@@ -135,6 +135,13 @@ def _solvers(report: Report) -> Iterator[tuple[str, Report]]:
     timings = [(f"rung {n}", rung) for n, rung in enumerate(report.get("front", ()))]
     timings += [(name, {"seconds": report.get(f"{name}_{SECONDS}")}) for name in RIVALS]
     return ((name, timing) for name, timing in timings if _is_time(timing["seconds"]))
+
+
+def _errors(run: Result, name: str, timing: Report) -> dict[tuple[str, str], float]:
+    """What a run's probe found for one solver. A rung's error is in the main metric."""
+    found = {metric: run.probes["cost"].get(f"{name}_{metric}") for metric in run.metrics}
+    found |= {run.ranked_by: timing["error"]} if "error" in timing else {}
+    return {(name, metric): error for metric, error in found.items() if is_amount(error)}
 
 
 def _is_time(value: Any) -> bool:

@@ -9,7 +9,17 @@ import pytest
 from PIL import Image
 
 from curvbench import CurvbenchError, CurvbenchWarning, draw_results, sweep, write_leaderboard
-from tests.leaderboard.fabricated import CPU, SECONDS, complete, hostile_runs, run, save
+from curvbench.leaderboard.ranking import rank
+from tests.leaderboard.fabricated import (
+    CPU,
+    SECONDS,
+    complete,
+    hostile_runs,
+    ladder,
+    raced,
+    run,
+    save,
+)
 
 
 def lines(figure, panel=0):
@@ -59,8 +69,8 @@ def test_a_rollout_of_another_length_has_its_own_panel_and_column(tmp_path):
 
 
 def test_the_front_leaves_out_a_beaten_rung_and_the_probes_times_count(tmp_path):
-    ladder = [(0.001, 40.0), (0.004, 10.0), (0.09, 20.0), (0.04, 1.0)]
-    front = [{"refinements": n, "seconds": s, "error": e} for n, (s, e) in enumerate(ladder)]
+    rungs = [(0.001, 40.0), (0.004, 10.0), (0.09, 20.0), (0.04, 1.0)]
+    front = [{"refinements": n, "seconds": s, "error": e} for n, (s, e) in enumerate(rungs)]
     probe = {SECONDS: 0.002, "front": front, "speedup": 1, "speedup_cold": 1, "beyond_front": None}
     runs = save([timed("raced", 5.0, 0.5, probe), timed("plain", 6.0, 0.3)], tmp_path)
     figure = draw_results(runs)["cost"]
@@ -71,19 +81,40 @@ def test_the_front_leaves_out_a_beaten_rung_and_the_probes_times_count(tmp_path)
     assert hollow == ["plain"]
 
 
-def test_machines_share_a_panel_only_through_a_solver_timed_on_each(tmp_path):
-    quick, third = CPU | {"processor": "Quick"}, CPU | {"processor": "Third"}
-    made = [
-        timed("fem", 2.0, 0.01, division=None),
-        timed("slow", 5.0, 0.04),
-        timed("quick", 1.0, 1, {SECONDS: 0.003, f"fem_{SECONDS}": 0.001}, hardware=quick),
-        timed("alone", 3.0, 0.007, hardware=third),
-    ]
+def test_the_figure_has_the_tables_times(tmp_path):
+    other = CPU | {"processor": "Other"}
+    made = [raced("a", 0.1, 2), raced("b", 0.2, 3, pace=5, hardware=other), *ladder()]
+    made += [raced("c", 0.3, 5, pace=3), raced("c", 0.3, 6, pace=2, seed=1)]
+    figure, (table,) = draw_results(save(made, tmp_path))["cost"], rank(made)
+    drawn = {name: points[:, 0].tolist() for name, points in lines(figure).items()}
+    expected = {"a": [2], "b": [3], "c": [5.5], "classical front": [1, 4, 40]}
+    assert drawn == {name: pytest.approx(times) for name, times in expected.items()}
+    printed = {row.label: [float(table.texts(row)["ms"])] for row in table.rows if row.is_learned}
+    assert printed.items() < expected.items()
+
+
+def test_only_the_probe_puts_two_machines_in_one_panel(tmp_path):
+    def probed(model, own, fem, processor):
+        probe = {SECONDS: own, f"fem_{SECONDS}": fem, "fem_paper_l2": 2.0}
+        return timed(model, 1.0, 1, probe, hardware=CPU | {"processor": processor})
+
+    made = [probed("slow", 0.04, 0.01, "A"), probed("quick", 0.003, 0.001, "B")]
+    made.append(timed("alone", 3.0, 0.007, hardware=CPU | {"processor": "Third"}))
     figure = draw_results(save(made, tmp_path), models="slow,quick,alone")["cost"]
-    shared = {name: point[0].tolist() for name, point in lines(figure).items()}
-    assert shared == {"slow": [4, 5], "quick": [3, 1], "classical front": [1, 2]}
+    shared = [lines(figure)[name][0] for name in ("slow", "quick", "classical front")]
+    np.testing.assert_allclose(shared, [[40, 1], [30, 1], [10, 2]])
     np.testing.assert_allclose(lines(figure, 1)["alone"], [[7, 3]])
     assert "Third" in figure.axes[1].get_title()
+
+
+@pytest.mark.parametrize(
+    ("probe", "milliseconds"), [(None, 10), ({SECONDS: 0.002, f"fem_{SECONDS}": 0.002}, 2)]
+)
+def test_a_solver_that_was_not_chosen_is_on_the_front(tmp_path, probe, milliseconds):
+    made = [timed("fem", 2.0, 0.01, probe, division=None), timed("a", 5.0, 0.04)]
+    drawn = lines(draw_results(save(made, tmp_path), models="a")["cost"])
+    np.testing.assert_allclose(drawn["classical front"], [[milliseconds, 2]])
+    np.testing.assert_allclose(drawn["a"], [[40, 5]])
 
 
 def test_a_sweep_over_the_training_size_draws_error_against_data(small, tmp_path):

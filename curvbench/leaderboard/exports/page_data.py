@@ -38,7 +38,7 @@ def page_data(contents: Contents, anchors: Sequence[str]) -> Data:
 def _rung(table: Table, name: str) -> Data:
     """A probe records its error in the main metric. Any other needs the rung's own run."""
     own = next((row for row in table.rows if row.rank and solver_name(row) == name), None)
-    probed = {table.ranked_by: table.clock.errors.get(name)}
+    probed = {table.ranked_by: table.clock.errors.get((name, table.ranked_by))}
     time = table.clock.solvers[name]
     return {
         "label": f"simulator, {name}",
