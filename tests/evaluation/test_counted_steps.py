@@ -11,7 +11,7 @@ import curvbench
 from curvbench import CurvbenchError, Dataset, evaluate
 from curvbench.evaluation.registry import find_model
 from curvbench.evaluation.results.identity import blank_result
-from curvbench.evaluation.training import loop
+from curvbench.evaluation.training import loop, networks
 from curvbench.evaluation.training.options import Options
 from curvbench.evaluation.training.search import search_rates
 from curvbench.layers import geometry
@@ -106,7 +106,11 @@ def test_a_run_that_ends_worse_than_its_trial_is_repeated_a_rate_lower(
     assert listed == ([0.1, 0.03] if len(runs) == 2 else [])
 
 
-def test_trials_share_each_shapes_eigenbasis(core, monkeypatch):
+def test_the_trials_and_both_runs_share_each_shapes_eigenbasis(core, monkeypatch):
+    asked = {"data": core, "budget": "smoke", "model_args": {"width": 4, "modes": 8}}
+    expected = evaluate("diffusionnet", lr=0.001, **asked)
+    scores, score = iter([0.5, 0.4, 0.5, 0.9, 0.3]), loop.main_score  # The run at 0.003 is worse.
+    monkeypatch.setattr(loop, "main_score", lambda *given: score(*given) and next(scores))
     calls, compute = Counter(), geometry.compute_eigenbasis
 
     def counted(shape, count):
@@ -114,12 +118,13 @@ def test_trials_share_each_shapes_eigenbasis(core, monkeypatch):
         return compute(shape, count)
 
     monkeypatch.setattr(geometry, "compute_eigenbasis", counted)
-    evaluate("diffusionnet", data=core, budget="smoke", model_args={"width": 4, "modes": 8})
+    assert evaluate("diffusionnet", **asked).metrics == expected.metrics
     assert list(calls.values()) == [1] * len(core.domains)
 
 
-def test_the_search_counts_in_the_training_time(core, monkeypatch):
-    run = loop.Training.run
+def test_the_search_and_both_runs_count_in_the_training_time(core, monkeypatch):
+    run, scores = loop.Training.run, iter([0.5, 0.4, 0.5, 0.9, 0.95])
+    monkeypatch.setattr(loop, "main_score", lambda *_: next(scores))
 
     def lasting_a_second(*arguments):
         history = run(*arguments)
@@ -128,12 +133,13 @@ def test_the_search_counts_in_the_training_time(core, monkeypatch):
 
     monkeypatch.setattr(loop.Training, "run", lasting_a_second)
     result = evaluate(Own, data=core, budget="smoke")
-    assert result.cost["training_seconds"] == len(result.search) + 1
+    assert result.cost["training_seconds"] == 3 + 2
 
 
-@pytest.mark.parametrize("saves", [2, 7])  # within the search, and within the run after it
+@pytest.mark.parametrize("saves", [2, 7, 11])  # within the search, the run, and the second run
 def test_an_interrupted_run_repeats_no_step(core, tmp_path, rates, monkeypatch, saves):
-    asked = {"models": ["resnet"], "tasks": [core.path], "train_steps": 10}
+    monkeypatch.setattr(networks, "second_rate", lambda *_: 2e-4)
+    asked = {"models": ["resnet"], "tasks": [core.path], "train_steps": 10, **SMALL}
     (whole,) = curvbench.sweep(tmp_path / "whole", **asked)
     expected, save, left = rates.copy(), loop.Training._save, iter(range(saves - 1, -99, -1))
     rates.clear()

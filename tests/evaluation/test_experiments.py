@@ -117,6 +117,8 @@ def test_what_a_factory_returns_is_checked(small):
     one, core = nn.Linear(2, 1), small("blobs", "poisson", trajectories=8, resolution=60)
     with pytest.raises(CurvbenchError, match="a new network at each call"):
         evaluate(lambda **_: one, data=core, budget="smoke")
+    with pytest.raises(CurvbenchError, match="a new network at each call"):
+        evaluate(lambda **_: one, data=small("sphere"), budget="smoke", tune=True)
     on_grid = type("OnGrid", (nn.Linear,), {"needs": ("grid",)})
     assert evaluate(lambda **_: on_grid(2, 1), data=core).status == "not-applicable"
 

@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from curvbench.datasets.protocols import Protocol
 from curvbench.datasets.reader import Dataset
+from curvbench.datasets.samples import Samples
 from curvbench.evaluation.registry import Model
 from curvbench.evaluation.scoring.metrics import METRICS
 from curvbench.evaluation.scoring.scores import main_score
@@ -16,6 +17,9 @@ from curvbench.evaluation.training.correction import Correction
 from curvbench.evaluation.training.fit import Fit
 from curvbench.evaluation.training.options import Options
 from curvbench.evaluation.training.search import second_rate
+
+if TYPE_CHECKING:
+    from curvbench.evaluation.training.neural import NeuralPredictor
 
 
 def filled_in(options: Options, model: Model, vertices: int, rules: Protocol) -> Options:
@@ -52,33 +56,35 @@ def train_networks(
     train = dataset.samples("train", *["validation"] * options.literature)
     validation = None if options.literature else dataset.samples("validation")
     options = filled_in(options, model, train.domains.most_vertices, rules)
-
-    def trained_at(lr: float | None) -> Fit:
+    earlier = None
+    for lr in BUDGETS[options.budget].searched_rates if options.tune else [options.lr]:
         predictor = NeuralPredictor(
-            model, replace(options, lr=lr, tune=False), validation, checkpoints, correction
+            model, replace(options, lr=lr, tune=False), validation, checkpoints, correction, earlier
         )
         predictor.fit(problem, train)
-        if (history := predictor.history) is None:
-            return Fit(predictor, {}, main_score(predictor.predict, validation or train))
-        error = history.least_error if validation else main_score(predictor.predict, train)
-        is_sound = error <= METRICS[rules.main].diverged and not history.diverged
-        schedule, trials = predictor.schedule, sorted(predictor.trials.items())
-        return Fit(
-            predictor,
-            chosen={"lr": predictor.lr, schedule.unit: schedule.after(history.best_round) or None},
-            validation=error if is_sound else math.inf,
-            history={"loss": history.loss, "validation": history.validation},
-            samples_per_second=history.samples / history.step_seconds,
-            seconds=history.seconds + sum(trial.seconds for _, trial in trials),
-            search=[{"lr": rate, rules.main: trial.least_error} for rate, trial in trials],
-        )
+        if predictor.history is None:  # There was nothing to train.
+            yield Fit(predictor, {}, main_score(predictor.predict, validation or train))
+            return
+        fit, earlier = _trained(predictor, train), predictor.network
+        trials = {rate: trial.least_error for rate, trial in predictor.trials.items()}
+        if trials and (lower := second_rate(trials, fit.validation)):
+            yield replace(fit, search=[*fit.search, {**fit.chosen, rules.main: fit.validation}])
+            fit = _trained(predictor.retrained(problem, lower), train)
+        yield fit
 
-    if options.tune:
-        yield from map(trained_at, BUDGETS[options.budget].searched_rates)
-        return
-    fit = trained_at(options.lr)
-    trials = {trial["lr"]: trial[rules.main] for trial in fit.search}
-    if lower := trials and second_rate(trials, fit.validation):
-        yield replace(fit, search=[*fit.search, {**fit.chosen, rules.main: fit.validation}])
-        fit = trained_at(lower)
-    yield fit
+
+def _trained(predictor: "NeuralPredictor", train: Samples) -> Fit:
+    history, schedule, main = predictor.history, predictor.schedule, train.header.rules.main
+    assert history is not None
+    error = history.least_error if predictor.validation else main_score(predictor.predict, train)
+    is_sound = error <= METRICS[main].diverged and not history.diverged
+    trials = sorted(predictor.trials.items())
+    return Fit(
+        predictor,
+        chosen={"lr": predictor.lr, schedule.unit: schedule.after(history.best_round) or None},
+        validation=error if is_sound else math.inf,
+        history={"loss": history.loss, "validation": history.validation},
+        samples_per_second=history.samples / history.step_seconds,
+        seconds=history.seconds + sum(trial.seconds for _, trial in trials),
+        search=[{"lr": rate, main: trial.least_error} for rate, trial in trials],
+    )

@@ -1,8 +1,10 @@
 """A network as a predictor."""
 
+from copy import copy
 from dataclasses import asdict, fields, replace
 from functools import partial
 from pathlib import Path
+from typing import Self
 
 import torch
 from safetensors import SafetensorError
@@ -46,12 +48,14 @@ class NeuralPredictor(Predictor):
         validation: Samples | None = None,
         checkpoints: Path | None = None,
         correction: Correction | None = None,
+        earlier: nn.Module | None = None,
     ) -> None:
         self.model, self.options, self.device = model, options, choose_device(options.device)
         self.validation, self.checkpoints = validation, checkpoints
         self.guide: Guide = correction or unguided
         self.history: History | None = None
         self.trials: dict[float, History] = {}
+        self._earlier = earlier  # the network of the rate before, which this must not train further
 
     def fit(self, problem: Problem, train: Samples) -> None:
         """Without a rate in its options, it first searches for one on `validation`."""
@@ -75,6 +79,15 @@ class NeuralPredictor(Predictor):
         if self.parameter_count:
             self.lr = options.lr or best_rate(search_rates(partial(self._try, problem)))
             self.history = self._train(f"Training {name}", self.schedule, self.lr, False)
+
+    def retrained(self, problem: Problem, lr: float) -> Self:
+        """Another one, trained afresh at this rate. It shares what is derived from each shape."""
+        other = copy(self)
+        other.stepper, other.lr, other.trials = copy(self.stepper), lr, {}
+        other.objective = replace(self.objective, stepper=other.stepper)
+        other._start(problem)
+        other.history = other._train(f"Training {self.model.name} again", self.schedule, lr, False)
+        return other
 
     def _try(self, problem: Problem, lr: float) -> float:
         title = f"Trying {self.model.name} at the rate {lr:g}"
@@ -153,7 +166,7 @@ class NeuralPredictor(Predictor):
         network = build_network(
             self.model, self.options.model_args, scaling, geometry, problem.axis
         )
-        if network is getattr(self.stepper, "network", None):
+        if network is getattr(self.stepper, "network", self._earlier):
             raise CurvbenchError(f"{self.model.name} must build a new network at each call.")
         if not isinstance(self.model.cls, type):  # Only now are a factory's needs known.
             require_applicable(replace(self.model, cls=type(network)), problem)
