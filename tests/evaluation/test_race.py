@@ -10,6 +10,9 @@ from curvbench import CurvbenchError, evaluate
 from curvbench.baselines.classical.simulator import Simulator
 from curvbench.evaluation.probes import front, summary
 from curvbench.evaluation.probes.front import front_time, timed
+from curvbench.evaluation.registry import find_model
+from curvbench.evaluation.scoring.scores import main_score
+from curvbench.evaluation.training.fitting import new_predictor
 from curvbench.manifolds.triangulations import icosphere
 from curvbench.pdes import Barkley, NavierStokes
 
@@ -145,6 +148,21 @@ def test_only_the_first_shapes_are_timed_and_times_are_for_one_sample(small, mon
     monkeypatch.setattr(front, "_seconds", second_a_sample)
     assert timed([None], test) == [(1, 1)]
     assert len(shapes) == front.TIMED_SHAPES < len(set(test.shape_index))
+
+
+def test_a_users_solver_prepares_each_timed_shape_again(flow):
+    prepared = []
+
+    class Preparing(curvbench.Predictor):
+        def predict(self, inputs):
+            prepared.extend({inputs.domain} - set(prepared))
+            return inputs.current
+
+    solver, test = new_predictor(find_model(Preparing), {}), flow.samples("test")
+    main_score(solver.predict, test)
+    shapes = len(prepared)
+    timed([solver.predict], test)
+    assert len(prepared) == 2 * shapes
 
 
 def test_a_replaced_dataset_has_its_ladder_scored_again(tmp_path):

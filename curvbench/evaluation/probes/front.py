@@ -8,16 +8,19 @@ from functools import lru_cache, partial
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple
+from uuid import uuid4
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from curvbench.baselines.classical.simulator import ladder
+from curvbench.core.doors import seed_globals
 from curvbench.core.errors import CurvbenchError
 from curvbench.datasets.inputs import Inputs
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.samples import Samples
 from curvbench.datasets.schema import Split
+from curvbench.datasets.shapes import Domain
 from curvbench.evaluation.probes.base import Report, Subject
 from curvbench.evaluation.registry import find_model
 from curvbench.evaluation.results.record import is_amount
@@ -47,8 +50,10 @@ def run(subject: Subject) -> Report:
     """Every rung and the model are timed here and now, in turn on each batch."""
     dataset, test = subject.dataset, subject.dataset.samples("test")
     rungs = _scored_ladder(dataset.path, dataset.header.fingerprint)
+    solvers = [_solver(dataset, rung.settings) for rung in rungs]
+    seed_globals(subject.result.seed)  # For a model that samples, as on the test split.
     own_error = main_score(subject.predict, test, BATCH)
-    own, *front = timed([subject.predict, *(_solver(dataset, x.settings) for x in rungs)], test)
+    own, *front = timed([subject.predict, *solvers], test)
     least = _least_error(dataset)
     error, errors = max(own_error, least), [max(rung.error, least) for rung in rungs]
     warm, beyond = front_time(errors, [timing.seconds for timing in front], error)
@@ -127,9 +132,15 @@ def _runs(test: Samples) -> Iterator[list[Inputs]]:
 def _on_fresh_shapes(test: Samples, copies: int) -> Iterator[list[list[Inputs]]]:
     """Each run of steps, on so many copies of its shape, which no cache has seen."""
     for shape, runs in islice(groupby(_runs(test), lambda steps: steps[0].domain), TIMED_SHAPES):
-        fresh = [shape.copy() for _ in range(copies)]
+        fresh = [_unseen(shape) for _ in range(copies)]
         for steps in runs:
             yield [[replace(inputs, domain=domain) for inputs in steps] for domain in fresh]
+
+
+def _unseen(shape: Domain) -> Domain:
+    """A copy with a fingerprint of its own, since the harness also keeps shapes by that."""
+    vars(copy := shape.copy())["fingerprint"] = uuid4().hex
+    return copy
 
 
 def _seconds(predict: Predict, steps: Sequence[Inputs]) -> float:
