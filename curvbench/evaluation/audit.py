@@ -21,7 +21,7 @@ from curvbench.evaluation.results.choice import OwnCode, result_files
 from curvbench.evaluation.results.pictures import Scene
 from curvbench.evaluation.results.record import Result
 from curvbench.evaluation.saved import ROUND_OFF, TOLERANCE, SavedRun, is_same_score
-from curvbench.evaluation.scoring.scores import Scores, score, score_forecast
+from curvbench.evaluation.scoring.scores import Scores, score, score_truth
 from curvbench.evaluation.soundness import malformed_part, terms_give_scores
 from curvbench.evaluation.training.budgets import BUDGETS
 from curvbench.evaluation.training.fitting import checked_prediction
@@ -215,8 +215,7 @@ def _findings(
 
 
 def _truth(dataset: Dataset) -> Scores:
-    test = dataset.samples("test")
-    return score_forecast(lambda steps: ((batch, batch.truth) for batch in steps), test, h1=False)
+    return score_truth(dataset.samples("test"))
 
 
 def _lines(name: str, status: str, cause: str, files: list[str], total: int) -> list[Check]:

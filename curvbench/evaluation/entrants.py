@@ -42,7 +42,7 @@ class Entrant:
         if not model.learns:
             asked = replace(asked, train_size=None)
         is_correcting = bool(source and source.settings.get("correct"))
-        if asked.origin and asked.correct and not is_correcting and source:
+        if source and asked.correct and not is_correcting:
             raise CurvbenchError("These weights were trained without --correct. Leave it out.")
         if not asked.trains and (unused := replace(asked, correct=False).unusual()):
             raise CurvbenchError(

@@ -2,11 +2,12 @@
 
 import importlib
 import json
+import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from importlib import metadata, resources
 from inspect import Parameter, signature
 from pathlib import Path
@@ -212,8 +213,15 @@ def _as_tuple(value: Any) -> Any:
 
 def registered_models() -> dict[str, str]:
     """Each name's module:Class. A built-in name wins over another package's."""
-    plugins = {entry.name: entry.value for entry in metadata.entry_points(group=ENTRY_POINT_GROUP)}
+    folders = map(Path, filter(os.path.exists, (x or "." for x in sys.path)))
+    plugins = _plugins(tuple((folder, folder.stat().st_mtime_ns) for folder in folders))
     return BUILT_IN | {name: value for name, value in plugins.items() if name not in BUILT_IN}
+
+
+@lru_cache(maxsize=1)
+def _plugins(folders: Hashable) -> dict[str, str]:
+    """It opens a file of every package, so it runs again only if Python's `folders` change."""
+    return {entry.name: entry.value for entry in metadata.entry_points(group=ENTRY_POINT_GROUP)}
 
 
 def find_model(model: Given) -> Model:

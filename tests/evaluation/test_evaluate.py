@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from importlib import metadata
 from types import SimpleNamespace
@@ -12,7 +13,7 @@ from torch import nn
 
 import curvbench
 from curvbench import CurvbenchError, CurvbenchWarning, Result, evaluate
-from curvbench.evaluation.registry import find_model
+from curvbench.evaluation.registry import find_model, registered_models
 from curvbench.evaluation.saved import SavedRun
 from curvbench.evaluation.scoring.scores import score
 from curvbench.evaluation.training import memory
@@ -75,6 +76,14 @@ def test_fitting_is_blind_to_the_test_split_and_the_next_source(small, own_copy,
     assert plain.chosen.items() <= min(plain.search, key=lambda c: c["paper_l2"]).items()
     assert len(plain.search) >= 3
     assert plain.metrics != changed.metrics
+
+
+def test_a_network_without_parameters_is_not_tuned(small):
+    class First(nn.Identity):
+        def forward(self, x):
+            return x[..., :1]
+
+    assert len(evaluate(First, data=small(), tune=True).search) == 1
 
 
 def test_a_trained_linear_layer_reaches_the_weighted_least_squares_fit(small):
@@ -187,11 +196,13 @@ def test_an_edited_model_file_is_another_run(small, tmp_path):
 
 def test_another_package_registers_models_by_entry_point(small, tmp_path, monkeypatch):
     shutil.copy("examples/my_model.py", tmp_path / "their_package.py")
+    monkeypatch.syspath_prepend(tmp_path)
+    os.utime(tmp_path, (0, 0))
+    assert "theirs" not in registered_models()  # It is installed while Python runs.
     (info := tmp_path / "theirs-1.0.dist-info").mkdir()
     (info / "METADATA").write_text("Name: theirs\nVersion: 1.0\n")
     entries = "[curvbench.models]\ntheirs = their_package:MyModel\nbroken = nowhere:Net\n"
     (info / "entry_points.txt").write_text(entries)
-    monkeypatch.syspath_prepend(tmp_path)
     assert metadata.version("theirs") == "1.0"
     assert evaluate("theirs", data=small(), budget="smoke").model == "theirs"
     listed = {entry["name"]: entry for entry in curvbench.catalogue("models")}

@@ -4,16 +4,19 @@ import os
 import platform
 import re
 import sys
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import psutil
 
+_version_of = cache(metadata.version)  # It parses the package's whole description.
+
 
 def versions() -> dict[str, str]:
     packages = ("curvbench", "numpy", "scipy", "sympy", "torch", "zarr")
-    return {"python": platform.python_version(), **{p: metadata.version(p) for p in packages}}
+    return {"python": platform.python_version(), **{p: _version_of(p) for p in packages}}
 
 
 def hardware(device: Any = None) -> dict[str, Any]:

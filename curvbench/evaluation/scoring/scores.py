@@ -75,9 +75,14 @@ def score_forecast(
     return Scores(defined, [*ONE_STEP_METRICS, *rules.metrics, *terms])
 
 
+def score_truth(samples: Samples) -> Scores:
+    """Its errors are zero, and stand beside the norms that every model's are relative to."""
+    return score_forecast(lambda steps: ((b, b.truth) for b in steps), samples, h1=False)
+
+
 def check_scorable(test: Samples) -> None:
     """Before any training, refuse data that have no score, and name samples that have none."""
-    exact = score_forecast(lambda steps: ((batch, batch.truth) for batch in steps), test, h1=False)
+    exact = score_truth(test)
     if len(zero := np.flatnonzero(exact.terms.get("rel_l2", np.zeros((len(test), 2)))[:, 1] == 0)):
         others = f", and in {len(zero) - 1:,} more" if len(zero) > 1 else ""
         warn(
