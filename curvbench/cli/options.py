@@ -23,6 +23,9 @@ def option(text: str, *names: str) -> Any:
 AsJson = Annotated[bool, option("Print only JSON on standard output.", "--json")]
 Overwrite = Annotated[bool, option("Replace a dataset at --out.", "--overwrite")]
 Remesh = Annotated[int | None, option("Resample --mesh to about this many vertices.")]
+Remeshed = Annotated[
+    bool, option("Export the mesh in use, and not the points of its file.", "--remeshed")
+]
 Workers = Annotated[int, option("The number of processes to use on this machine.")]
 Scheduler = Annotated[str | None, option("The address of a Dask scheduler, instead of --workers.")]
 Budget = Annotated[str, option("How long a network trains, and how large: smoke, cpu or paper.")]

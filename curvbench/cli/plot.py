@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from curvbench.cli.options import option
+from curvbench.cli.options import Remeshed, option
 
 
 def plot(
@@ -31,9 +31,7 @@ def plot(
     view: Annotated[str | None, option("The camera's ELEVATION,AZIMUTH in degrees.")] = None,
     predictions: Annotated[Path | None, option("A .npy file of predictions to draw.")] = None,
     rollout: Annotated[bool, option("Step --run on its own predictions.", "--rollout")] = False,
-    remeshed: Annotated[
-        bool, option("Export the mesh in use, and not the points of its file.", "--remeshed")
-    ] = False,
+    remeshed: Remeshed = False,
     overwrite: Annotated[bool, option("Replace a .vtu or .pvd file.", "--overwrite")] = False,
 ) -> None:
     """Draw a field, or models beside the truth, on the surface. Vectors become arrows."""

@@ -41,9 +41,7 @@ def predict(
     fixed: Annotated[
         str | None, option('The prescribed vertices: rims, none, or as in "z < 0.1".')
     ] = None,
-    remeshed: Annotated[
-        bool, option("Export the mesh in use, and not the points of its file.", "--remeshed")
-    ] = False,
+    remeshed: shared.Remeshed = False,
     model: Annotated[str | None, option("The run's model, if your own or one of several.")] = None,
     data: Annotated[Path | None, option("The run's dataset, if it has moved.")] = None,
     device: shared.Device = "auto",

@@ -1,1 +1,1 @@
-"""Sweeps, ranking and reports."""
+"""Ranking and reports."""

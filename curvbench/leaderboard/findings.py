@@ -33,8 +33,12 @@ class Lead:
 
     table: Table
     row: Row
-    factor: float
-    is_a_bound: bool
+    speedup: Speedup
+    cold: bool
+
+    @property
+    def factor(self) -> float:
+        return self.speedup.factor(self.cold)
 
     @property
     def is_a_win(self) -> bool:
@@ -46,7 +50,7 @@ class Lead:
 
     @property
     def times(self) -> str:
-        return f"{'over ' * self.is_a_bound}{figure(self.factor, 2)}×"
+        return self.speedup.text(self.cold)
 
 
 def findings(contents: Contents) -> list[Finding]:
@@ -67,7 +71,7 @@ def verdict(table: Table, cold: bool = False) -> str:
         return "No network is as accurate as the solver's fastest rung."
     if lead.is_a_win:
         return f"{lead.name} is {lead.times} as fast as the solver."
-    if lead.is_a_bound:
+    if lead.speedup.is_a_bound:
         return f"{lead.name} is more accurate than every rung, but not clearly faster."
     if lead.factor * TIMING_NOISE > 1:
         return f"{lead.name} is as fast as the solver, within the noise of timing."
@@ -207,7 +211,7 @@ def _speedups(table: Table) -> dict[Row, Speedup]:
 
 def _fastest(table: Table, cold: bool = False) -> Lead | None:
     leads = (
-        Lead(table, row, speedup.cold if cold else speedup.warm, speedup.is_a_bound)
+        Lead(table, row, speedup, cold)
         for row, speedup in _speedups(table).items()
         if not speedup.is_too_coarse
     )

@@ -7,7 +7,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import combinations
+from functools import cached_property
 from typing import NamedTuple
 
 from curvbench.evaluation.results.record import Result
@@ -16,7 +16,7 @@ from curvbench.evaluation.suites import SUITES
 from curvbench.leaderboard.ranking import UNTESTED, Table, ranks
 from curvbench.leaderboard.rows import NOT_RUN, Row, entrant_key, group, labels
 from curvbench.leaderboard.text import listed, spans
-from curvbench.leaderboard.uncertainty import Estimate, are_tied
+from curvbench.leaderboard.uncertainty import Estimate, ties_among
 
 # Settings that follow from the task, and so do not make another model.
 OF_THE_TASK = ("predictions", "weights", "batch_size", "scaling")
@@ -44,7 +44,7 @@ class Cell:
     row: Row | None = None
     absence: str = NOT_RUN  # why there is no row
 
-    @property
+    @cached_property
     def score(self) -> float | None:
         return self.row.mean(self.table.ranked_by) if self.row else None
 
@@ -153,7 +153,7 @@ class League:
     def unranked(self) -> list[Standing]:
         return [standing for standing in self.standings if not standing.rank]
 
-    @property
+    @cached_property
     def lowest(self) -> list[float | None]:
         """Each task's, whether or not its model is ranked."""
         columns = zip(*(standing.cells for standing in self.standings), strict=True)
@@ -261,13 +261,7 @@ def _ranked(standings: Sequence[Standing]) -> list[Standing]:
     for standing, place in zip(errors, ranks(list(errors.values())), strict=True):
         standing.rank = place
     estimates = {s: [cell.estimate for cell in s.cells if cell.estimate] for s in errors}
-    ties: dict[Standing, list[Standing]] = {
-        s: [] for s, each in estimates.items() if len(each) == len(s.cells)
-    }
-    for one, other in combinations(ties, 2):
-        if are_tied(estimates[one], estimates[other]):
-            ties[one].append(other)
-            ties[other].append(one)
-    for standing, tied in ties.items():
+    testable = {s: each for s, each in estimates.items() if len(each) == len(s.cells)}
+    for standing, tied in ties_among(testable).items():
         standing.ties = tied
     return sorted(standings, key=lambda s: (s.rank or math.inf, -s.finished, not s.rows, s.label))

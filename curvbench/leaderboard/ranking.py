@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import combinations
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from curvbench.leaderboard.hardware import machine_letters
 from curvbench.leaderboard.rows import Row, group, make_rows
 from curvbench.leaderboard.text import counted, figure, spans
 from curvbench.leaderboard.timing import Clock
-from curvbench.leaderboard.uncertainty import Estimate, resampled_scores
+from curvbench.leaderboard.uncertainty import Estimate, resampled_scores, ties_among
 
 INTERVAL, TIES = "95% interval", "tied with"
 UNTESTED = "untested"
@@ -224,11 +223,6 @@ def _estimate(metric: str, rows: Sequence[Row]) -> None:
 
 
 def _mark_ties(table: Table) -> None:
-    estimates = {row: e for row in table.rows if (e := row.estimates.get(table.ranked_by))}
-    ties: dict[Row, list[Row]] = {row: [] for row in estimates}
-    for one, other in combinations(estimates, 2):
-        if estimates[one].is_tied_with(estimates[other]):
-            ties[one].append(other)
-            ties[other].append(one)
-    for row, tied in ties.items():
+    estimates = {row: [e] for row in table.rows if (e := row.estimates.get(table.ranked_by))}
+    for row, tied in ties_among(estimates).items():
         row.ties = tied

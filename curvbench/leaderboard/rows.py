@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -52,11 +53,11 @@ class Row:
         """Where that matters: a classical method gives the same score for any seed."""
         return self.is_learned and len(self.runs) == 1 and not self.failure
 
-    @property
+    @cached_property
     def is_reference(self) -> bool:
         return is_reference(self.runs[0])
 
-    @property
+    @cached_property
     def failure(self) -> str | None:
         """A model that diverged on any seed has no mean: leaving that seed out would flatter it."""
         return failure([run.status for run in self.runs])
@@ -86,7 +87,7 @@ class Row:
         estimate = self.estimates.get(metric)
         return f"[{', '.join(map(figure, estimate.interval))}]" if estimate else ""
 
-    @property
+    @cached_property
     def timed_runs(self) -> list[Result]:
         """Those on the machine of the lowest seed: times from two machines have no mean."""
         timed = [run for run in self.runs if run.cost and run.status == "ok" and not self.failure]

@@ -35,8 +35,11 @@ class Speedup:
     is_too_coarse: bool  # Then no rung has equal error, and speed is worth nothing.
     is_a_bound: bool  # It is more accurate than every rung.
 
+    def factor(self, cold: bool = False) -> float:
+        return self.cold if cold else self.warm
+
     def text(self, cold: bool = False) -> str:
-        factor = f"{figure(self.cold if cold else self.warm, 2)}×"
+        factor = f"{figure(self.factor(cold), 2)}×"
         return TOO_COARSE if self.is_too_coarse else "over " * self.is_a_bound + factor
 
 

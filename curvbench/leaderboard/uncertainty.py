@@ -1,9 +1,11 @@
 """Intervals and ties. docs/leaderboard.md states the rules."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
+from typing import TypeVar
 
 import numpy as np
 from scipy.special import stdtrit
@@ -15,6 +17,8 @@ CONFIDENCE = 0.95
 RESAMPLES = 1000
 SEED = 0
 BATCH_VALUES = 2**20  # resamples times samples at once
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,10 @@ class Estimate:
     def interval(self) -> tuple[float, float]:
         low, high = np.quantile(self.resampled, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
         return float(low), float(high)
+
+    @cached_property
+    def relative(self) -> Floats:
+        return self.resampled / self.mean
 
     def is_tied_with(self, other: "Estimate") -> bool:
         return are_tied([self], [other])
@@ -55,7 +63,7 @@ def are_tied(ones: Sequence[Estimate], others: Sequence[Estimate]) -> bool:
     gap, sources = 0.0, []  # each source of noise: its part of the variance, and its freedom
     for one, other in zip(ones, others, strict=True):
         gap += math.log(one.mean) - math.log(other.mean)
-        paired = one.resampled / one.mean - other.resampled / other.mean
+        paired = one.relative - other.relative
         sources.append((paired.var() * one.units / (one.units - 1), one.units - 1))
         sources += one.seed_noise + other.seed_noise
     variance = sum(part for part, _ in sources)
@@ -63,6 +71,16 @@ def are_tied(ones: Sequence[Estimate], others: Sequence[Estimate]) -> bool:
         return not gap
     freedom = 1 / sum((part / variance) ** 2 / degrees for part, degrees in sources)
     return bool(abs(gap) <= stdtrit(freedom, (1 + CONFIDENCE) / 2) * np.sqrt(variance))
+
+
+def ties_among(estimates: Mapping[T, Sequence[Estimate]]) -> dict[T, list[T]]:
+    """For each entry, the others with which it is tied."""
+    ties: dict[T, list[T]] = {entry: [] for entry in estimates}
+    for one, other in combinations(estimates, 2):
+        if are_tied(estimates[one], estimates[other]):
+            ties[one].append(other)
+            ties[other].append(one)
+    return ties
 
 
 def resampled_scores(metric: str, runs: Sequence[Floats], groups: Sequence[int]) -> Floats:
