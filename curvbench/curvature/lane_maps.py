@@ -85,6 +85,7 @@ class _Apply(torch.autograd.Function):
 
 @compiled
 def _times(matrix: Rows, x: Floats) -> Floats:
+    """`lanes.times` on each channel. Stacking its results would take a quarter longer."""
     products = np.empty((len(x), len(matrix[0]) - 1, WIDTH), x.dtype)
     for channel in range(len(x)):
         field, product = x[channel], products[channel]
