@@ -24,6 +24,7 @@ from curvbench.layers.geometry import Geometry
 from curvbench.layers.grid_fourier import AxisConvolution, GridConvolution
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.triangulations import grid_faces, icosphere
+from tests.baselines.cases import slow_except
 
 CHANNELS = {"in_channels": 2, "out_channels": 1}
 NAMES = [name for name, location in BUILT_IN.items() if ".grid." in location]
@@ -46,7 +47,7 @@ def reach(layer, shape, width, row, column):
     return (layer(changed) - layer(v))[0].abs().amax(-1) > 1e-12
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", slow_except(["fno", "mwt"], NAMES))
 def test_one_set_of_weights_runs_on_any_grid(name):
     network = find_model(name).cls(**CHANNELS).float()
     for shape in SHAPES:
@@ -56,7 +57,7 @@ def test_one_set_of_weights_runs_on_any_grid(name):
         assert output.isfinite().all()
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", slow_except(["fno"], NAMES))
 def test_the_paper_size_stays_on_its_device_and_reads_nothing_back(name):
     """The meta device holds no values, and does not mix with the CPU."""
     cls = find_model(name).cls
@@ -65,7 +66,7 @@ def test_the_paper_size_stays_on_its_device_and_reads_nothing_back(name):
     assert output.shape == (2, 221 * 51, 1)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", slow_except(["fno"], NAMES))
 def test_memory_is_foreseen(name):
     model, scaling = find_model(name), Scaling(np.zeros(2), np.ones(2), np.ones(1))
     torch.set_default_dtype(torch.float32)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import curvbench
+from curvbench.baselines.classical.meshfree import THETAS, TOLERANCES, Meshfree
 from curvbench.core.errors import CurvbenchError
 from curvbench.evaluation.saved import SavedRun
 from curvbench.evaluation.scoring.rollout import error_curve
@@ -22,6 +23,7 @@ from curvbench.solvers.collocation import Collocation
 from curvbench.solvers.differences import Differences
 from curvbench.solvers.elements import FiniteElements
 from curvbench.solvers.screening import screened
+from tests.baselines.cases import slow_except
 
 SPHERE = icosphere(3)
 Z = SPHERE.vertices[None, :, 2:]  # decays at the rate 2
@@ -116,7 +118,7 @@ def test_a_wave_keeps_its_frequency_and_its_amplitude():
     np.testing.assert_allclose(after, Z, atol=5e-3)
 
 
-@pytest.mark.parametrize("theta", [0.0, 0.5, 3.0])
+@pytest.mark.parametrize("theta", slow_except([0.0, 3.0], [0.0, 0.5, 3.0]))
 @pytest.mark.parametrize("pde", ["heat", "p-laplacian", "wave"])
 def test_noise_does_not_grow_in_steps_far_past_the_explicit_limit(pde, theta):
     u = Z + 0.05 * np.random.default_rng(0).normal(size=Z.shape)
@@ -168,13 +170,23 @@ def test_a_sample_steps_alike_in_any_batch():
     )
 
 
-@pytest.mark.parametrize("pde", EQUATIONS)
-def test_it_beats_finite_elements_on_every_equation(small, pde):
-    data = small("sphere", pde, resolution=2, trajectories=10)
-    fem, meshfree = (curvbench.validation_score(name, data=data) for name in ("fem", "meshfree"))
-    assert meshfree < fem
+@pytest.mark.parametrize("pde", slow_except(["heterogeneous-wave", "gray-scott"], EQUATIONS))
+def test_its_default_step_beats_the_best_of_finite_elements_on_every_equation(small, pde):
+    data, default = small("sphere", pde, resolution=2, trajectories=10), vars(Meshfree())
+    meshfree = curvbench.validation_score("meshfree", data=data, model_args=default)
+    assert meshfree < curvbench.validation_score("fem", data=data)
 
 
+@pytest.mark.parametrize("pde", slow_except(["heat"], ["heat", "wave"]))
+def test_validation_tries_every_candidate_and_keeps_the_best(small, pde):
+    run = curvbench.evaluate("meshfree", data=small("sphere", pde, resolution=2, trajectories=10))
+    best = min(run.search, key=lambda trial: trial["paper_l2"])
+    assert len(run.search) == len(TOLERANCES) * len(THETAS)
+    assert run.chosen.items() < best.items()
+    assert best["tolerance"] > 0
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("pde", ["heat", "p-laplacian"])
 def test_the_step_that_validation_chose_rolls_out_on_the_wrinkle(small, pde, tmp_path):
     data = small("wrinkle", pde, resolution=35, steps=20, trajectories=5)

@@ -84,6 +84,7 @@ def combine(children):
 leaves = st.just(("x", 0.7)) | (st.integers(0, 99) | st.floats(0, 9)).map(lambda n: (repr(n), n))
 
 
+@pytest.mark.slow
 @seeded
 @given(st.recursive(leaves, combine, max_leaves=5).filter(lambda p: p[0].count("sin") < 6))
 def test_random_formulas_equal_plain_arithmetic(formula):

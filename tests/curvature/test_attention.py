@@ -117,7 +117,7 @@ def assert_same_values_and_gradients(fast, slow, inputs):
 
 @pytest.mark.parametrize(
     ("geometry", "heads", "depth", "batch"),
-    [(PLAIN, 3, 4, 2), (TURNED, 2, 1, 1), (TURNED, 1, 0, 3)],
+    [pytest.param(PLAIN, 3, 4, 2, marks=pytest.mark.slow), (TURNED, 2, 1, 1), (TURNED, 1, 0, 3)],
 )
 def test_two_stacked_layers_equal_the_equations(geometry, heads, depth, batch):
     first, second = (

@@ -152,6 +152,7 @@ def test_every_parameter_gets_a_gradient_even_where_the_input_is_flat(model, mes
         assert 0 < parameter.grad.abs().max() < np.inf, name
 
 
+@pytest.mark.slow
 def test_the_output_converges_under_refinement(model):
     def at_coarse_vertices(subdivisions):
         geometry = exact(icosphere(subdivisions))

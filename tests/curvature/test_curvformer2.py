@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import pytest
 import torch
@@ -7,7 +9,6 @@ from torch.testing import assert_close
 from curvbench import CurvbenchError
 from curvbench.curvature.curvformer2 import PARTS, Curvformer2
 from curvbench.curvature.scales import GAINS, GRADIENT_SCALE, LAPLACIAN_SCALE, TIMES, Operators
-from curvbench.evaluation.checks import check_network
 from curvbench.layers.geometry import Geometry
 from curvbench.manifolds.blobs import Blob
 from curvbench.manifolds.derivatives import fitted_derivatives, linear_derivatives
@@ -34,6 +35,7 @@ def distance(found, expected):
     return np.linalg.norm(found - expected) / np.linalg.norm(expected)
 
 
+@cache
 def sphere(subdivisions):
     """Its operators; and the harmonic xyz of degree 3, with its gradient."""
     geometry = exact(icosphere(subdivisions))
@@ -91,10 +93,6 @@ def test_a_mesh_too_small_for_patches_keeps_linear_derivatives():
     both = fitted_derivatives(mesh, frames), linear_derivatives(mesh, frames)
     for fitted, linear in zip(*both, strict=True):
         np.testing.assert_array_equal(fitted.toarray(), linear.toarray())
-
-
-def test_common_checks():
-    check_network(Curvformer2, layers=2)
 
 
 @pytest.mark.parametrize("vectors", [(VECTOR, VECTOR), (VECTOR, []), ([], VECTOR)])

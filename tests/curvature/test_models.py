@@ -29,7 +29,7 @@ def build(cls, seed=0, **size):
 
 
 @pytest.mark.parametrize("cls", MODELS)
-@pytest.mark.parametrize("paper", [False, True])
+@pytest.mark.parametrize("paper", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_every_parameter_gets_a_gradient_and_survives_saving(cls, paper):
     size = cls.paper_size if paper else {}
     model, fresh = build(cls, **size), build(cls, seed=1, **size)

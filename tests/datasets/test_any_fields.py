@@ -11,6 +11,7 @@ import curvbench
 from curvbench import CurvbenchError, CurvbenchWarning, Dataset
 from curvbench.datasets import samples, shapes, source
 from curvbench.datasets.formats import ragged
+from tests.baselines.cases import slow_except
 from tests.datasets.parts import INPUTS, TARGETS, part
 
 
@@ -26,7 +27,7 @@ def chunks(request, monkeypatch):
     monkeypatch.setattr(samples, "BUFFER_BYTES", 32 * request.param)
 
 
-@pytest.mark.parametrize("frames", [None, 30])
+@pytest.mark.parametrize("frames", slow_except([30], [None, 30]))
 def test_a_trajectory_is_what_was_stored(tmp_path, chunks, frames):
     inputs = [*INPUTS, "power"] if frames else INPUTS
     data = store(tmp_path / "d", (part(i, frames) for i in range(7)), frames and 0.5, inputs)
@@ -42,7 +43,8 @@ def test_a_trajectory_is_what_was_stored(tmp_path, chunks, frames):
 
 
 def test_plain_xarray_reads_it_by_the_counts(tmp_path, chunks):
-    store(tmp_path / "d", [part(i, 30) for i in (0, 1, 1, 2)], 0.5)
+    with pytest.warns(CurvbenchWarning, match="are equal"):
+        store(tmp_path / "d", [part(i, 30) for i in (0, 1, 1, 2)], 0.5)
     stored = xarray.open_zarr(tmp_path / "d", consolidated=False)
     assert stored.attrs["curvbench_format"] == 2
     assert stored.shape_index.values.tolist() == [0, 1, 1, 2]

@@ -7,9 +7,10 @@ import xarray
 
 import curvbench
 from curvbench import CurvbenchError, CurvbenchWarning, Dataset, evaluate
+from tests.baselines.cases import slow_except
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def arrays(small):
     data = small("sphere", dtype="float64")
     return {name: data.read(name) for name in ("vertices", "faces", "u")}
@@ -81,7 +82,7 @@ def test_data_without_a_score_are_refused_before_any_fitting(arrays, tmp_path):
         evaluate(NeverFitted, data=data)
 
 
-@pytest.mark.parametrize("door", [by_arrays, by_samples])
+@pytest.mark.parametrize("door", slow_except([by_samples], [by_arrays, by_samples]))
 def test_copies_by_xarray(arrays, tmp_path, door):
     data = door(tmp_path / "d", arrays)
     stored = xarray.open_zarr(data.path, consolidated=False).drop_encoding()

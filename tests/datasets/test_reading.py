@@ -58,18 +58,21 @@ def test_a_newer_format_asks_for_an_upgrade(own_copy):
         Dataset(own_copy)
 
 
-def failures(path):
-    return {check.name for check in curvbench.verify(path).checks if not check.ok}
+@pytest.fixture
+def failures(monkeypatch):
+    """The names of the checks that a dataset fails. No check rests on `meshfree`, which is slow."""
+    monkeypatch.setattr("curvbench.evaluation.verify.MAX_MESHFREE_VERTICES", 0)
+    return lambda path: {check.name for check in curvbench.verify(path).checks if not check.ok}
 
 
-def test_verify_finds_a_wrong_source(own_copy):
+def test_verify_finds_a_wrong_source(own_copy, failures):
     assert not failures(own_copy)
     edit("f", lambda f: np.multiply(f[17], 1.001, out=f[17]))(own_copy)
     assert failures(own_copy) == {"residual"}
 
 
 @pytest.mark.parametrize(("row", "leak"), [(1, set()), (29, {"overlap between splits"})])
-def test_verify_finds_duplicates_and_leaks(own_copy, row, leak):
+def test_verify_finds_duplicates_and_leaks(own_copy, failures, row, leak):
     for name in "uf":
         edit(name, lambda values: np.copyto(values[row], values[0]))(own_copy)
     assert failures(own_copy) == {"duplicates", "residual", "recipe"} | leak
@@ -92,6 +95,7 @@ def test_a_streamed_split_yields_each_sample_once(tmp_path, monkeypatch):
     data = curvbench.generate(
         tmp_path / "d", surface="torus", resolution=8, trajectories=40, steps=2
     )
+    assert data.chunks("u") == [range(row, row + 5) for row in range(0, 40, 5)]
     batches = list(data.samples("train").batches(4, np.random.default_rng(0)))
     index = np.concatenate([batch.index for batch in batches])
     assert sorted(index) == list(range(58)) != list(index)
@@ -103,10 +107,10 @@ def arrays_of(data):
     return {name: data.read(name) for name in ("vertices", "faces", "u", "f", "dirichlet")}
 
 
-def test_a_users_arrays_score_as_ours_do(small, tmp_path):
+def test_a_users_arrays_score_as_ours_do(small, failures, tmp_path):
     ours = small()
     theirs = Dataset.from_arrays(tmp_path / "d", **arrays_of(ours), dt=ours.header.dt, pde="heat")
-    assert curvbench.verify(theirs.path).ok
+    assert not failures(theirs.path)
     scores = [curvbench.evaluate("fem", data=data).metrics for data in (ours, theirs)]
     assert scores[0] == pytest.approx(scores[1])
     mislabelled = Dataset.from_arrays(tmp_path / "e", **arrays_of(ours), dt=9.0, pde="heat")

@@ -1,5 +1,6 @@
 """What a release wrote must open, whole, in every later one."""
 
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +11,18 @@ from curvbench.evaluation.registry import BUILT_IN
 from curvbench.evaluation.revisions import LATEST, arguments_of
 from curvbench.evaluation.saved import SavedRun
 from curvbench.evaluation.scoring.scores import score
+from tests.baselines.cases import slow_except
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 DATASETS = [*sorted(FIXTURES.glob("v1/*.zarr")), FIXTURES / "v2" / "core.zarr"]
+QUICK_TO_REMAKE = [FIXTURES / "v1" / name for name in ("shapes.zarr", "flat-darcy.zarr")]
 RUNS = sorted(FIXTURES.glob("v*/runs*/*.json"))
+ONE_FOR_EACH_DATASET = {(run.parent, run.name.split("--")[0]): run for run in RUNS}.values()
+
+opened = cache(curvbench.Dataset)
 
 
-@pytest.mark.parametrize("path", DATASETS, ids=lambda path: path.name)
+@pytest.mark.parametrize("path", slow_except(QUICK_TO_REMAKE, DATASETS), ids=lambda path: path.name)
 def test_a_stored_dataset_is_what_its_recipe_still_makes(path):
     checks = {check.name: check.ok for check in curvbench.verify(path).checks}
     assert checks["recipe"]
@@ -37,17 +43,19 @@ def test_format_2_holds_what_was_stored(name, decay):
         np.testing.assert_array_equal(read.flow, np.multiply.outer(decay, points[:, ::-1]))
 
 
-@pytest.mark.parametrize("path", RUNS, ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", slow_except(ONE_FOR_EACH_DATASET, RUNS), ids=lambda path: path.stem
+)
 def test_a_stored_run_still_gives_its_scores(path):
     saved = SavedRun.open(path)
-    data = curvbench.Dataset(path.parents[1] / Path(saved.result.data).name)
+    data = opened(path.parents[1] / Path(saved.result.data).name)
     scores = score(saved.predictor(data).predict, data.samples("test")).as_dict()
     stored = {name: x for name, x in saved.result.metrics.items() if x is not None}
     assert {name: scores[name] for name in stored} == pytest.approx(stored, rel=1e-3)
 
 
 def test_every_revision_of_every_built_in_model_has_a_stored_run():
-    runs = [SavedRun.open(path).result for path in RUNS]
+    runs = map(curvbench.Result.load, RUNS)
     assert {(run.model, arguments_of(run.settings).get("revision", 1)) for run in runs} == {
         (name, revision + 1) for name in BUILT_IN for revision in range(LATEST.get(name, 1))
     }

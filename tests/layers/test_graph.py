@@ -113,6 +113,7 @@ def test_the_batch_first_is_explained(graph):
         graph.aggregate(random(2, EDGES), random(2, SENDERS, 4))
 
 
+@pytest.mark.slow
 def test_torch_shows_no_warning():
     """In a fresh process, since torch gives each warning once."""
     script = (
