@@ -18,10 +18,19 @@ import curvbench
 pytestmark = pytest.mark.filterwarnings("error::curvbench.CurvbenchWarning")
 
 ROOT = Path(__file__).parents[2]
-PAGES = [
+QUICK_PAGES = [
     "introduction.md",
-    "your-model.md",
     "training.md",
+    "surrogates.md",
+    "flat.md",
+    "leaderboard.md",
+    "your-loop.md",
+    "solvers.md",
+    "layers.md",
+    "models.md",
+]
+SLOW_PAGES = [
+    "your-model.md",
     "your-recipe.md",
     "experiments.md",
     "core/README.md",
@@ -29,25 +38,21 @@ PAGES = [
     "your-problem.md",
     "your-results.md",
     "probes.md",
-    "surrogates.md",
     "clusters.md",
-    "flat.md",
-    "leaderboard.md",
     "figures.md",
-    "your-loop.md",
-    "solvers.md",
     "verification.md",
-    "layers.md",
-    "models.md",
     "papers.md",
 ]
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize(
+    "page", [*QUICK_PAGES, *(pytest.param(page, marks=pytest.mark.slow) for page in SLOW_PAGES)]
+)
 def test_examples(page, cli):
     follow(ROOT / "docs" / page, cli, {})
 
 
+@pytest.mark.slow
 def test_the_readme_with_less_training_and_data(cli):
     trimesh.creation.annulus(1, 2, 1).export("part.stl")
     smoke = ["--budget", "smoke"]
@@ -56,11 +61,14 @@ def test_the_readme_with_less_training_and_data(cli):
     assert "MyModel" in Path("leaderboard/leaderboard.tex").read_text("utf-8")
 
 
+def test_the_researchers_tutorial_quotes_its_example():
+    code = (ROOT / "examples/graph_model.py").read_text("utf-8").split("\n", 2)[2]
+    assert code in (ROOT / "docs/your-paper.md").read_text("utf-8")
+
+
+@pytest.mark.slow
 def test_the_researchers_tutorial_with_less_training(cli):
     page = ROOT / "docs/your-paper.md"
-    assert (ROOT / "examples/graph_model.py").read_text("utf-8").split("\n", 2)[2] in (
-        page.read_text("utf-8")
-    )
     follow(page, lambda *words: cli(*words, *["--train-steps", 2] * ("--tune" in words)), {})
     table = Path("paper/leaderboard.tex").read_text("utf-8").partition("\\midrule")[2]
     table = table.partition("\\bottomrule")[0]
@@ -71,6 +79,7 @@ def test_the_researchers_tutorial_with_less_training(cli):
         assert Path(f"paper/{figure}.pdf").read_bytes().startswith(b"%PDF")
 
 
+@pytest.mark.slow
 def test_the_engineers_tutorial_ends_on_top_of_the_original_file(cli):
     less = {
         "generate": ["--trajectories", 8, "--dt", 40, "--steps", 2],

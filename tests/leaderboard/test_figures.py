@@ -133,11 +133,11 @@ def test_a_sweep_over_the_training_size_draws_error_against_data(small, tmp_path
 
 
 def test_files_are_a_columns_width_without_type_3_fonts_and_replace_only_their_own(cli):
-    save([complete("a", 1)], Path("runs"))
+    save([timed("a", 1.0, 0.1)], Path("runs"))
     for _ in range(2):
         outcome = cli("leaderboard", "runs", "--figures", "--out", "paper")
         assert "No data figure: it needs a sweep over --train-size" in outcome.out
-    assert Image.open("paper/rollout.png").width == 3.25 * 300
+    assert Image.open("paper/cost.png").width == 3.25 * 300
     assert b"/Type3" not in Path("paper/cost.pdf").read_bytes()
     Path("paper/cost.png").write_text("My own work")
     with pytest.raises(CurvbenchError, match=r"cost\.png is not from an earlier report"):
@@ -153,7 +153,10 @@ def test_a_chosen_model_that_a_figure_lacks_is_named(cli):
 
 
 @pytest.mark.filterwarnings("ignore:Glyph")
-def test_names_stay_text(tmp_path):
+@pytest.mark.parametrize("is_saved", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_names_stay_text(tmp_path, is_saved):
     made = [*hostile_runs(), complete(r"_$\frac$", 1, task=r"$\oops$")]
-    (legend,) = draw_results(save(made, tmp_path), tmp_path)["rollout"].legends
+    figure = draw_results(save(made, tmp_path), tmp_path if is_saved else None)["rollout"]
+    figure.draw_without_rendering()  # Mathematics is parsed only now.
+    (legend,) = figure.legends
     assert r"_\$\frac\$" in [text.get_text() for text in legend.texts]

@@ -80,6 +80,7 @@ def test_a_folder_of_nothing_but_damage_writes_nothing(tmp_path, text):
     assert not (tmp_path / "site").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::curvbench.CurvbenchWarning", "error::RuntimeWarning")
 def test_no_odd_value_anywhere_in_a_result_stops_the_report(tmp_path):
     def paths(value, path=()):

@@ -8,6 +8,8 @@ import pytest
 from curvbench import write_leaderboard
 from tests.leaderboard.pages import LAPTOP, PHONE, SUITE, TASK
 
+pytestmark = pytest.mark.slow
+
 PAPER_SUITE = "#suite=paper"
 WIDE_FONT = "* { font-family: 'DejaVu Sans' !important; }"
 

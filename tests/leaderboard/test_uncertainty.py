@@ -70,7 +70,9 @@ def test_a_table_uses_groups_only_where_they_fit_the_terms():
     assert width([0, 0, 1]) == width(None)
 
 
-@pytest.mark.parametrize(("seeds", "seed_noise"), [(1, 0.0), (3, 0.2)])
+@pytest.mark.parametrize(
+    ("seeds", "seed_noise"), [pytest.param(1, 0.0, marks=pytest.mark.slow), (3, 0.2)]
+)
 def test_equal_models_are_told_apart_about_one_time_in_twenty(seeds, seed_noise):
     generator = np.random.default_rng(3)
     shared = generator.lognormal(sigma=0.5, size=(400, 1, 1, 40))
