@@ -8,9 +8,11 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError, unknown
 from curvbench.curvature import fused
 from curvbench.curvature.fused import ROUNDING, SATURATION
@@ -83,8 +85,11 @@ class Curvformer2(Network):
         h, v = self.lift(given), x.new_zeros(self.tangents, 2, *one.shape[1:])
         if self.lift_vectors:
             v = self.lift_vectors(vectors.permute(3, 0, 1, 2))
-        for layer in self.layers:
-            h, v = layer(h, v, operators)
+        if torch.is_grad_enabled() or self.without or not (h.is_cpu and h.dtype == torch.float32):
+            for layer in self.layers:
+                h, v = layer(h, v, operators)
+        else:
+            v = _infer(list(self.layers), h, v, operators)
         scalars = self.project(torch.cat([h, given])).permute(1, 2, 0)
         tangents = self.project_vectors(v).permute(1, 2, 3, 0) if self.project_vectors else None
         return self.channels.join(scalars, tangents, geometry)
@@ -118,9 +123,7 @@ class Layer(nn.Module):
         derivatives = operators.derivatives(
             self.from_wider(wider, onto=p) if self.from_wider else p
         )
-        is_plain = h.is_cpu and h.dtype == torch.float32 and len(self.features) == len(FEATURES)
-        update = self.fused_update if is_plain and not torch.is_grad_enabled() else self.update
-        h = update(h, wider, v, derivatives)
+        h = self.update(h, wider, v, derivatives)
         return h, self.move(h, v, derivatives[:, :2], operators) if self.move else v
 
     def update(self, h: Tensor, wider: Tensor, v: Tensor, derivatives: Tensor) -> Tensor:
@@ -130,11 +133,26 @@ class Layer(nn.Module):
         seen = torch.cat([h, wider, *(features[name] for name in self.features), bias])
         return self.contract(_bounded_product(*self.expand(seen).chunk(2)), onto=h)
 
-    def fused_update(self, *fields: Tensor) -> Tensor:
-        shape = fields[0].shape
-        rows = (x.numpy().reshape(-1, shape[1] * shape[2]) for x in fields)
-        weights = (x.weight.detach().numpy() for x in (self.expand, self.contract))
-        return torch.from_numpy(fused.update(*rows, *weights).reshape(shape))
+
+def _infer(layers: Sequence[Any], h: Tensor, v: Tensor, operators: Operators) -> Tensor:
+    """The same layers on arrays, for speed. It changes `h` in place, and returns `v`."""
+
+    def rows(x: Tensor) -> Floats:
+        return x.numpy().reshape(-1, h[0].numel())
+
+    state, solves = rows(h), len(TIMES)
+    fields = layers[0].fields.array @ state
+    for layer, following in zip(layers, [*layers[1:], layers[-1]], strict=True):
+        wider = operators.solve.on_rows(fields[:solves])
+        if len(v):
+            wider = np.concatenate([wider, rows(operators.divergence_and_curl(v))])
+        derivatives = operators.stencils.on_rows(fields[solves:] + layer.from_wider.array @ wider)
+        weights = layer.expand.array, layer.contract.array, following.fields.array
+        fields = fused.update(state, wider, rows(v), derivatives, *weights)
+        if layer.move:
+            gradients = torch.from_numpy(derivatives).view(-1, 3, *h.shape[1:])[:, :2]
+            v = layer.move(h, v, gradients, operators)
+    return v
 
 
 class Move(nn.Module):
@@ -175,6 +193,10 @@ class Mix(nn.Module):
     def __init__(self, fan_in: int, fan_out: int, gain: float = 1) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.randn(fan_out, fan_in) * gain / math.sqrt(fan_in))
+
+    @property
+    def array(self) -> Floats:
+        return self.weight.detach().numpy()
 
     def forward(self, x: Tensor, onto: Tensor | None = None) -> Tensor:
         rows = x.flatten(1)

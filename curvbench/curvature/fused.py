@@ -17,17 +17,27 @@ f32 = np.float32
 
 @njit(cache=True, error_model="numpy", fastmath={"contract"})
 def update(
-    h: Floats, wider: Floats, v: Floats, derivatives: Floats, expand: Floats, contract: Floats
+    h: Floats,
+    wider: Floats,
+    v: Floats,
+    derivatives: Floats,
+    expand: Floats,
+    contract: Floats,
+    following: Floats,
 ) -> Floats:
-    """As `Layer.update`. `v` has two rows for each field, and `derivatives` three."""
+    """As `Layer.update`, but in place. It returns `following @ h`, for the next layer.
+
+    `v` has two rows for each field, and `derivatives` three.
+    """
     width, tangents, potentials = len(h), len(v) // 2, len(derivatives) // 3
     count, pairs = tangents + potentials, (tangents + potentials) // 2
     first_laplacian = width + len(wider)
     first_length = first_laplacian + potentials
     first_cross = first_length + count
-    result, seen = np.empty_like(h), np.ones((expand.shape[1], BLOCK), f32)
+    fields, seen = np.empty((len(following), h.shape[1]), f32), np.ones((len(expand.T), BLOCK), f32)
     x, y = np.zeros((count, BLOCK), f32), np.zeros((count, BLOCK), f32)
-    hidden, change = np.empty((2 * width, BLOCK), f32), np.empty((width, BLOCK), f32)
+    hidden, new = np.empty((2 * width, BLOCK), f32), np.empty((width, BLOCK), f32)
+    mixed = np.empty((len(fields), BLOCK), f32)
     for start in range(0, h.shape[1], BLOCK):
         _fetch(h, 0, 1, start, seen, 0)
         _fetch(wider, 0, 1, start, seen, width)
@@ -49,12 +59,12 @@ def update(
             value, gate = values[i], gates[i]
             size = value * value + gate * gate + f32(SATURATION)
             values[i] = (value + value * gate) * f32(SATURATION / 2) / size
-        np.dot(contract, hidden[:width], change)
-        for k in range(width):
-            new, old, step = result[k, start : start + BLOCK], seen[k], change[k]
-            for i in range(len(new)):
-                new[i] = old[i] + step[i]
-    return result
+        np.dot(contract, hidden[:width], new)
+        new += seen[:width]
+        np.dot(following, new, mixed)
+        _put(new, h, start)
+        _put(mixed, fields, start)
+    return fields
 
 
 @njit(inline="always")
@@ -63,4 +73,12 @@ def _fetch(source: Floats, first: int, stride: int, start: int, target: Floats, 
     for k in range(len(source) // stride):
         values, place = source[first + stride * k, start : start + BLOCK], target[row + k]
         for i in range(len(values)):
+            place[i] = values[i]
+
+
+@njit(inline="always")
+def _put(block: Floats, target: Floats, start: int) -> None:
+    for k in range(len(block)):
+        values, place = block[k], target[k, start : start + BLOCK]
+        for i in range(len(place)):
             place[i] = values[i]

@@ -29,6 +29,11 @@ class LaneMap(NamedTuple):
         assert x.shape[1] == self.columns  # The loops check no bounds.
         return _Apply.apply(x, self.apply, self.adjoint)
 
+    def on_rows(self, x: Floats) -> Floats:
+        """Without torch, on (channel, vertex · batch)."""
+        fields = x.reshape(len(x), self.columns, -1)
+        return _in_lanes(self.apply, fields).reshape(-1, x.shape[1])
+
 
 def matrix_map(matrix: sparse.sparray, dtype: DTypeLike) -> LaneMap:
     kernels = (partial(_times, rows_of(each, dtype)) for each in (matrix, matrix.T))
@@ -67,16 +72,19 @@ def resolvent_map(
     return LaneMap(len(areas), partial(resolve, mass, ones), partial(resolve, ones, mass))
 
 
+def _in_lanes(kernel: Kernel, x: Floats) -> Floats:
+    if (batch := x.shape[2]) == WIDTH:
+        return kernel(np.ascontiguousarray(x))
+    padded = np.pad(x, [(0, 0), (0, 0), (0, -batch % WIDTH)])
+    blocks = np.split(padded, padded.shape[2] // WIDTH, axis=2)
+    return np.concatenate([_in_lanes(kernel, x) for x in blocks], axis=2)[..., :batch].copy()
+
+
 class _Apply(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, kernel: Kernel, adjoint: Kernel) -> Tensor:
         ctx.kernels = adjoint, kernel
-        batch, values = x.shape[2], x.detach().cpu()
-        if batch == WIDTH:
-            return torch.from_numpy(kernel(values.contiguous().numpy())).to(x.device)
-        blocks = torch.nn.functional.pad(values, (0, -batch % WIDTH)).split(WIDTH, dim=2)
-        results = np.concatenate([kernel(block.contiguous().numpy()) for block in blocks], axis=2)
-        return torch.from_numpy(results[..., :batch].copy()).to(x.device)
+        return torch.from_numpy(_in_lanes(kernel, x.numpy(force=True))).to(x.device)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:

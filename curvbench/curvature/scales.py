@@ -36,7 +36,7 @@ class Operators:
         *axes, laplacian = (fitted_derivatives if is_fitted else linear_derivatives)(mesh, frames)
         along, across = (axis * (radius / GRADIENT_SCALE) for axis in axes)
         laplacian *= radius**2 / LAPLACIAN_SCALE
-        self._derivatives = stencil_map([along, across, laplacian], dtype)
+        self.stencils = stencil_map([along, across, laplacian], dtype)
         areas = mesh.vertex_areas / radius**2
         self.solve = resolvent_map(areas, stiffness(mesh), TIMES, GAINS, True, dtype)
         self.curvature = torch.tanh(geometry.curvature * radius**2 / 4)
@@ -50,7 +50,7 @@ class Operators:
 
     def derivatives(self, u: Tensor) -> Tensor:
         """(channel, 3, vertex, batch): the two components of ∇u, and Δu."""
-        return self._derivatives(u).unflatten(1, (3, -1))
+        return self.stencils(u).unflatten(1, (3, -1))
 
     def divergence_and_curl(self, v: Tensor) -> Tensor:
         """Two scalar channels for each tangent one."""
