@@ -2,7 +2,7 @@
 
 Run from the repository's root: python benchmarks/curvature_paper.py EXPERIMENT…
 
-All of it takes over an hour on one core. Each finished run is kept in --out and not repeated, so
+All of it takes several hours on one core. Each finished run is kept in --out and not repeated, so
 the script may be stopped at any time. Empty that folder after changing a model.
 """
 
@@ -24,6 +24,8 @@ from curvbench.manifolds.surfaces import SURFACES, Torus
 
 SEEDS = (0, 1, 2)
 RATES, SEARCH_EPOCHS = (1e-3, 5e-3, 2e-2), 10
+EPOCHS = 300  # the paper's
+DISPUTED = ("gat-linear-map", "curv-gat")
 BALANCE = 0.75  # where `resnet` scores about 29, as in the paper's Table 1
 SMALL_GAT = {"width": 24, "layers": 2}
 NARROW = {"width": 16}
@@ -80,19 +82,21 @@ def _evaluate(model, **options):
 
 
 def spread(values):
-    return f"{np.mean(values):.2f} ± {np.std(values, ddof=1):.2f}"
+    return f"{np.mean(values):.2f}" + (f" ± {np.std(values, ddof=1):.2f}" if values[1:] else "")
 
 
 def row(*cells):
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
-def seeds_row(label, runs, model, data, size, lr):
+def seeded(runs, model, data, size, seed, **options):
     """A seed draws the weights, the order of batches and, where there are any, the partitions."""
-    results = []
-    for seed in SEEDS:
-        partitions = {"partition_seed": seed} if model.startswith("curv-") else {}
-        results.append(runs.test(model, data, size | partitions, lr=lr, seed=seed))
+    partitions = {"partition_seed": seed} if model.startswith("curv-") else {}
+    return runs.test(model, data, size | partitions, **options, seed=seed)
+
+
+def seeds_row(label, runs, model, data, size, lr, seeds=SEEDS, **options):
+    results = [seeded(runs, model, data, size, seed, lr=lr, **options) for seed in seeds]
     parameters = round(statistics.mean(result["parameters"] for result in results))
     row(*label, f"{parameters:,}", lr, spread([result["paper_l2"] for result in results]))
 
@@ -115,15 +119,21 @@ def table_2_balanced(runs):
     print(f"resnet scores {runs.test('resnet', data, {}, lr=5e-3)['paper_l2']:.1f}")
 
 
-def longer(runs):
-    """Does the order of the tensor fields and the shared linear map survive longer training?"""
+def table_2_long(runs):
+    """At the paper's 300 epochs, with the GNOT pair at its `cpu` size.
+
+    The tensor fields and the shared linear map get three seeds, and a lower rate to choose from.
+    """
     task = curvbench.load_task("wrinkle/p-laplacian")
-    row("Model", "paper_l2 after 30 epochs", "after 120")
-    for model in ("gat-linear-map", "curv-gat"):
-        lr = runs.searched_rate(model, task, SMALL_GAT)
-        size = SMALL_GAT | ({"partition_seed": 0} if model == "curv-gat" else {})
-        results = (runs.test(model, task, size, lr=lr, seed=0, **e) for e in ({}, {"epochs": 120}))
-        row(model, *(f"{result['paper_l2']:.2f}" for result in results))
+    row("Model", "Parameters", "Rate", "paper_l2")
+    for model in runs.models:
+        size = {} if "gnot" in model else TABLE_2[model]
+        rates = [runs.searched_rate(model, task, size)]
+        if model in DISPUTED:
+            rates.append(rates[0] / 4)
+        first = {lr: seeded(runs, model, task, size, 0, lr=lr, epochs=EPOCHS) for lr in rates}
+        lr = min(rates, key=lambda lr: min(first[lr]["history"]["validation"]))
+        seeds_row([model], runs, model, task, size, lr, SEEDS if rates[1:] else [0], epochs=EPOCHS)
 
 
 def figure_8(runs):
@@ -155,7 +165,7 @@ def table_3(_):
 EXPERIMENTS = {
     "table-2": table_2,
     "table-2-balanced": table_2_balanced,
-    "longer": longer,
+    "table-2-long": table_2_long,
     "figure-8": figure_8,
     "table-3": table_3,
 }
