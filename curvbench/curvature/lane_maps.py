@@ -104,21 +104,24 @@ def _times(matrix: Rows, x: Floats) -> Floats:
 
 @compiled
 def _three_times(matrices: Rows, x: Floats) -> Floats:
+    """Two channels at a time, which share the fetching of the weights."""
     starts, columns, weights = matrices
     count = x.shape[1]
     products = np.empty((len(x), 3 * count, WIDTH), x.dtype)
-    for channel in range(len(x)):
-        field, product = x[channel], products[channel]
+    for first in range(0, len(x), 2):
+        second = min(first + 1, len(x) - 1)
+        u, v, of_u, of_v = x[first], x[second], products[first], products[second]
         for row in range(count):
-            a = b = c = zero(x)
+            au = bu = cu = av = bv = cv = zero(x)
             for entry in range(load(starts, row), load(starts, row + 1)):
-                value = load(field, load(columns, entry))
-                a += load(weights, 3 * entry) * value
-                b += load(weights, 3 * entry + 1) * value
-                c += load(weights, 3 * entry + 2) * value
-            store(product, row, a)
-            store(product, count + row, b)
-            store(product, 2 * count + row, c)
+                column, k = load(columns, entry), 3 * entry
+                a, b, c = load(weights, k), load(weights, k + 1), load(weights, k + 2)
+                p, q = load(u, column), load(v, column)
+                au, bu, cu = au + a * p, bu + b * p, cu + c * p
+                av, bv, cv = av + a * q, bv + b * q, cv + c * q
+            for k, (p, q) in enumerate(((au, av), (bu, bv), (cu, cv))):
+                store(of_u, k * count + row, p)
+                store(of_v, k * count + row, q)
     return products
 
 
