@@ -11,12 +11,12 @@ import os
 import re
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import suppress
 from enum import Enum
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path, PurePath
-from types import FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -88,12 +88,8 @@ class _Walk:
         if isinstance(thing, type):
             own = {name: x for name, x in vars(thing).items() if _is_written_in(thing, name, x)}
             return [self._value(thing.__bases__), self._slots(thing, own, source)]
-        steps = [step for code in nested(thing.__code__) for step in dis.get_instructions(code)]
-        names = {step.argval for step in steps if step.opcode in dis.hasname}
-        texts = {x.argval for x in steps if x.opname == "LOAD_CONST" and type(x.argval) is str}
-        self.names |= names | texts  # as in getattr(args, "width")
-        loads = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
-        read = sorted(loads - {"__name__"})
+        words, read = _mentioned(thing.__code__)
+        self.names |= words
         code = bytecode(thing.__code__)
         is_chosen = self.has_choice and thing.__name__ == "<lambda>"
         is_in_file = source and code in source.bytecodes and not is_chosen
@@ -102,7 +98,7 @@ class _Walk:
             self._value((thing.__defaults__, thing.__kwdefaults__)),
             self._slots(thing, dict(_closure(thing)), None),
             self._slots(thing.__globals__, {n: thing.__globals__.get(n) for n in read}, source),
-            self._slots(os.environ, _environment(names | texts), None),
+            self._slots(os.environ, _environment(words), None),
         ]
 
     def _slots(self, owner: Any, values: dict[str, Any], source: Source | None) -> dict[str, Any]:
@@ -194,6 +190,16 @@ class _Walk:
         return self.files.get(module or "")
 
 
+@lru_cache(maxsize=4096)
+def _mentioned(function: CodeType) -> tuple[frozenset[str], tuple[str, ...]]:
+    """Its names and its texts, as in getattr(args, "width"); and the globals that it reads."""
+    steps = [step for code in nested(function) for step in dis.get_instructions(code)]
+    names = {step.argval for step in steps if step.opcode in dis.hasname}
+    texts = {x.argval for x in steps if x.opname == "LOAD_CONST" and type(x.argval) is str}
+    loads = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+    return frozenset(names | texts), tuple(sorted(loads - {"__name__"}))
+
+
 def _is_written_in(cls: type, name: str, member: Any) -> bool:
     """Python and libraries add members of their own, as torch_geometric does on first use."""
     if isinstance(member, FunctionType):
@@ -201,7 +207,7 @@ def _is_written_in(cls: type, name: str, member: Any) -> bool:
     return not name.startswith(("__", "_abc", "_member", "_value2")) or callable(member)
 
 
-def _environment(words: set[str]) -> dict[str, str | None]:
+def _environment(words: Set[str]) -> dict[str, str | None]:
     """The variables that code with these names and strings may read."""
     return {word: os.getenv(word) for word in sorted(words) if words & {"environ", "getenv"}}
 

@@ -152,6 +152,7 @@ def nested(code: CodeType) -> Iterator[CodeType]:
             yield from nested(constant)
 
 
+@lru_cache(maxsize=4096)
 def bytecode(code: CodeType) -> str:
     """Without line numbers, and with jumps counted in instructions."""
     steps = [step for step in dis.get_instructions(code) if step.opname != "NOP"]
