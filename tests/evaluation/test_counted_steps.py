@@ -136,8 +136,9 @@ def test_the_search_and_both_runs_count_in_the_training_time(core, monkeypatch):
     assert result.cost["training_seconds"] == 3 + 2
 
 
-@pytest.mark.parametrize("saves", [2, 7, 11])  # within the search, the run, and the second run
+@pytest.mark.parametrize("saves", [2, pytest.param(7, marks=pytest.mark.slow), 11])
 def test_an_interrupted_run_repeats_no_step(core, tmp_path, rates, monkeypatch, saves):
+    """Within the search, the run, and the second run."""
     monkeypatch.setattr(networks, "second_rate", lambda *_: 2e-4)
     asked = {"models": ["resnet"], "tasks": [core.path], "train_steps": 10, **SMALL}
     (whole,) = curvbench.sweep(tmp_path / "whole", **asked)

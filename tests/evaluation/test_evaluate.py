@@ -17,6 +17,7 @@ from curvbench.evaluation.registry import find_model, registered_models
 from curvbench.evaluation.saved import SavedRun
 from curvbench.evaluation.scoring.scores import score
 from curvbench.evaluation.training import memory
+from tests.baselines.cases import slow_except
 
 QUICK = {"epochs": 3, "model_args": {"width": 8, "layers": 1}}
 
@@ -100,7 +101,9 @@ def test_a_trained_linear_layer_reaches_the_weighted_least_squares_fit(small):
     )
 
 
-@pytest.mark.parametrize("pde", ["heat", "heterogeneous-wave", "p-laplacian", "double-phase"])
+@pytest.mark.parametrize(
+    "pde", slow_except(["heat"], ["heat", "heterogeneous-wave", "p-laplacian", "double-phase"])
+)
 def test_fem_is_strong_and_choosing_its_scheme_helps(small, pde):
     data = small("wrinkle", pde, resolution=25)
     chosen = evaluate("fem", data=data).metrics["paper_l2"]

@@ -15,6 +15,7 @@ from curvbench.layers.geometry import Geometry
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.surfaces import SURFACES
 from curvbench.manifolds.triangulations import grid_faces, icosphere
+from tests.baselines.cases import slow_except
 
 NETWORKS = [name for name, location in BUILT_IN.items() if ".classical." not in location]
 POINTWISE = {"resnet"}
@@ -22,7 +23,8 @@ STEPS = 60
 MOST_CHANNELS = {"in_channels": 6, "out_channels": 2}  # of any built-in task
 MOST_ON_A_GRID = {"in_channels": 13, "out_channels": 4}
 
-pytestmark = pytest.mark.parametrize("name", NETWORKS)
+every_network = pytest.mark.parametrize("name", NETWORKS)
+mostly_slow = pytest.mark.parametrize("name", slow_except(["resnet", "gcn", "fno"], NETWORKS))
 
 
 @pytest.fixture(scope="module")
@@ -48,8 +50,14 @@ def build(name, geometry, **arguments):
     return model.cls(**arguments, **model.told_of(geometry))
 
 
-@pytest.mark.parametrize("check", checks.CHECKS)
-def test_common_checks(name, check):
+@every_network
+def test_the_gradient_reaches_every_parameter(name):
+    checks.check_gradients(name)
+
+
+@pytest.mark.parametrize("check", [x for x in checks.CHECKS if x is not checks.check_gradients])
+@mostly_slow
+def test_the_other_common_checks(name, check):
     if name in POINTWISE and check is checks.check_mixing:
         with pytest.raises(CurvbenchError, match="no vertex influence another"):
             check(name)
@@ -57,11 +65,13 @@ def test_common_checks(name, check):
         check(name)
 
 
+@every_network
 def test_the_cpu_size_is_under_the_ceiling(name, largest):
     channels = MOST_ON_A_GRID if "grid" in find_model(name).needs else MOST_CHANNELS
     assert parameter_count(build(name, largest, **channels)) <= BUDGETS["cpu"].parameter_ceiling
 
 
+@every_network
 def test_it_has_had_the_learning_rate_search_at_its_present_size(name):
     record = resources.files("curvbench.evaluation") / "learning_rates.json"
     entry = json.loads(record.read_text("utf-8"))[name]
@@ -72,6 +82,7 @@ def test_it_has_had_the_learning_rate_search_at_its_present_size(name):
     assert entry["parameters"] == parameter_count(network)
 
 
+@mostly_slow
 def test_the_paper_size_runs(name):
     geometry, size = small(name), find_model(name).cls.paper_size
     with torch.no_grad():
@@ -82,6 +93,7 @@ def test_the_paper_size_runs(name):
     assert output.isfinite().all()
 
 
+@every_network
 def test_it_needs_no_more_than_it_says(name):
     whole, needs = small(name), find_model(name).needs
     faces = whole.mesh.faces.copy()
@@ -120,6 +132,7 @@ SUITED["ono"] = hidden_constant
 UNBOUNDED = {"galerkin-transformer", "fourier-transformer"}
 
 
+@mostly_slow
 def test_it_learns(name):
     """Something that only other vertices can tell it, on samples that it has not seen."""
     geometry = small(name)

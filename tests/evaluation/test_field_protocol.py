@@ -17,8 +17,10 @@ from curvbench.evaluation.training import geometries, loop
 from curvbench.evaluation.training.fitting import fit_model
 from curvbench.evaluation.training.options import Options
 from curvbench.manifolds.triangulations import icosphere
+from tests.baselines.cases import slow_except
 from tests.datasets.parts import INPUTS, TARGETS, part
 
+NETWORKS = [name for name, location in BUILT_IN.items() if ".classical." not in location]
 SMALL = {"model_args": {"width": 16, "layers": 2}, "lr": 0.02}
 
 
@@ -29,6 +31,11 @@ def store(path, given, dt=None, inputs=INPUTS, targets=TARGETS):
 @pytest.fixture(scope="module")
 def steady(tmp_path_factory):
     return store(tmp_path_factory.mktemp("steady") / "d", map(part, range(30)))
+
+
+@pytest.fixture(scope="module")
+def few(tmp_path_factory):
+    return store(tmp_path_factory.mktemp("few") / "d", map(part, range(6)))
 
 
 @pytest.fixture(scope="module")
@@ -99,7 +106,9 @@ def test_on_a_sphere_the_one_band_of_curvature_has_the_whole_score(tmp_path):
     assert band["field_l2"] == pytest.approx((2**-0.5 + 10001**-0.5) / 2)
 
 
-@pytest.mark.parametrize("name", ["meshgraphnet", "diffusionnet"])
+@pytest.mark.parametrize(
+    "name", [pytest.param("meshgraphnet", marks=pytest.mark.slow), "diffusionnet"]
+)
 def test_the_meshs_unit_changes_no_score(name, tmp_path):
     metres, millimetres = (
         store(tmp_path / str(k), (s | {"vertices": k * s["vertices"]} for s in map(part, range(6))))
@@ -118,29 +127,34 @@ def test_format_1_is_rolled_out_without_a_recipe(small, tmp_path):
     assert report["rel_l2"] == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("model", ["persistence", "linear", "resnet", "gat"])
-@pytest.mark.parametrize("frames", [None, 4])
-@pytest.mark.parametrize("name", ["stress", "thickness"])
-def test_units_and_offsets_change_no_score(tmp_path, model, frames, name):
-    ball = part(0)
-    fixed = {"vertices": ball["vertices"], "dirichlet": ball["vertices"][:, 2] > 0.5}
+@pytest.fixture(scope="module", params=slow_except([4], [None, 4]))
+def in_other_units(request, tmp_path_factory):
+    """By the field whose unit and offset are changed, which may be None."""
+    frames, vertices = request.param, part(0)["vertices"]
+    fixed = {"vertices": vertices, "dirichlet": vertices[:, 2] > 0.5}
     given = [part(2 * i, frames) | fixed for i in range(10)]
-    changed = [sample | {name: 1e4 * sample[name] + 101325e3} for sample in given]
+    versions = {None: given}
+    for name in "stress", "thickness":
+        versions[name] = [sample | {name: 1e4 * sample[name] + 101325e3} for sample in given]
+    folder = tmp_path_factory.mktemp("units")
+    return {name: store(folder / str(name), x, frames and 0.1) for name, x in versions.items()}
+
+
+@pytest.mark.parametrize(
+    "model", ["persistence", "linear", "resnet", pytest.param("gat", marks=pytest.mark.slow)]
+)
+def test_units_and_offsets_change_no_score(in_other_units, model):
     options = {"epochs": 2} if find_model(model).is_network else {}
     if model == "linear":  # With more weights than samples, the least ridge would amplify rounding.
         options = {"model_args": {"ridge": 1e-4}}
-    first, second = (
-        evaluate(model, data=store(tmp_path / str(i), one, frames and 0.1), **options).metrics
-        for i, one in enumerate([given, changed])
-    )
+    first, *others = (evaluate(model, data=x, **options).metrics for x in in_other_units.values())
     for metric in "field_l2", "field_h1", "field_l2/stress":
-        assert second[metric] == pytest.approx(first[metric], rel=1e-4)
+        assert [other[metric] for other in others] == pytest.approx([first[metric]] * 2, rel=1e-4)
 
 
-@pytest.mark.parametrize("name", [name for name in BUILT_IN if find_model(name).is_network])
-def test_every_network_trains_on_meshes_of_several_sizes_with_a_vector_target(name, tmp_path):
-    data = store(tmp_path / "d", map(part, range(6)))
-    result = evaluate(name, data=data, epochs=1, batch_size=3, out=tmp_path)
+@pytest.mark.parametrize("name", slow_except(["gat", "fno", "sfno", "transolver"], NETWORKS))
+def test_every_network_trains_on_meshes_of_several_sizes_with_a_vector_target(name, few, tmp_path):
+    result = evaluate(name, data=few, epochs=1, batch_size=3, out=tmp_path)
     if {"grid", "fixed-mesh", "sphere"} & set(find_model(name).needs):
         assert result.status == "not-applicable"
         return
@@ -149,9 +163,11 @@ def test_every_network_trains_on_meshes_of_several_sizes_with_a_vector_target(na
     assert again.probes["curvature"]["status"] == "ok"
 
 
-@pytest.mark.parametrize("name", ["diffusionnet", "curvformer", "graph-unet"])
-def test_what_is_derived_from_a_shape_is_computed_once_in_bounded_memory(name, steady, monkeypatch):
-    expected = evaluate(name, data=Dataset(steady.path), epochs=2).metrics
+@pytest.mark.parametrize(
+    "name", slow_except(["diffusionnet"], ["diffusionnet", "curvformer", "graph-unet"])
+)
+def test_what_is_derived_from_a_shape_is_computed_once_in_bounded_memory(name, few, monkeypatch):
+    expected = evaluate(name, data=Dataset(few.path), epochs=2).metrics
     computed, derived = Counter(), Geometry.derived
 
     def counted(geometry, compute, *arguments):
@@ -162,13 +178,14 @@ def test_what_is_derived_from_a_shape_is_computed_once_in_bounded_memory(name, s
     made, geometry_of = [], geometries.geometry_of
     monkeypatch.setattr(geometries, "geometry_of", lambda *a: made.append(1) or geometry_of(*a))
     monkeypatch.setattr(Geometry, "derived", counted)
-    monkeypatch.setattr(geometries, "KEPT_BYTES", 3e5)
+    monkeypatch.setattr(geometries, "KEPT_BYTES", 1e5)
     monkeypatch.setattr(geometries, "LEFT_FREE", 0)
-    assert evaluate(name, data=Dataset(steady.path), epochs=2).metrics == expected
+    assert evaluate(name, data=Dataset(few.path), epochs=2).metrics == expected
     assert set(computed.values()) == {1}
-    assert len(made) > 1.5 * len(steady)  # Shapes did leave the memory.
+    assert len(made) > 1.5 * len(few)  # Shapes did leave the memory.
 
 
+@pytest.mark.slow
 def test_a_network_learns_scalars_and_vectors(steady):
     metrics = evaluate("resnet", data=steady, epochs=60, **SMALL).metrics
     assert metrics["field_l2/stress"] < 0.2
@@ -176,9 +193,9 @@ def test_a_network_learns_scalars_and_vectors(steady):
 
 
 def test_without_inputs_the_shape_is_the_input(tmp_path):
-    given = (s | {"height": s["vertices"] @ [0, 1, 2]} for s in map(part, range(20)))
+    given = (s | {"height": s["vertices"] @ [0, 1, 2]} for s in map(part, range(5)))
     data = store(tmp_path / "d", given, inputs=[], targets=["height"])
-    assert evaluate(Pointwise, data=data, epochs=100, lr=0.05).metrics["field_l2"] < 0.01
+    assert evaluate(Pointwise, data=data, train_steps=150, lr=0.05).metrics["field_l2"] < 0.01
 
 
 def test_a_steps_gradient_does_not_depend_on_its_division_among_shapes(tmp_path, monkeypatch):
@@ -220,8 +237,8 @@ class Equivariant(nn.Module):
         return torch.cat([scalar, gain * x[..., 2:]], dim=-1)
 
 
-def test_vectors_turn_with_the_shape(steady, tmp_path):
-    result = evaluate(Equivariant, data=steady, epochs=40, lr=0.1, out=tmp_path)
+def test_vectors_turn_with_the_shape(few, tmp_path):
+    result = evaluate(Equivariant, data=few, train_steps=120, batch_size=2, lr=0.1, out=tmp_path)
     assert result.metrics["field_l2/displacement"] < 0.02
     rigid = evaluate(Equivariant, from_run=tmp_path, probes="rigid").probes["rigid"]
     assert rigid["field_l2/displacement"] == pytest.approx(
@@ -232,7 +249,7 @@ def test_vectors_turn_with_the_shape(steady, tmp_path):
         def predict(self, inputs):
             return inputs.channels()[..., 1:] * [0, 1e-3, 0, 0]
 
-    turned = evaluate(Fixed, data=steady, probes="rigid")
+    turned = evaluate(Fixed, data=few, probes="rigid")
     before, after = (s["field_l2/displacement"] for s in (turned.metrics, turned.probes["rigid"]))
     assert after != pytest.approx(before, rel=1e-3)
 
@@ -311,7 +328,7 @@ def test_a_predictor_that_saves_itself_is_not_fitted_again(steady, tmp_path):
     assert replace(saved.result, data=None) == replace(result, data=None)
 
 
-def test_from_a_sweep_to_the_report_and_pictures(moving, cli, tmp_path):
+def test_from_a_sweep_to_the_report(moving, cli, tmp_path):
     options = "--models persistence,fem,resnet --budget smoke --probe all --out runs"
     assert "field_l2" in cli("sweep", "--tasks", moving.path, *options.split()).out
     (table,) = curvbench.write_leaderboard("runs", "site")
@@ -327,8 +344,12 @@ def test_from_a_sweep_to_the_report_and_pictures(moving, cli, tmp_path):
         "cost: not applicable",
     ):
         assert line in printed
-    for more in [], ["--field", "load"], ["--run", run, "--field", "displacement"]:
-        for name in "a.png", "a.pvd":
-            assert cli("plot", moving.path, "--out", name, "--overwrite", *more).code == 0
     assert "field_l2 on the validation" in cli("verify", moving.path).out
     assert "displacement" in cli("predict", run, "--out", "p", "--initial", "x").err
+
+
+@pytest.mark.parametrize("name", slow_except(["a.pvd"], ["a.png", "a.pvd"]))
+def test_any_field_is_plotted(moving, cli, name):
+    run = evaluate("resnet", data=moving, budget="smoke", out="runs").file
+    for more in [], ["--field", "load"], ["--run", run, "--field", "displacement"]:
+        assert cli("plot", moving.path, "--out", name, "--overwrite", *more).code == 0

@@ -47,34 +47,38 @@ def literatures_error(prediction, truth):
     return np.mean(np.linalg.norm(errors, axis=1) / np.linalg.norm(truths, axis=1))
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("flat")
 
 
-@pytest.fixture
-def steady(tmp_path, rng):
+@pytest.fixture(scope="module")
+def steady(folder):
+    rng = np.random.default_rng(0)
     a = rng.normal(size=(COUNT, 20))
     fields = {"a": a, "u": 100 + a}
-    return store(tmp_path / "steady.zarr", grid_domains(GRID[None]), fields, inputs=["a"])
+    return store(folder / "steady.zarr", grid_domains(GRID[None]), fields, inputs=["a"])
 
 
-@pytest.fixture
-def clouds(tmp_path, rng):
+@pytest.fixture(scope="module")
+def clouds(folder):
+    rng = np.random.default_rng(0)
     points = rng.random((COUNT, 12, 2))
     fields = {"x": points[..., 0], "y": points[..., 1], "u": 1 + points.prod(axis=-1)}
-    return store(tmp_path / "clouds.zarr", cloud_domains(points), fields, inputs=["x", "y"])
+    return store(folder / "clouds.zarr", cloud_domains(points), fields, inputs=["x", "y"])
 
 
-@pytest.fixture
-def decaying(tmp_path, rng):
+@pytest.fixture(scope="module")
+def decaying(folder):
+    rng = np.random.default_rng(0)
     u = rng.normal(size=(COUNT, 1, 20)) * 0.9 ** np.arange(7)[:, None]
     moving = {"inputs": ["u"], "window": 3, "order": 1, "dt": 1.0, "rollout": True}
-    return store(tmp_path / "decay.zarr", grid_domains(GRID[None]), {"u": u}, range(7), **moving)
+    return store(folder / "decay.zarr", grid_domains(GRID[None]), {"u": u}, range(7), **moving)
 
 
-@pytest.fixture
-def forged(tmp_path, rng):
+@pytest.fixture(scope="module")
+def forged(folder):
+    rng = np.random.default_rng(0)
     times, die = np.linspace(0, 1, 4), rng.normal(size=(COUNT, 20))
     t = np.broadcast_to(times[:, None], (COUNT, 4, 20))
     moved = die[:, None] * t
@@ -82,12 +86,12 @@ def forged(tmp_path, rng):
     header = {"inputs": ["die", "t"], "targets": ["deformed_x", "displacement_x"]}
     parts = {"displacement": ["displacement_x"]}
     domains = grid_domains(GRID[None])
-    return store(tmp_path / "forged.zarr", domains, fields, times, parts=parts, **header)
+    return store(folder / "forged.zarr", domains, fields, times, parts=parts, **header)
 
 
-def test_the_metric_is_the_literatures_and_ranks(steady, rng):
+def test_the_metric_is_the_literatures_and_ranks(steady):
     truth = steady.read("u")[TEST]
-    prediction = truth + rng.normal(size=truth.shape) * np.arange(20)
+    prediction = truth + np.random.default_rng(1).normal(size=truth.shape) * np.arange(20)
     result = evaluate(predictions=prediction, data=steady)
     assert result.metrics["unweighted_l2"] == pytest.approx(literatures_error(prediction, truth))
     assert result.metrics["rel_l2"] != pytest.approx(result.metrics["unweighted_l2"], rel=0.05)
@@ -190,7 +194,7 @@ def test_the_literature_trains_on_validation_data_and_keeps_the_last_epoch(stead
 @pytest.mark.parametrize("data", ["steady", "clouds", "decaying", "forged"])
 def test_point_models_run_on_every_form_and_mesh_models_on_grids(data, request):
     dataset = request.getfixturevalue(data)
-    quick = {"data": dataset, "budget": "smoke"}
+    quick = {"data": dataset, "train_steps": 1}
     assert evaluate("galerkin-transformer", **quick).status == "ok"
     assert evaluate("gat", **quick).status == ("not-applicable" if data == "clouds" else "ok")
 
@@ -208,13 +212,24 @@ def test_state_that_is_no_tensor_does_not_stop_training_or_loading(steady, tmp_p
     assert score(loaded.predict, steady.samples("test")).as_dict() == pytest.approx(result.metrics)
 
 
-def test_a_periodic_flow_is_not_padded(small):
-    flow = small("flat", "navier-stokes", trajectories=3, resolution=8)
+def is_left_unpadded(data):
     told, left = (
-        evaluate("fno", data=flow, budget="smoke", model_args={"periodic": is_told})
+        evaluate("fno", data=data, train_steps=1, model_args={"periodic": is_told})
         for is_told in (True, False)
     )
-    assert told.metrics == left.metrics
+    return told.metrics == left.metrics
+
+
+def test_only_a_periodic_grid_is_not_padded(steady, tmp_path):
+    fields = {name: steady.read(name) for name in "au"}
+    joined = store(tmp_path / "d.zarr", steady.domains[:1], fields, inputs=["a"], periodic=True)
+    assert is_left_unpadded(joined)
+    assert not is_left_unpadded(steady)
+
+
+@pytest.mark.slow
+def test_the_generated_flow_is_not_padded(small):
+    assert is_left_unpadded(small("flat", "navier-stokes", trajectories=3, resolution=8))
 
 
 def test_a_run_that_blows_up_has_diverged_even_with_no_validation(steady):

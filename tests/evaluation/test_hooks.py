@@ -24,6 +24,7 @@ from curvbench.manifolds import operators
 from curvbench.manifolds.surfaces import SURFACES
 from curvbench.pdes import EQUATIONS, make_equation
 from curvbench.solvers.elements import FiniteElements
+from tests.baselines.cases import slow_except
 from tests.datasets.parts import INPUTS, TARGETS, part
 
 EXAMPLE = f"{Path(__file__).parents[2]}/examples/physics_informed.py:PhysicsInformed"
@@ -81,12 +82,17 @@ def interrupt(now):
         raise KeyboardInterrupt
 
 
-@pytest.mark.parametrize("name", OPTIMISERS)
-def test_an_optimiser_changes_training_and_resumes_to_the_same_score(small, tmp_path, name):
+@pytest.fixture(scope="module")
+def usual(small):
+    return evaluate(Plain, data=small(), epochs=5)
+
+
+@pytest.mark.parametrize("name", slow_except(["two", "numbers", "function", "plateau"], OPTIMISERS))
+def test_an_optimiser_changes_training_and_resumes_to_the_same_score(small, usual, tmp_path, name):
     model, rounds = hooked(configure_optimizer=OPTIMISERS[name]), []
     model.__qualname__ = "<made>.Hooked"
     whole = evaluate(model, data=small(), epochs=5)
-    assert whole.history["loss"] != evaluate(Plain, data=small(), epochs=5).history["loss"]
+    assert whole.history["loss"] != usual.history["loss"]
     sweep = partial(curvbench.sweep, tmp_path, models=model, tasks=small(), epochs=5)
     with pytest.raises(KeyboardInterrupt):
         sweep(callbacks=interrupt)
@@ -164,6 +170,7 @@ def test_the_operators_are_in_the_units_of_the_users_mesh(tmp_path):
     np.testing.assert_allclose(seen[0], 2, rtol=0.02)
 
 
+@pytest.mark.slow
 def test_the_physics_informed_example_learns_from_the_equation_alone(small):
     data, quick = small("sphere", resolution=2), {"epochs": 12, "lr": 0.02}
     scores = [
@@ -209,7 +216,7 @@ def test_the_h1_loss_is_the_h1_norm(small, tmp_path, kind):
     data = {
         "surface": small,
         "fields": partial(moving, tmp_path),
-        "flat": partial(small, "flat", "darcy", trajectories=3, resolution=9),
+        "flat": partial(Dataset, Path(__file__).parents[1] / "fixtures/v1/flat-darcy.zarr"),
     }[kind]()
     predictor = fit_model(find_model(Plain), data, Options(loss="h1", epochs=1, lr=0.01)).predictor
     batch = data.samples("train").batch(0)

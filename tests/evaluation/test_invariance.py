@@ -9,6 +9,7 @@ import curvbench
 from curvbench import CurvbenchWarning, Dataset, evaluate
 from curvbench.evaluation.saved import SavedRun
 from curvbench.evaluation.scoring.scores import score
+from tests.baselines.cases import slow_except
 
 seeded = settings(
     derandomize=True, deadline=None, max_examples=2, database=None, phases=["generate"]
@@ -45,7 +46,7 @@ def store(small, tmp_path_factory):
     return stored
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", slow_except(["linear", "resnet"], MODELS))
 def test_scores_survive_other_units_another_order_and_reloading(model, store, tmp_path):
     expected = evaluate(model, data=store(), **MODELS[model]).metrics
 
@@ -67,14 +68,15 @@ def arrays_of(data):
     return {name: data.read(name) for name in ("vertices", "faces")}
 
 
-@pytest.mark.parametrize("model", ["linear", "resnet"])
-def test_a_steady_target_is_centred(small, tmp_path, model):
+@pytest.mark.parametrize(("model", "options"), [("linear", {}), ("resnet", {"epochs": 5})])
+def test_a_steady_target_is_centred(small, tmp_path, model, options):
     data = small("sphere", dtype="float64")
     u, f = data.read("u")[:, 0], data.read("f")[:, 0]
     gauge, kelvin = (
         evaluate(
             model,
             data=Dataset.from_arrays(tmp_path / str(t), **arrays_of(data), u=t + u, f=u + f / 9),
+            **options,
         ).metrics["field_l2"]
         for t in (0, 300)
     )

@@ -47,6 +47,7 @@ def test_the_callers_generators_go_on_as_they_were(small, tmp_path):
         assert draws() == wanted
 
 
+@pytest.mark.slow
 def test_torch_is_not_left_seeded_by_the_run_that_imports_it(small):
     script = (
         f"import curvbench; curvbench.validation_score('resnet', data={str(small().path)!r}, "

@@ -13,13 +13,15 @@ from torch_geometric.loader import DataLoader as GraphLoader
 from torch_geometric.nn import SimpleConv
 
 from curvbench import CurvbenchError, Dataset, TorchDataset, as_graph, evaluate
+from tests.baselines.cases import slow_except
 from tests.datasets.parts import INPUTS, TARGETS, part
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 FIXTURES = Path(__file__).parents[1] / "fixtures"
+KINDS = "one-step", "shapes", "flat", "core", "imported"
 
 
-@pytest.fixture(scope="module", params=["one-step", "shapes", "flat", "core", "imported"])
+@pytest.fixture(scope="module", params=slow_except(["one-step", "flat", "core"], KINDS))
 def data(request, small, tmp_path_factory):
     path = tmp_path_factory.mktemp("loop") / "d"
     match request.param:

@@ -1,4 +1,3 @@
-import json
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -7,6 +6,8 @@ import pytest
 
 import curvbench
 from curvbench import CurvbenchError, Dataset, Predictor, evaluate
+from curvbench.baselines.classical.fem import FEM
+from curvbench.baselines.classical.meshfree import Meshfree
 from curvbench.evaluation.probes.cost import Timing, break_even
 from curvbench.evaluation.saved import SavedRun
 from curvbench.evaluation.scoring import stepping
@@ -32,11 +33,15 @@ def test_shapes_are_split_and_a_batch_keeps_to_one(small):
         assert {data.domains[shape] for shape in data.shape_index[batch.index]} == {
             batch.inputs.domain
         }
-    assert curvbench.verify(data.path).ok
     fewer = small("shapes")
     np.testing.assert_array_equal(fewer.read("vertices")[-1], data.read("vertices")[7])
     assert "many shapes" in evaluate("linear", data=data).message
     assert evaluate("gat", data=data, budget="smoke").status == "ok"
+
+
+@pytest.mark.slow
+def test_data_on_many_shapes_pass_verification(small):
+    assert curvbench.verify(small("shapes", trajectories=60).path).ok
 
 
 def test_variations_change_one_thing(small):
@@ -95,9 +100,16 @@ def test_fem_under_every_probe(small):
     )
     assert outside == pytest.approx(1 / 2 + 1 / (2 * np.pi), abs=0.03)
     assert probes["cost"]["fem_paper_l2"] == plain
+    assert probes["resolution"]["coarser"]["chosen"] != probes["resolution"]["finer"]["chosen"]
 
 
-def test_cost_leaves_out_the_preparation_of_each_shape(small, monkeypatch):
+@pytest.fixture
+def untuned(monkeypatch):
+    for rival in FEM, Meshfree:
+        monkeypatch.setattr(rival, "candidates", lambda problem: [{}])
+
+
+def test_cost_leaves_out_the_preparation_of_each_shape(small, monkeypatch, untuned):
     clock = SimpleNamespace(now=0, perf_counter=lambda: clock.now)
     monkeypatch.setattr(stepping, "time", clock)
 
@@ -117,23 +129,15 @@ def test_cost_leaves_out_the_preparation_of_each_shape(small, monkeypatch):
 @pytest.mark.parametrize(
     ("meshfree", "pays"), [((0.1, 0.5), False), ((0.1, 3), True), ((3, 0.5), True)]
 )
-def test_training_never_pays_if_meshfree_is_faster_and_better(small, monkeypatch, meshfree, pays):
+def test_training_never_pays_if_meshfree_is_faster_and_better(
+    small, monkeypatch, untuned, meshfree, pays
+):
     timings = iter([(2, 2), meshfree, (1, 1)])  # fem's, meshfree's and the model's own
     monkeypatch.setattr(
         "curvbench.evaluation.probes.cost._timed", lambda *_: Timing(*next(timings))
     )
-    report = evaluate("linear", data=small("sphere"), probes="cost").probes["cost"]
+    report = evaluate("persistence", data=small("sphere"), probes="cost").probes["cost"]
     assert (report["break_even_solves"] != "never") == pays
-
-
-def test_fem_chooses_its_scheme_afresh(small):
-    result = evaluate(
-        "fem", data=small("torus", resolution=16, trajectories=10), probes="resolution"
-    )
-    assert (
-        len({json.dumps(result.probes["resolution"][s]["chosen"]) for s in ("coarser", "finer")})
-        == 2
-    )
 
 
 def test_what_cannot_apply_says_why(small, tmp_path):
@@ -164,6 +168,7 @@ def test_training_pays_only_when_it_is_faster_and_as_accurate():
     assert break_even(60, 0.007, False) == break_even(60, -0.007, True) == "never"
 
 
+@pytest.mark.slow
 def test_noise_teaches_a_network_to_damp_its_own_errors(small, tmp_path):
     data = small("sphere", resolution=2)
     inputs = data.samples("test").batch(0).inputs
@@ -207,7 +212,10 @@ POSED = {"height": "0", "resolution": 9, "initial": "q*cos(x)", "params": {"q": 
 
 
 @pytest.mark.filterwarnings("ignore:The solution is under-resolved")
-@pytest.mark.parametrize("problem", [BARKLEY | {"pde_args": {"diffusivity": 0.05}}, POSED])
+@pytest.mark.parametrize(
+    "problem",
+    [pytest.param(BARKLEY | {"pde_args": {"diffusivity": 0.05}}, marks=pytest.mark.slow), POSED],
+)
 def test_truth_is_simulated_further_for_a_longer_rollout(tmp_path, problem):
     asked = problem | {"dt": 0.05, "trajectories": 3}
     short, long = (curvbench.generate(tmp_path / f"{n}", steps=n, **asked) for n in (1, 2))

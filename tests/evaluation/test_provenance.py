@@ -298,6 +298,7 @@ def test_the_moment_and_the_machine_do_not_count(project, monkeypatch, line):
     assert len(digests) == 1
 
 
+@pytest.mark.slow
 def test_a_scripts_seed_and_driver_do_not_count(project):
     script = CELL.format("T0 = time.time()").replace("X.k, X", "X.k, T0") + (
         "import sys; X = argparse.Namespace(k=sys.argv[1], seed=sys.argv[2])\n"

@@ -1,5 +1,7 @@
 """`simulator`, the physical errors, and the speed-up over the front."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -9,7 +11,7 @@ import curvbench
 from curvbench import CurvbenchError, evaluate
 from curvbench.baselines.classical.simulator import Simulator
 from curvbench.evaluation.probes import front, summary
-from curvbench.evaluation.probes.front import front_time, timed
+from curvbench.evaluation.probes.front import Rung, Timing, front_time, timed
 from curvbench.evaluation.registry import find_model
 from curvbench.evaluation.scoring.scores import main_score
 from curvbench.evaluation.training.fitting import new_predictor
@@ -18,16 +20,21 @@ from curvbench.pdes import Barkley, NavierStokes
 
 
 @pytest.fixture(scope="module")
-def flow(tmp_path_factory):
+def flow():
+    return curvbench.Dataset(Path(__file__).parents[1] / "fixtures/v2/core.zarr")
+
+
+@pytest.fixture(scope="module")
+def finely_solved(tmp_path_factory):
     path = tmp_path_factory.mktemp("flow") / "d"
     options = {"resolution": 300, "trajectories": 10, "steps": 3, "refinements": 3}
     return curvbench.generate(path, surface="blobs", pde="navier-stokes", **options)
 
 
 @pytest.fixture(scope="module")
-def raced(flow, tmp_path_factory):
+def raced(finely_solved, tmp_path_factory):
     out = tmp_path_factory.mktemp("runs")
-    return evaluate("resnet", data=flow, budget="smoke", probes="cost", out=out)
+    return evaluate("resnet", data=finely_solved, budget="smoke", probes="cost", out=out)
 
 
 ERRORS, SECONDS = [0.4, 0.1, 0.01, 0.02], [1.0, 4.0, 40.0, 90.0]
@@ -53,10 +60,13 @@ def test_a_rung_that_diverged_is_no_part_of_the_front():
         front_time([np.nan], [1.0], 0.5)
 
 
-def test_the_probe_lists_the_ladder_that_a_user_can_run(flow, raced):
+@pytest.mark.slow
+def test_the_probe_lists_the_ladder_that_a_user_can_run(finely_solved, raced):
     report = raced.probes["cost"]
     errors = [rung["error"] for rung in report["front"]]
-    alone = [evaluate("simulator", data=flow, model_args={"refinements": n}) for n in range(4)]
+    alone = [
+        evaluate("simulator", data=finely_solved, model_args={"refinements": n}) for n in range(4)
+    ]
     assert errors == pytest.approx([result.metrics["field_l2"] for result in alone], rel=1e-4)
     assert errors == sorted(errors, reverse=True)
     assert errors[0] > 5 * errors[-1]
@@ -66,6 +76,7 @@ def test_the_probe_lists_the_ladder_that_a_user_can_run(flow, raced):
     assert "less accurate than every rung" in summary("cost", report)
 
 
+@pytest.mark.slow
 def test_the_leaderboard_shows_the_race(raced, tmp_path):
     curvbench.write_leaderboard(raced.file.parent, out=tmp_path)
     page = (tmp_path / "index.html").read_text("utf-8")
@@ -76,7 +87,7 @@ def test_the_leaderboard_shows_the_race(raced, tmp_path):
 def test_the_simulator_keeps_its_fine_state_only_through_its_own_rollout(flow):
     simulator = Simulator(refinements=2)
     simulator.fit(flow.problem, flow.samples("train"))
-    first, second, _ = next(flow.samples("test").sequences(8))
+    first, second, *_ = next(flow.samples("test").sequences(8))
     expected = simulator.predict(second.inputs)
     simulator.predict(first.inputs)
     np.testing.assert_array_equal(simulator.predict(second.inputs), expected)
@@ -111,6 +122,7 @@ def test_the_core_suite_plans_the_whole_ladder(tmp_path):
     assert len(curvbench.sweep(tmp_path, suite="core", models="resnet", dry_run=True)) == 5
 
 
+@pytest.mark.slow
 def test_probes_on_other_meshes_keep_the_shapes(small):
     data = small("blobs", "poisson", resolution=200, trajectories=10)
     result = evaluate("simulator", data=data, model_args={"refinements": 0}, probes="all")
@@ -138,7 +150,8 @@ def test_each_racer_has_one_thread_and_a_shape_of_its_own(flow):
 
 
 def test_only_the_first_shapes_are_timed_and_times_are_for_one_sample(small, monkeypatch):
-    test = small("blobs", "poisson", resolution=60, trajectories=80).samples("train")
+    test = small("blobs", "poisson", resolution=60, trajectories=40).samples("train")
+    monkeypatch.setattr(front, "TIMED_SHAPES", 2)
     shapes = set()
 
     def second_a_sample(predict, steps):
@@ -147,7 +160,7 @@ def test_only_the_first_shapes_are_timed_and_times_are_for_one_sample(small, mon
 
     monkeypatch.setattr(front, "_seconds", second_a_sample)
     assert timed([None], test) == [(1, 1)]
-    assert len(shapes) == front.TIMED_SHAPES < len(set(test.shape_index))
+    assert len(shapes) == 2 < len(set(test.shape_index))
 
 
 def test_a_users_solver_prepares_each_timed_shape_again(flow):
@@ -165,8 +178,9 @@ def test_a_users_solver_prepares_each_timed_shape_again(flow):
     assert len(prepared) == 2 * shapes
 
 
-def test_a_replaced_dataset_has_its_ladder_scored_again(tmp_path):
-    options = {"surface": "blobs", "pde": "poisson", "resolution": 60, "trajectories": 6}
+def test_a_replaced_dataset_has_its_ladder_scored_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(front, "ladder", lambda _: range(1))
+    options = {"surface": "blobs", "pde": "poisson", "resolution": 60, "trajectories": 3}
     for seed in 0, 1:
         data = curvbench.generate(tmp_path / "d", seed=seed, overwrite=True, **options)
         result = evaluate("simulator", data=data, model_args={"refinements": 0}, probes="cost")
@@ -175,9 +189,13 @@ def test_a_replaced_dataset_has_its_ladder_scored_again(tmp_path):
         )
 
 
-def test_what_is_less_accurate_than_every_rung_never_pays(flow):
+def test_what_is_less_accurate_than_every_rung_never_pays(flow, monkeypatch):
+    monkeypatch.setattr(front, "_scored_ladder", lambda *_: [Rung({"refinements": 0}, 1e-3)])
+    monkeypatch.setattr(front, "timed", lambda *_: [Timing(1, 3), Timing(2, 9)])
+    monkeypatch.setattr(front, "_generation_seconds", lambda _: 1)
     report = evaluate("persistence", data=flow, probes="cost").probes["cost"]
-    assert report["speedup"] > 1
+    assert (report["speedup"], report["speedup_cold"]) == (2, 3)
+    assert "less accurate than every rung" in summary("cost", report)
     assert report["break_even_solves"] == "never"
 
 

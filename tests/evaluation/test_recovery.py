@@ -28,7 +28,9 @@ def test_only_the_rims_that_were_held_are_held(tmp_path):
     u = np.random.default_rng(0).normal(size=(10, 2, 36))
     arrays = {"vertices": vertices, "faces": faces, "dirichlet": vertices[:, 0] == 0}
     data = Dataset.from_arrays(tmp_path / "d", **arrays, u=u, dt=1, pde="heat")
-    run = evaluate("fem", data=data, out=tmp_path / "runs")
+    run = evaluate(
+        "fem", data=data, model_args={"mass": "lumped", "theta": 0.5}, out=tmp_path / "runs"
+    )
     order = np.random.default_rng(0).permutation(36)
     trimesh.Trimesh(vertices[order], order.argsort()[faces], process=False).export(
         tmp_path / "a.obj"
@@ -79,7 +81,9 @@ def test_a_sweep_trains_again_if_a_probe_needs_weights_that_are_lost(small, tmp_
     assert (again.metrics, again.probes["rigid"]["status"]) == (first.metrics, "ok")
 
 
-@pytest.mark.parametrize("arguments", ["generate --help", "list pdes"])
+@pytest.mark.parametrize(
+    "arguments", ["generate --help", pytest.param("list pdes", marks=pytest.mark.slow)]
+)
 def test_an_encoding_without_greek_letters(arguments):
     command = [sys.executable, "-m", "curvbench", *arguments.split()]
     printed = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})

@@ -109,6 +109,7 @@ def pretrained(small, tmp_path_factory):
     return [evaluate("gat", data=small(), out=out, seed=seed, epochs=2) for seed in (3, 4)]
 
 
+@pytest.mark.slow
 def test_weights_on_a_finer_mesh_score_as_the_probe_does(small, pretrained, tmp_path):
     finer = evaluate(from_run=pretrained[0], probes="resolution").probes["resolution"]["finer"]
     other = small(resolution=round(finer["vertices"] ** 0.5))
@@ -137,7 +138,10 @@ def test_fine_tuning_starts_from_the_weights_in_the_new_units(small, pretrained,
     SavedRun.open(run).predictor(sphere)
 
 
-@pytest.mark.parametrize("more", [[], ["--fine-tune", "--train-size", 5, "--epochs", 1]])
+@pytest.mark.parametrize(
+    "more",
+    [[], pytest.param(["--fine-tune", "--train-size", 5, "--epochs", 1], marks=pytest.mark.slow)],
+)
 def test_a_sweep_transfers_each_seed_and_the_command_repeats_it(small, pretrained, cli, more):
     files = ",".join(str(run.file) for run in pretrained)
     flags = "--tasks", small("sphere").path, "--out", "some/runs"

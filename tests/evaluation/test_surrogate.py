@@ -59,6 +59,7 @@ def surrogate(cooling):
     return load(cooling)
 
 
+@pytest.mark.slow
 def test_a_new_process_reproduces_the_score_from_plain_arrays(surrogate, cooling, tmp_path):
     data = surrogate.dataset
     test = [data.trajectory(i) for i in np.flatnonzero(data.split == 2)]

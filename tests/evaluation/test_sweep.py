@@ -30,8 +30,16 @@ class Mortal(nn.Module):
             with (log := Path(__file__).with_name("steps")).open("a") as file:
                 file.write(".")
             if str(log.stat().st_size) == os.environ.get("DIE_AT_STEP"):
-                os.kill(os.getpid(), int(os.environ.get("SIGNAL", 9)))
+                os.kill(os.getpid(), 9)
         return self.net(x)
+"""
+# It needs no torch, so its processes start sooner.
+FATAL = """
+import os, curvbench
+
+class Fatal(curvbench.Predictor):
+    def predict(self, inputs):
+        os.kill(os.getpid(), int(os.environ.get("SIGNAL", 9)))
 """
 
 
@@ -40,6 +48,7 @@ def start(*arguments, **environment):
     return subprocess.Popen(command, env=os.environ | environment, stderr=subprocess.DEVNULL)
 
 
+@pytest.mark.slow
 def test_a_killed_sweep_resumes_to_the_same_scores(small, tmp_path, monkeypatch):
     (tmp_path / "mortal.py").write_text(MORTAL)
     model, data, steps = f"{tmp_path}/mortal.py:Mortal", str(small().path), tmp_path / "steps"
@@ -56,16 +65,26 @@ def test_a_killed_sweep_resumes_to_the_same_scores(small, tmp_path, monkeypatch)
     assert not list((tmp_path / "a").glob(".checkpoints/*"))
 
 
-def test_termination_stops_a_sweep_but_a_dead_worker_does_not(small, tmp_path, monkeypatch):
-    (tmp_path / "mortal.py").write_text(MORTAL)
-    models, data = [f"{tmp_path}/mortal.py:Mortal", "fem", "persistence"], str(small().path)
-    flags = f"--models {','.join(models)} --tasks {data} --out {tmp_path}/a"
-    assert start("curvbench", "sweep", *flags.split(), DIE_AT_STEP="1", SIGNAL="15").wait()
+@pytest.fixture
+def fatal(tmp_path):
+    (tmp_path / "fatal.py").write_text(FATAL)
+    return f"{tmp_path}/fatal.py:Fatal"
+
+
+@pytest.mark.slow
+def test_termination_stops_a_sweep(small, fatal, tmp_path):
+    flags = f"--models {fatal},persistence --tasks {small().path} --out {tmp_path}/a"
+    assert start("curvbench", "sweep", *flags.split(), SIGNAL="15").wait()
+    assert len(list(tmp_path.glob("a/.checkpoints/*"))) == 1  # Its first run had begun.
     assert not list(tmp_path.glob("a/*.json"))
-    monkeypatch.setenv("DIE_AT_STEP", "2")
+
+
+@pytest.mark.parametrize("seeds", [[0], pytest.param([0, 1], marks=pytest.mark.slow)])
+def test_a_dead_worker_does_not_stop_a_sweep(small, fatal, tmp_path, seeds):
+    asked = {"models": [fatal, "persistence"], "tasks": small(), "seeds": seeds}
     with pytest.warns(CurvbenchWarning, match="process died"):
-        results = sweep(tmp_path / "a", models=models, tasks=[data], workers=2)
-    assert [result.status for result in results] == ["failed", "ok", "ok"]
+        results = sweep(tmp_path / "a", **asked, workers=2)
+    assert [result.status for result in results] == ["failed", "ok"] * len(seeds)
 
 
 def test_a_model_that_is_edited_during_a_sweep_is_not_mixed_in(small, tmp_path):
@@ -99,7 +118,9 @@ def test_a_sweep_and_evaluate_name_and_score_a_run_alike(tmp_path):
     assert sweep(tmp_path / "b", models=["fem"], tasks=["sphere/heat"])[0].metrics == single.metrics
 
 
-@pytest.mark.parametrize(("suite", "tasks"), [("paper", 10), ("generalization", 4)])
+@pytest.mark.parametrize(
+    ("suite", "tasks"), [pytest.param("paper", 10, marks=pytest.mark.slow), ("generalization", 4)]
+)
 def test_a_dry_run_of_a_suite_makes_nothing(tmp_path, monkeypatch, suite, tasks):
     monkeypatch.setenv("CURVBENCH_CACHE", str(tmp_path / "cache"))
     assert (
@@ -126,6 +147,7 @@ def test_a_bad_sweep_is_refused_before_it_starts(tmp_path, options, cause):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_two_processes_that_want_one_task_both_get_it_whole(tmp_path):
     command = "curvbench evaluate --model persistence --task torus/wave --out"
     cache = {"CURVBENCH_CACHE": str(tmp_path / "cache")}
@@ -134,6 +156,18 @@ def test_two_processes_that_want_one_task_both_get_it_whole(tmp_path):
     one, other = (Result.load(path) for path in tmp_path.glob("[ab]/*.json"))
     assert one.metrics == other.metrics
     assert len(list((tmp_path / "cache").glob("*.zarr"))) == 1
+
+
+def test_a_sweep_runs_on_a_scheduler(small, tmp_path):
+    from distributed import LocalCluster
+
+    loopback = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
+    loopback |= {"host": "127.0.0.1", "protocol": "tcp://", "scheduler_port": 0}
+    with LocalCluster(n_workers=1, processes=False, local_directory=tmp_path, **loopback) as own:
+        asked = {"models": "persistence", "tasks": small(), "scheduler": own.scheduler_address}
+        (run,) = sweep(tmp_path / "runs", **asked)
+        assert own.scheduler.n_tasks
+    assert run.metrics["paper_l2"] == 100
 
 
 @pytest.fixture
@@ -159,6 +193,7 @@ def cluster(tmp_path):
             process.wait()
 
 
+@pytest.mark.slow
 def test_a_cluster_matches_the_serial_run_although_a_worker_is_killed(cluster, small, tmp_path):
     address, worker = cluster
     options = "--surface torus --pde double-phase --trajectories 1500 --dtype float64"
@@ -190,6 +225,7 @@ def test_a_cluster_matches_the_serial_run_although_a_worker_is_killed(cluster, s
     np.testing.assert_equal(good.metrics, here.metrics)
 
 
+@pytest.mark.slow
 def test_the_documented_worker_gets_its_cores_and_memory(tmp_path, monkeypatch):
     from distributed import Client
 

@@ -187,7 +187,7 @@ def coarse(monkeypatch):
     monkeypatch.setitem(sys.modules, "coarse", SimpleNamespace(Coarse=Coarse))
 
 
-@pytest.mark.parametrize("kind", ["steady", "moving"])
+@pytest.mark.parametrize("kind", [pytest.param("steady", marks=pytest.mark.slow), "moving"])
 def test_the_remainder_is_learned_in_its_own_units(kind, request, coarse, tmp_path):
     """It is linear in the solver's prediction, and a hundredth of the change."""
     data = spinning(request.getfixturevalue(kind))
@@ -230,6 +230,7 @@ def test_all_three_together_are_marked_saved_and_probed(moving, coarse, tmp_path
     assert "--unroll 2 --augment rotate --correct" in command(run)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pde", ["vector-poisson", "barkley"])
 def test_a_network_that_adds_nothing_is_the_real_simulator(tmp_path, pde):
     is_steady = pde != "barkley"
@@ -264,8 +265,8 @@ def test_the_flags_reach_a_sweep_on_a_surface_with_a_boundary(small, cli):
     assert {run.division for run in runs} == {"smoke"}
 
 
-def test_refusals(moving, steady, small, tmp_path):
-    flat = small("flat", "darcy", trajectories=3, resolution=9)
+def test_refusals(moving, steady, tmp_path):
+    flat = Path(__file__).parents[1] / "fixtures/v1/flat-darcy.zarr"
     for data, options, cause in [
         (moving, {"unroll": 5}, "these data have 4"),
         (moving, {"unroll": 0}, "--unroll"),

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -9,18 +10,20 @@ import curvbench
 from curvbench import CurvbenchError, TorchDataset, evaluate, predict
 
 
-@pytest.fixture
-def run(small, tmp_path):
+@pytest.fixture(scope="module")
+def run(small, tmp_path_factory):
+    @cache
     def make(model, *data, **options):
-        evaluate(model, data=small(*data, **options), budget="smoke", out=tmp_path / "run")
-        return tmp_path / "run"
+        out = tmp_path_factory.mktemp("run")
+        evaluate(model, data=small(*data, **options), budget="smoke", out=out)
+        return out
 
     return make
 
 
 def test_a_harmonic_decays_on_the_users_mesh(run, cli):
     """Δz = −2z on the unit sphere, so with f = 2z, z + xy becomes z + xy·exp(−6t)."""
-    saved = run("fem", "sphere", resolution=2)
+    saved = run("fem", "sphere", resolution=2)  # No other test may use it, since it is edited.
     (file,) = saved.glob("*.json")
     result = curvbench.Result.load(file)
     replace(result, chosen=result.chosen | {"theta": 0}).write(file)  # unstable on the finer mesh
