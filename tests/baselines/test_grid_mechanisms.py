@@ -24,7 +24,7 @@ from curvbench.layers.geometry import Geometry
 from curvbench.layers.grid_fourier import AxisConvolution, GridConvolution
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.triangulations import grid_faces, icosphere
-from tests.baselines.cases import slow_except
+from tests.cases import slow_except
 
 CHANNELS = {"in_channels": 2, "out_channels": 1}
 NAMES = [name for name, location in BUILT_IN.items() if ".grid." in location]

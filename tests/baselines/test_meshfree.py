@@ -23,7 +23,7 @@ from curvbench.solvers.collocation import Collocation
 from curvbench.solvers.differences import Differences
 from curvbench.solvers.elements import FiniteElements
 from curvbench.solvers.screening import screened
-from tests.baselines.cases import slow_except
+from tests.cases import slow_except
 
 SPHERE = icosphere(3)
 Z = SPHERE.vertices[None, :, 2:]  # decays at the rate 2

@@ -11,7 +11,7 @@ import curvbench
 from curvbench import CurvbenchError, CurvbenchWarning, Dataset
 from curvbench.datasets import samples, shapes, source
 from curvbench.datasets.formats import ragged
-from tests.baselines.cases import slow_except
+from tests.cases import slow_except
 from tests.datasets.parts import INPUTS, TARGETS, part
 
 

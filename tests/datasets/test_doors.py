@@ -7,7 +7,7 @@ import xarray
 
 import curvbench
 from curvbench import CurvbenchError, CurvbenchWarning, Dataset, evaluate
-from tests.baselines.cases import slow_except
+from tests.cases import slow_except
 
 
 @pytest.fixture(scope="module")

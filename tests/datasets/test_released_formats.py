@@ -11,7 +11,7 @@ from curvbench.evaluation.registry import BUILT_IN
 from curvbench.evaluation.revisions import LATEST, arguments_of
 from curvbench.evaluation.saved import SavedRun
 from curvbench.evaluation.scoring.scores import score
-from tests.baselines.cases import slow_except
+from tests.cases import slow_except
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 DATASETS = [*sorted(FIXTURES.glob("v1/*.zarr")), FIXTURES / "v2" / "core.zarr"]

@@ -17,7 +17,7 @@ from curvbench.evaluation.registry import find_model, registered_models
 from curvbench.evaluation.saved import SavedRun
 from curvbench.evaluation.scoring.scores import score
 from curvbench.evaluation.training import memory
-from tests.baselines.cases import slow_except
+from tests.cases import slow_except
 
 QUICK = {"epochs": 3, "model_args": {"width": 8, "layers": 1}}
 

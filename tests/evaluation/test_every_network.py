@@ -15,7 +15,7 @@ from curvbench.layers.geometry import Geometry
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.surfaces import SURFACES
 from curvbench.manifolds.triangulations import grid_faces, icosphere
-from tests.baselines.cases import slow_except
+from tests.cases import slow_except
 
 NETWORKS = [name for name, location in BUILT_IN.items() if ".classical." not in location]
 POINTWISE = {"resnet"}

@@ -17,7 +17,7 @@ from curvbench.evaluation.training import geometries, loop
 from curvbench.evaluation.training.fitting import fit_model
 from curvbench.evaluation.training.options import Options
 from curvbench.manifolds.triangulations import icosphere
-from tests.baselines.cases import slow_except
+from tests.cases import slow_except
 from tests.datasets.parts import INPUTS, TARGETS, part
 
 NETWORKS = [name for name, location in BUILT_IN.items() if ".classical." not in location]

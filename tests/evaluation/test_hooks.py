@@ -24,7 +24,7 @@ from curvbench.manifolds import operators
 from curvbench.manifolds.surfaces import SURFACES
 from curvbench.pdes import EQUATIONS, make_equation
 from curvbench.solvers.elements import FiniteElements
-from tests.baselines.cases import slow_except
+from tests.cases import slow_except
 from tests.datasets.parts import INPUTS, TARGETS, part
 
 EXAMPLE = f"{Path(__file__).parents[2]}/examples/physics_informed.py:PhysicsInformed"

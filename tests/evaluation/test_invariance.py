@@ -9,7 +9,7 @@ import curvbench
 from curvbench import CurvbenchWarning, Dataset, evaluate
 from curvbench.evaluation.saved import SavedRun
 from curvbench.evaluation.scoring.scores import score
-from tests.baselines.cases import slow_except
+from tests.cases import slow_except
 
 seeded = settings(
     derandomize=True, deadline=None, max_examples=2, database=None, phases=["generate"]

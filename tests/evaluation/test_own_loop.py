@@ -13,7 +13,7 @@ from torch_geometric.loader import DataLoader as GraphLoader
 from torch_geometric.nn import SimpleConv
 
 from curvbench import CurvbenchError, Dataset, TorchDataset, as_graph, evaluate
-from tests.baselines.cases import slow_except
+from tests.cases import slow_except
 from tests.datasets.parts import INPUTS, TARGETS, part
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
