@@ -76,7 +76,8 @@ class Stepper:
 
     def predict(self, inputs: Inputs) -> Floats:
         """From arrays to an array."""
-        self.network.eval()
+        if any(part.training for part in self.network.modules()):  # To ask is faster than to set.
+            self.network.eval()
         with torch.no_grad():
             return self(inputs.map(self.tensor)).cpu().numpy()
 
