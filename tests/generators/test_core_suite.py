@@ -16,7 +16,9 @@ from curvbench.generators.tasks import task_recipe
 from curvbench.manifolds.blobs import Blob
 from curvbench.manifolds.triangulations import icosphere
 from curvbench.pdes import Barkley
+from tests.cases import slow_except
 
+BLOBS = {"surface": "blobs", "resolution": 200, "trajectories": 13}
 # Few vertices, with fronts and eddies to match.
 QUICK = {
     "poisson": {},
@@ -27,8 +29,7 @@ QUICK = {
 
 
 def blobs(path, pde="poisson", **options):
-    usual = {"surface": "blobs", "resolution": 200, "trajectories": 13}
-    return generate(path, pde=pde, **usual | QUICK[pde] | options)
+    return generate(path, pde=pde, **BLOBS | QUICK[pde] | options)
 
 
 def save(path, stretch=1.0, subdivisions=2):
@@ -38,7 +39,7 @@ def save(path, stretch=1.0, subdivisions=2):
     return path
 
 
-@pytest.mark.parametrize("pde", QUICK)
+@pytest.mark.parametrize("pde", slow_except(["poisson", "vector-poisson", "navier-stokes"], QUICK))
 def test_blobs_belong_to_one_split_and_verify(tmp_path, pde):
     data = blobs(tmp_path / "d", pde)
     assert data.shape_index.tolist() == [0] * 8 + [1, 2, 3, 3, 3]
@@ -50,41 +51,43 @@ def test_blobs_belong_to_one_split_and_verify(tmp_path, pde):
     assert report.scores["simulator"] < report.scores["persistence"]
 
 
-def test_the_coefficient_varies_thirty_fold(tmp_path):
-    for fields in blobs(tmp_path / "d").each():
-        assert fields["a"].max() > 30 * fields["a"].min() > 0
+def unchecked(pde, rows, **options):
+    """Trajectories, without the finer solve by which `generate` checks them."""
+    return make_generator(CoreRecipe.of(pde, **BLOBS | QUICK[pde] | options)).made(rows)
 
 
-def test_a_trajectory_depends_on_neither_the_workers_nor_the_others(tmp_path):
+def test_the_coefficient_varies_thirty_fold():
+    for one in unchecked("poisson", range(13)):
+        assert one.values["a"].max() > 30 * one.values["a"].min() > 0
+
+
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_a_trajectory_depends_on_neither_the_workers_nor_the_others(tmp_path, workers):
     few = blobs(tmp_path / "few", "navier-stokes", trajectories=3)
-    more = blobs(tmp_path / "more", "navier-stokes", workers=2)
+    more = blobs(tmp_path / "more", "navier-stokes", workers=workers)
     for ours, theirs in zip(range(3), (0, 9, 10), strict=True):
         assert few.trajectory(ours).equals(more.trajectory(theirs))
 
 
 def test_the_error_estimate_is_the_distance_to_a_finer_solve(tmp_path):
-    coarse, fine = (
-        blobs(tmp_path / str(n), "navier-stokes", trajectories=3, refinements=n) for n in (2, 4)
-    )
-    ours, truth = (data.trajectory(0).vorticity[1:] for data in (coarse, fine))
-    mass = fine.trajectory(0).mass
+    coarse = blobs(tmp_path / "d", "navier-stokes", trajectories=3, refinements=2)
+    (fine,) = unchecked("navier-stokes", [0], refinements=4)
+    ours, truth = coarse.trajectory(0).vorticity.values[1:], fine.values["vorticity"][1:]
+    mass = fine.domain.mass
     error = np.sqrt((mass * (ours - truth) ** 2).sum() / (mass * truth**2).sum())
-    assert coarse.header.estimated_error["state"] == pytest.approx(float(error), rel=0.2)
+    assert coarse.header.estimated_error["state"] == pytest.approx(error, rel=0.2)
 
 
 def test_a_trajectory_that_dies_out_is_drawn_again(monkeypatch):
-    recipe = CoreRecipe.of(
-        "barkley", surface="blobs", resolution=200, trajectories=4, **QUICK["barkley"]
-    )
-    before = make_generator(recipe).made([0, 1])
+    before = unchecked("barkley", [0, 1], refinements=2)
     doomed = before[0].values["u"]
     monkeypatch.setattr(Barkley, "is_alive", lambda _, mesh, x: not np.array_equal(x["u"], doomed))
-    after = make_generator(recipe).made([0, 1])
+    after = unchecked("barkley", [0, 1], refinements=2)
     assert np.abs(after[0].values["u"] - doomed).max() > 0.5
     np.testing.assert_array_equal(after[1].values["u"], before[1].values["u"])
 
 
-@pytest.mark.parametrize("pde", QUICK)
+@pytest.mark.parametrize("pde", slow_except(["poisson", "navier-stokes"], QUICK))
 def test_a_folder_of_meshes_is_a_family(tmp_path, pde):
     for name, stretch in {"a.obj": 0.8, "b.ply": 1.0, "more/c.off": 1.3}.items():
         save(tmp_path / "zoo" / name, stretch)
@@ -112,7 +115,7 @@ def test_spirals_run_on_a_surface_with_a_boundary(tmp_path):
         resolution=14,
         pde="barkley",
         trajectories=3,
-        **QUICK["barkley"],
+        **QUICK["barkley"] | {"refinements": 3},
     )
     assert len(data.domains) == 1
     assert 0.02 < (data.trajectory(0).u[-1] > 0.5).mean() < 0.98
@@ -176,7 +179,9 @@ def test_a_default_that_is_given_changes_no_fingerprint():
     [
         ("blobs/poisson", "bf48e8361292b36b", "u", 1083, 1.126500),
         ("blobs/vector-poisson", "5ea866c040e53251", "v", 1001, 0.856699),
-        ("blobs/barkley", "f493c5c7e7041c57", "u", 904, 0.481905),
+        pytest.param(
+            "blobs/barkley", "f493c5c7e7041c57", "u", 904, 0.481905, marks=pytest.mark.slow
+        ),
         ("blobs/navier-stokes", "a3c9127187c63475", "vorticity", 909, 2.311813),
         ("sphere/shallow-water", "5c98dde138b3084a", "velocity", 642, 0.151220),
     ],
@@ -211,16 +216,14 @@ def test_truth_converges_on_a_polyhedron_with_sharp_corners(tmp_path, pde, limit
     assert data.header.estimated_error["state"] < limit
 
 
-def test_the_check_of_the_truth_is_shown(cli, tmp_path):
-    command = "generate --surface blobs --pde poisson --resolution 200 --trajectories 3 --out"
-    assert "Checking the truth" in cli(*command.split(), tmp_path / "d").err
-
-
-def test_the_summary_counts_a_shapes_vertices_and_advises_only_what_is_allowed(cli, tmp_path):
+def test_the_command_shows_its_check_counts_the_vertices_and_advises_only_what_is_allowed(
+    cli, tmp_path
+):
     command = ["generate", "--pde", "poisson", "--trajectories", "3", "--out"]
-    said = cli(*command, tmp_path / "a", "--surface", "blobs", "--resolution", "200").out
+    said = cli(*command, tmp_path / "a", "--surface", "blobs", "--resolution", "200")
+    assert "Checking the truth" in said.err
     counts = curvbench.Dataset(tmp_path / "a").domains.vertex_counts
-    assert f"on {counts.min()} to {counts.max()} vertices" in said
+    assert f"on {counts.min()} to {counts.max()} vertices" in said.out
     said = cli(*command, tmp_path / "b", "--mesh", save(tmp_path / "m.obj"), "--refinements", "3")
     assert "was scaled" in said.out
     assert "--keep-units" not in said.out

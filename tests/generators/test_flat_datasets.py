@@ -64,6 +64,7 @@ def test_a_flow_depends_only_on_its_split_and_index(tmp_path, coarse_flow):
     assert np.array_equal(few.read("u"), more.read("u", np.array([0, 3, 4])))
 
 
+@pytest.mark.slow
 def test_workers_change_no_bit(tmp_path, monkeypatch):
     monkeypatch.setattr(FlatGenerator, "most_per_chunk", 1)
     monkeypatch.setattr(FlatGenerator, "estimate_error", lambda self: 0.0)

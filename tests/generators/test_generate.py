@@ -13,6 +13,7 @@ from curvbench.generators.build import make_generator
 from curvbench.generators.recipe import Recipe
 from curvbench.generators.stored import Key
 from curvbench.generators.tasks import task_recipe
+from tests.cases import slow_except
 
 TINY = {"surface": "torus", "resolution": 8, "trajectories": 10}
 
@@ -109,7 +110,7 @@ def test_the_fingerprint_follows_the_values_not_the_spelling():
     assert len({plain, *(Recipe(surface="torus", **c).fingerprint for c in changes)}) == 6
 
 
-@pytest.mark.parametrize("pde", ["heat", "wave", "double-phase"])
+@pytest.mark.parametrize("pde", slow_except(["heat"], ["heat", "wave", "double-phase"]))
 def test_default_tasks_tell_methods_apart(pde):
     """benchmarks/tasks.py shows this for all thirty."""
     report = curvbench.verify(curvbench.load_task(f"sphere/{pde}").path)

@@ -185,6 +185,7 @@ def test_darcy(shrink, tmp_path):
     assert_array_equal(grid_of(dataset), np.stack(np.indices(a.shape[1:]), -1) / steps)
 
 
+@pytest.mark.slow
 def test_darcy_at_its_published_size(tmp_path):
     marks = {1: {(999, 5, 420): 7, (1000, 5, 420): 8}, 2: {(199, 420, 10): 9, (0, 1, 0): 10}}
     for number, values in marks.items():

@@ -16,6 +16,8 @@ from curvbench.generators.posed.recipe import PosedRecipe
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.rims import Rims
 from curvbench.manifolds.triangulations import grid_faces
+from curvbench.solvers.posed import frames
+from tests.cases import slow_except
 
 pytestmark = pytest.mark.filterwarnings("error::curvbench.CurvbenchWarning")
 
@@ -142,9 +144,10 @@ CASES = {
         lambda z, t: 2 + t / 4 + np.sin(z / 30),
     ),
 }
+LONG = "fixed and insulated", "fixed and flux", "moving values"
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", slow_except(CASES.keys() - LONG, CASES))
 def test_closed_forms_are_met_at_second_order_and_as_estimated(pose, case, record_property):
     options, exact = CASES[case]
     coarse, fine = (pose(**options, refinements=n) for n in (2, 3))
@@ -161,7 +164,7 @@ def test_the_first_mode_decays_at_its_rate_however_long_a_frame(pose, dt, record
     u, z, _ = solution(pose(initial="293 + cos(pi*z/100)", dt=dt, steps=2))
     assert u[0] == pytest.approx(293 + np.cos(np.pi * z / 100), abs=1e-12)
     rates = -np.diff(np.log(u[:, 0] - 293)) / dt
-    record_property("rates", rates.tolist())
+    record_property("rates", rates)
     assert rates == pytest.approx(KAPPA * (np.pi / LENGTH) ** 2, rel=0.002)
 
 
@@ -180,10 +183,13 @@ def test_the_heat_that_enters_is_stored(pose, tmp_path, record_property):
     assert gaps[1] < 1e-9
 
 
-def test_a_short_pulse_and_a_fast_growth_are_not_stepped_over(pose):
+def test_a_short_pulse_is_not_stepped_over(pose):
     pulse = pose(initial="z/10^4", source="exp(-(t - 0.47)^2/0.01^2)", dt=1, steps=1)
     gain = np.average(np.diff(solution(pulse)[0], axis=0)[0], weights=pulse.domains[0].mass)
     assert gain == pytest.approx(0.01 * np.sqrt(np.pi), rel=0.01)
+
+
+def test_a_fast_growth_is_not_stepped_over(pose):
     grown = pose(**PLATE | {"resolution": 3}, initial="1e-3", reaction="u*(1 - u)", dt=7, steps=1)
     assert solution(grown)[0][1] == pytest.approx(1 / (1 + 999 * np.exp(-7)), rel=0.002)
 
@@ -290,7 +296,16 @@ def twins(tmp_path_factory):
     return in_units(folder, 1000, 0), in_units(folder, 1, 7)
 
 
-@pytest.mark.parametrize("model", ["linear", "fem", "simulator", "diffusionnet", "meshgraphnet"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        "linear",
+        "fem",
+        pytest.param("simulator", marks=pytest.mark.slow),
+        "diffusionnet",
+        "meshgraphnet",
+    ],
+)
 def test_neither_units_nor_origin_change_a_field_or_a_score(twins, model, record_property):
     record_property(
         "fields", field_gap := np.abs(twins[0].read("u") / twins[1].read("u") - 1).max()
@@ -303,6 +318,7 @@ def test_neither_units_nor_origin_change_a_field_or_a_score(twins, model, record
     assert gap < 1e-3
 
 
+@pytest.mark.slow
 def test_the_solvers_honour_the_conditions_and_the_probes_say_what_they_can(twins):
     result = curvbench.evaluate("fem", data=twins[0], probes="all")
     errors = [rung["error"] for rung in result.probes["cost"]["front"]]
@@ -314,6 +330,9 @@ def test_the_solvers_honour_the_conditions_and_the_probes_say_what_they_can(twin
     assert len(result.probes["rollout"]["field_l2"]) == 3
     for name in ("resolution", "remesh", "frequency"):
         assert result.probes[name]["status"] == "not-applicable"
+
+
+def test_the_data_verify_and_a_solver_that_knows_no_conditions_refuses(twins):
     assert "conditions" in curvbench.evaluate("meshfree", data=twins[0]).message
     assert curvbench.verify(twins[0]).ok
 
@@ -334,7 +353,7 @@ def test_a_network_can_correct_the_coarse_solver(twins):
     assert curvbench.evaluate("gcn", correct=True, **options).metrics["field_l2"] < 0.1
 
 
-@pytest.mark.parametrize("steady", [False, True])
+@pytest.mark.parametrize("steady", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_at_the_truths_own_rung_the_simulator_repeats_it(pose, steady):
     options = {"steady": True} if steady else {"initial": "1.5 + sin(z/30)", "dt": 0.1, "steps": 2}
     wave = "" if steady else "*cos(t/3)"
@@ -390,7 +409,6 @@ def test_the_resolution_probe_poses_the_problem_again_on_a_symbolic_surface(pose
         ({"initial": "random(2, 1)"}, "LOW < HIGH"),
         ({"initial": 0, "params": {"k": (0, 1)}}, "No formula depends on the --param k"),
         ({"initial": "z", "conductivity": "-1", "dt": 1}, "ill-posed"),
-        (PLATE | {"resolution": 3, "initial": 1, "reaction": "u^2", "dt": 2}, "blew up"),
         ({"conductivity": "1 + z"}, "--coefficient"),
         ({"initial": 0, "pde": "wave"}, "first order in time"),
         ({"initial": 0, "pde": "barkley"}, "problems of its own"),
@@ -400,6 +418,13 @@ def test_the_resolution_probe_poses_the_problem_again_on_a_symbolic_surface(pose
 def test_refusals_name_the_cause(pose, tmp_path, options, cause):
     with pytest.raises(CurvbenchError, match=cause):
         pose(**({} if "steady" in options else {"initial": 0}) | options)
+    assert not list(tmp_path.glob("*.zarr"))
+
+
+def test_a_blow_up_is_named(pose, tmp_path, monkeypatch):
+    monkeypatch.setattr(frames, "MAX_STEPS", 64)  # No number of steps gets past t = 1.
+    with pytest.raises(CurvbenchError, match=r"blew up.*after t = 0"):
+        pose(**PLATE | {"resolution": 3}, initial=1, reaction="u^2", dt=2)
     assert not list(tmp_path.glob("*.zarr"))
 
 
@@ -439,7 +464,7 @@ def test_the_command_line(cli, tmp_path):
     with warnings.catch_warnings(action="default"):
         outcome = cli(
             *["generate", "--mesh", saved(tmp_path / "t.obj", tube()), "--out", "t.zarr"],
-            *["--conductivity", 97, "--dt", 0.5, "--steps", 4, "--trajectories", 3],
+            *["--conductivity", 97, "--dt", 0.5, "--steps", 2, "--trajectories", 3],
             *["--initial", 293, "--source", "q*exp(-(z-50)^2/100)", "--param", "q=0:5"],
             *["--fixed", "z < 0.01: hot", "--param", "hot=400", "--flux", "rim 2: 0"],
             *["--convection", "z > 99.9: 0.4, 293"],

@@ -54,7 +54,7 @@ def test_a_dataset_keeps_the_fingerprint_that_it_was_stored_with(tmp_path, monke
     with monkeypatch.context() as patch:
         patch.setattr(Recipe, "fingerprint", old := fingerprint([1, options]))
         data = generate(tmp_path / "d", **options)
-        curvbench.evaluate("fem", data=data, out=tmp_path / "runs")
+        curvbench.evaluate("linear", data=data, out=tmp_path / "runs")
     assert curvbench.verify(data.path).ok
     (run,) = (tmp_path / "runs").glob("*.json")
     assert curvbench.evaluate(from_run=run, probes="resolution").fingerprint == old
@@ -86,10 +86,11 @@ def test_a_scaled_mesh_is_announced_and_can_keep_its_units(cli):
 @pytest.mark.parametrize(
     ("options", "cause", "remedy"),
     [
-        (
+        pytest.param(
             {"surface": "torus", "reaction": "u*(1-u)", "steps": 50, "trajectories": 8},
             "negative start",
             {"reaction": "u*(1 - abs(u))"},
+            marks=pytest.mark.slow,
         ),
         (
             {"pde": "allen-cahn", "reaction": "-sqrt(u)"},
@@ -129,6 +130,7 @@ def test_a_damaged_probe_dataset_is_made_again(small, tmp_path, monkeypatch, fil
         np.testing.assert_array_equal(vary(small(), "finer").read("u"), before)
 
 
+@pytest.mark.slow
 def test_two_processes_mend_a_cached_task_once(tmp_path, monkeypatch):
     monkeypatch.setenv("CURVBENCH_CACHE", str(tmp_path))
     task = curvbench.load_task("sphere/heat")

@@ -59,17 +59,18 @@ def test_harmonics_decay_at_second_order_on_icospheres_as_plain_meshes(record_pr
         final = next(islice(states, level.substeps * 2**subdivisions, None)).ravel()
         errors.append(norm((final - np.exp(-6 * 0.1) * harmonic)[level.kept], mesh))
     orders = -np.diff(np.log2(errors))
-    record_property("orders", orders.tolist())
+    record_property("orders", orders)
     assert orders.min() > 1.8
 
 
 @pytest.mark.parametrize(
     ("shape", "pde", "unforced"),
     [
-        *[("closed", pde, False) for pde in ("heat", "wave")],
-        ("open", "p-laplacian", False),
-        ("open", "allen-cahn", False),
-        ("open", "heterogeneous-heat", False),
+        *[pytest.param("closed", pde, False, marks=pytest.mark.slow) for pde in ("heat", "wave")],
+        *[
+            pytest.param("open", pde, False, marks=pytest.mark.slow)
+            for pde in ("p-laplacian", "allen-cahn", "heterogeneous-heat")
+        ],
         ("open", "heterogeneous-wave", False),
         ("open", "heat", True),
     ],
@@ -87,7 +88,7 @@ def test_the_estimate_is_near_the_error_against_a_finer_solve(
         "change": norm(np.diff(stored - finer, order, axis=2), mesh) / norm(change, mesh),
     }
     for name, estimate in run.estimate_error().items():
-        record_property(name, float(estimate / actual[name]))
+        record_property(name, estimate / actual[name])
         assert 1 / 3 < estimate / actual[name] < 3
 
 

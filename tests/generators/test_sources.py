@@ -90,7 +90,7 @@ def test_random_sources(surface, pde, record_property):
         lambda x, t: exp(cosines(a.g)(x, t) / 2) if a else None,
     )
     error = np.abs(generator.trajectories([key])["f"][0, -1] - expected).max()
-    record_property("error", float(error))
+    record_property("error", error)
     assert error < 1e-9
 
 

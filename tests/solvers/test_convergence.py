@@ -50,7 +50,7 @@ def test_finite_elements_converge_to_the_manufactured_solution(surface, pde, rec
     ratio = errors_after_integration(surface, pde, coarse, 6)
     ratio /= errors_after_integration(surface, pde, fine, 12)
     l2_order, h1_order = np.log2(ratio)
-    record_property("orders", [float(l2_order), float(h1_order)])
+    record_property("orders", [l2_order, h1_order])
     assert l2_order >= 1.8
     assert h1_order >= 0.9
 

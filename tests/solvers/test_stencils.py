@@ -50,7 +50,7 @@ def test_derivatives_converge_at_fourth_order_on_irregular_meshes(
     name, coarse, fine, record_property
 ):
     orders = np.log2(errors(SURFACES[name], coarse, True) / errors(SURFACES[name], fine, True))
-    record_property("orders", orders.tolist())
+    record_property("orders", orders)
     assert orders.min() >= 3.5
 
 
