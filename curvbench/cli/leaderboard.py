@@ -30,12 +30,12 @@ def leaderboard(
     ] = None,
 ) -> None:
     """Rank results: in the terminal, on one self-contained page, and as Markdown, CSV and LaTeX."""
+    from curvbench.core.text import printable
     from curvbench.leaderboard.chosen import stronger_references
     from curvbench.leaderboard.contents import Contents
     from curvbench.leaderboard.exports import terminal
     from curvbench.leaderboard.filming import record_films
     from curvbench.leaderboard.report import FILES, write_report
-    from curvbench.leaderboard.text import printable
 
     folder, out = results and results.expanduser(), out.expanduser()
     if model and not films:

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from curvbench.leaderboard.text import printable
+from curvbench.core.text import printable
 
 PIPE_WIDTH = 200
 EMPHASES = {1: "bold", 2: "underline"}

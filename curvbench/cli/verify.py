@@ -6,7 +6,7 @@ import typer
 
 from curvbench.cli.options import AsJson, option
 from curvbench.core.errors import CurvbenchError
-from curvbench.leaderboard.text import printable
+from curvbench.core.text import printable
 
 REPEATED = 5  # faults, in the error at the end
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from curvbench.core.doors import seed_globals
 from curvbench.core.errors import CurvbenchError, warn
+from curvbench.core.text import printable
 from curvbench.evaluation.registry import Given
 from curvbench.evaluation.results.choice import OwnCode
 from curvbench.evaluation.results.pictures import drawn_field, field_name
@@ -20,7 +21,6 @@ from curvbench.evaluation.training.fitting import checked_prediction
 from curvbench.leaderboard.films import Film
 from curvbench.leaderboard.loading import load
 from curvbench.leaderboard.rows import Row, group, make_rows
-from curvbench.leaderboard.text import printable
 
 MOST_FRAMES = 16  # after the first
 FIELD = 0  # of the targets

@@ -4,7 +4,6 @@ Beside the results, `films/FINGERPRINT.npz` has the truth and `films/STEM.npz` a
 show the first target field, on the surface of the dataset's scene.
 """
 
-import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -13,8 +12,7 @@ import numpy as np
 
 from curvbench.core.arrays import Floats
 from curvbench.core.atomic import atomic_file
-from curvbench.core.errors import CurvbenchError
-from curvbench.evaluation.results.pictures import MAX_SCENE_BYTES
+from curvbench.evaluation.results.pictures import small_arrays
 from curvbench.evaluation.results.record import Result
 
 LEVELS = 127  # on each side of the middle
@@ -46,19 +44,12 @@ class Film:
     def load(cls, path: Path) -> Self | None:
         if not path.is_file():
             return None
-        try:
-            with zipfile.ZipFile(path) as archive:
-                if sum(entry.file_size for entry in archive.infolist()) > MAX_SCENE_BYTES:
-                    raise ValueError("it is too large")
-            with np.load(path, allow_pickle=False) as arrays, np.errstate(all="ignore"):
-                (low, high), levels = arrays["ends"].astype(float), arrays["levels"]
-                frames = low + levels.astype(float) * ((high - low) / (2 * LEVELS))
-                film = cls(frames, str(arrays["field"]), float(arrays["score"]))
+        with small_arrays(path, "film") as arrays, np.errstate(all="ignore"):
+            (low, high), levels = arrays["ends"].astype(float), arrays["levels"]
+            frames = low + levels.astype(float) * ((high - low) / (2 * LEVELS))
             if frames.ndim != 2 or not frames.size or not (np.abs(frames) < 1e300).all():
                 raise ValueError("it holds no finite frames")
-        except Exception as error:  # Zip files, zlib and numpy each raise several kinds.
-            raise CurvbenchError(f"{path} is damaged, or is not a film: {error!r}.") from error
-        return film
+            return cls(frames, str(arrays["field"]), float(arrays["score"]))
 
     def shows(self, run: Result) -> bool:
         return self.score == run.metrics.get(run.ranked_by)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from curvbench.core.errors import CurvbenchError, warn
+from curvbench.core.text import printable
 from curvbench.evaluation.results.choice import result_files
 from curvbench.evaluation.results.marks import EDITED
 from curvbench.evaluation.results.pictures import Scene, unpack
@@ -13,7 +14,6 @@ from curvbench.evaluation.results.record import Result, path_from
 from curvbench.evaluation.soundness import STORED_PRECISION, malformed_part, terms_give_scores
 from curvbench.leaderboard.films import Film
 from curvbench.leaderboard.rows import identity
-from curvbench.leaderboard.text import printable
 
 # In a wheel, and in a checkout.
 PUBLISHED = (Path(__file__).parent / "published", Path(__file__).parents[2] / "results")

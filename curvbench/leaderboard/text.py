@@ -8,13 +8,6 @@ from itertools import groupby
 FOLDERS = re.compile(r"""(?<![^\s'"(=\[])(?:~|\.\.|[A-Za-z]:)?[/\\](?:[^/\\'",:\s]+[/\\])*(?=\w)""")
 
 
-def printable(text: str) -> str:
-    """Without control characters, which could break a line or reorder its neighbours."""
-    if text.isprintable():
-        return text
-    return "".join(letter if letter.isprintable() else "�" for letter in text)
-
-
 def figure(value: float, digits: int = 3) -> str:
     """Significant digits. Trailing zeros are among them, unless the value is exact without."""
     rounded = float(f"{value:.{digits}g}")

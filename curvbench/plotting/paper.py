@@ -5,6 +5,8 @@ from textwrap import fill
 
 from matplotlib import style
 
+from curvbench.core.text import printable
+
 COLUMN_WIDTH, PAGE_WIDTH = 3.25, 6.75  # inches
 LONGEST_LABEL = 70
 STYLE = {
@@ -38,5 +40,4 @@ def as_text(name: str, width: int = LONGEST_LABEL) -> str:
     """A user's words, in lines of this width, with nothing in them read as mathematics."""
     half = LONGEST_LABEL // 2
     short = name if len(name) <= LONGEST_LABEL else f"{name[: half - 1]}…{name[-half:]}"
-    plain = "".join(letter if letter.isprintable() else "�" for letter in short)
-    return fill(plain, width, break_on_hyphens=False).replace("$", r"\$")
+    return fill(printable(short), width, break_on_hyphens=False).replace("$", r"\$")

@@ -9,12 +9,12 @@ import pytest
 from markdown_it import MarkdownIt
 
 from curvbench import write_leaderboard
+from curvbench.core.text import printable
 from curvbench.leaderboard.exports.tex_text import ACCENTS, SPELLINGS, escape
 from curvbench.leaderboard.papers import paper_tables
 from curvbench.leaderboard.probing import Probed
 from curvbench.leaderboard.ranking import rank
 from curvbench.leaderboard.report import FILES
-from curvbench.leaderboard.text import printable
 from tests.leaderboard.fabricated import HOSTILE, complete, hostile_runs, run, sampled, save
 
 needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from curvbench import write_leaderboard
+from curvbench.core.text import printable
 from curvbench.leaderboard.exports import page_pictures
-from curvbench.leaderboard.text import printable
 from tests.leaderboard.fabricated import (
     CPU,
     GPU,

@@ -90,17 +90,20 @@ def _least_error(dataset: Dataset) -> float:
     return header.estimated_error["state"] if header.posed and header.estimated_error else 0.0
 
 
+def unbeaten(seconds: Sequence[float], errors: Sequence[float]) -> list[int]:
+    """The solvers that no other beats in both time and error, fastest first. None has diverged."""
+    front: list[int] = []
+    for i in np.lexsort([errors, seconds]).tolist():
+        if errors[i] < (errors[front[-1]] if front else math.inf):
+            front.append(i)
+    return front
+
+
 def front_time(
     errors: Sequence[float], seconds: Sequence[float], error: float
 ) -> tuple[float, str | None]:
-    """What the solver takes to reach `error`, and whether that lies past an end of its ladder.
-
-    A rung that is both slower and less accurate than another does not count, nor one that diverged.
-    """
-    front: list[tuple[float, float]] = []
-    for cost, its_error in sorted(zip(seconds, errors, strict=True)):
-        if its_error < (front[-1][1] if front else math.inf):
-            front.append((cost, its_error))
+    """What the solver takes to reach `error`, and whether that lies past an end of its ladder."""
+    front = [(seconds[i], errors[i]) for i in unbeaten(seconds, errors)]
     if not front:
         raise CurvbenchError("Every rung of the solver diverged, so there is no front.")
     if not front[-1][1] <= error <= front[0][1]:

@@ -7,6 +7,8 @@ vector, the length is drawn, and the error in that length.
 import base64
 import zipfile
 from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -21,7 +23,7 @@ from curvbench.datasets.samples import Samples
 from curvbench.evaluation.scoring.stepping import Forecast
 
 MAX_VERTICES = 20_000  # Larger meshes get no picture.
-MAX_SCENE_BYTES = 2**23
+MAX_FILE_BYTES = 2**23  # unpacked
 LEVELS = 127  # on each side of zero
 
 
@@ -90,15 +92,9 @@ class Scene:
         """None if the folder has none for this dataset."""
         if not (path := cls.path(folder, fingerprint)).is_file():
             return None
-        try:
-            with zipfile.ZipFile(path) as archive:
-                if sum(entry.file_size for entry in archive.infolist()) > MAX_SCENE_BYTES:
-                    raise ValueError("it is too large")
-            with np.load(path, allow_pickle=False) as arrays:
-                scene = cls(arrays["vertices"], arrays["faces"], arrays["truth"])
+        with small_arrays(path, "scene") as arrays:
+            scene = cls(arrays["vertices"], arrays["faces"], arrays["truth"])
             scene._check()
-        except Exception as error:  # Zip files, zlib and numpy each raise several kinds.
-            raise CurvbenchError(f"{path} is damaged, or is not a scene: {error!r}.") from error
         return scene
 
     def _check(self) -> None:
@@ -110,3 +106,16 @@ class Scene:
             raise ValueError("it holds values that are not finite")
         if not np.all((self.faces >= 0) & (self.faces < count)):
             raise ValueError("its faces name vertices that it lacks")
+
+
+@contextmanager
+def small_arrays(path: Path, kind: str) -> Iterator[Mapping[str, np.ndarray]]:
+    """Opens an .npz file. Any fault in it, or in the block that reads it, is reported as damage."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > MAX_FILE_BYTES:
+                raise ValueError("it is too large")
+        with np.load(path, allow_pickle=False) as arrays:
+            yield arrays
+    except Exception as error:  # Zip files, zlib and numpy each raise several kinds.
+        raise CurvbenchError(f"{path} is damaged, or is not a {kind}: {error!r}.") from error

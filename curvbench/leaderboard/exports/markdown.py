@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable
 
+from curvbench.core.text import printable
 from curvbench.leaderboard import legends
 from curvbench.leaderboard.chosen import chosen_sheet
 from curvbench.leaderboard.contents import Contents
 from curvbench.leaderboard.findings import budget, findings
 from curvbench.leaderboard.sheets import Line, Sheet, overall_sheets, paper_sheet, task_sheet
-from curvbench.leaderboard.text import printable
 
 SIGNATURE = "<!-- Written by curvbench leaderboard. -->"
 # An underscore within a word is plain. A colon, an @ or "www." could start a link or an emoji.

@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from curvbench.core.fingerprints import fingerprint
+from curvbench.core.text import printable
 from curvbench.evaluation.suites import SUITES
 from curvbench.leaderboard import (
     commands,
@@ -149,4 +150,4 @@ def _static(name: str) -> Markup:
 
 def _printable(value: Any) -> Any:
     is_text = isinstance(value, str) and not isinstance(value, Markup)
-    return text.printable(value) if is_text else value
+    return printable(value) if is_text else value

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+from curvbench.core.text import printable
 from curvbench.leaderboard.contents import Contents
 from curvbench.leaderboard.exports.page_pictures import pictures
 from curvbench.leaderboard.findings import verdict
 from curvbench.leaderboard.probing import Probed
 from curvbench.leaderboard.ranking import Table
 from curvbench.leaderboard.rows import Row
-from curvbench.leaderboard.text import printable
 from curvbench.leaderboard.timing import is_on_gpu, solver_name
 
 Data = dict[str, Any]

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from curvbench.core.arrays import Floats
+from curvbench.core.text import printable
 from curvbench.evaluation.results.pictures import Scene, unpack
 from curvbench.leaderboard.contents import Contents
 from curvbench.leaderboard.rows import Row
-from curvbench.leaderboard.text import printable
 
 PICTURE_BYTES = 3_000_000  # in all, before base64
 

@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from curvbench.core.text import printable
 from curvbench.leaderboard.commands import command
 from curvbench.leaderboard.contents import Contents
 from curvbench.leaderboard.overall import League
 from curvbench.leaderboard.ranking import COSTS, UNTESTED, Table
 from curvbench.leaderboard.rows import NOT_RUN, Row, mean
-from curvbench.leaderboard.text import printable
 
 LEADING = ("task", "fingerprint", "budget", "model", "status", "ranked_by", "rank", "tied_with")
 OVERALL = tuple(

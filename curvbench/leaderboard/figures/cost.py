@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from curvbench.evaluation.probes.front import unbeaten
 from curvbench.leaderboard.figures.chart import Chart, Series
 from curvbench.leaderboard.figures.entries import Entry, Task
 from curvbench.leaderboard.hardware import host_of
@@ -71,13 +72,9 @@ def _series(entry: Entry, point: Point, clock: Clock) -> Series:
 
 def _front(solvers: Mapping[str, Point]) -> list[Series]:
     """A line through those that no other beats in both time and error. The rest stand alone."""
-    places = {name: (x.milliseconds, np.mean(x.errors)) for name, x in solvers.items()}
-    best: list[str] = []
-    beaten = []
-    for name in sorted(places, key=places.__getitem__):
-        if not best or places[name][1] < places[best[-1]][1]:
-            best.append(name)
-        else:
-            beaten.append([name])
+    places = {name: (x.milliseconds, float(np.mean(x.errors))) for name, x in solvers.items()}
+    names = sorted(places, key=places.__getitem__)
+    best = [names[i] for i in unbeaten(*([places[x][axis] for x in names] for axis in (0, 1)))]
+    beaten = [[name] for name in names if name not in best]
     lines = [(tags, np.array([places[tag] for tag in tags]).T) for tags in (best, *beaten) if tags]
     return [Series(FRONT, FRONT, x, y[None], "front", tags=tags) for tags, (x, y) in lines]

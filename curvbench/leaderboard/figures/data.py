@@ -7,13 +7,13 @@ from itertools import zip_longest
 import numpy as np
 
 from curvbench.core.errors import CurvbenchError, warn
+from curvbench.core.text import printable
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.schema import Split
 from curvbench.evaluation.results.record import Result
 from curvbench.generators.tasks import task_recipe
 from curvbench.leaderboard.figures.chart import Chart, Series
 from curvbench.leaderboard.figures.entries import Entry, Task, train_size
-from curvbench.leaderboard.text import printable
 
 MOST_TICKS = 7
 
