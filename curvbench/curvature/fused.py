@@ -8,6 +8,7 @@ import numpy as np
 from numba import njit
 
 from curvbench.core.arrays import Floats
+from curvbench.solvers.lanes import WIDTH, inlined, load, store, zero
 
 BLOCK = 128
 SATURATION = 8  # the a² + b² at which the product of a and b is halved
@@ -53,18 +54,45 @@ def update(
             crosses = seen[first_cross + k]
             for i in range(BLOCK):
                 crosses[i] = a[i] * d[i] - b[i] * c[i]
-        np.dot(expand, seen, hidden)
+        _product(expand, seen, hidden)
         values, gates = hidden[:width].ravel(), hidden[width:].ravel()
         for i in range(len(values)):
             value, gate = values[i], gates[i]
             size = value * value + gate * gate + f32(SATURATION)
             values[i] = (value + value * gate) * f32(SATURATION / 2) / size
-        np.dot(contract, hidden[:width], new)
-        new += seen[:width]
-        np.dot(following, new, mixed)
+        _product(contract, hidden[:width], new)
+        for k in range(width):
+            for i in range(BLOCK):
+                new[k, i] += seen[k, i]
+        _product(following, new, mixed)
         _put(new, h, start)
         _put(mixed, fields, start)
     return fields
+
+
+@njit(inline="always")
+def _product(matrix: Floats, block: Floats, result: Floats) -> None:
+    _lanes_product(matrix.ravel(), block.reshape(-1, WIDTH), result.reshape(-1, WIDTH))
+
+
+@inlined
+def _lanes_product(matrix: Floats, x: Floats, result: Floats) -> None:
+    """Four rows by sixteen points at a time. Without AVX-512, BLAS is slow on so small a matrix."""
+    groups = BLOCK // WIDTH
+    rows, columns = len(result) // groups, len(x) // groups
+    for a in range(0, rows, 4):
+        b, c, d = min(a + 1, rows - 1), min(a + 2, rows - 1), min(a + 3, rows - 1)
+        for group in range(0, groups, 2):
+            ap = bp = cp = dp = aq = bq = cq = dq = zero(x)
+            for k in range(columns):
+                p, q = load(x, k * groups + group), load(x, k * groups + group + 1)
+                wa, wb = load(matrix, a * columns + k), load(matrix, b * columns + k)
+                wc, wd = load(matrix, c * columns + k), load(matrix, d * columns + k)
+                ap, bp, cp, dp = ap + wa * p, bp + wb * p, cp + wc * p, dp + wd * p
+                aq, bq, cq, dq = aq + wa * q, bq + wb * q, cq + wc * q, dq + wd * q
+            for row, p, q in ((a, ap, aq), (b, bp, bq), (c, cp, cq), (d, dp, dq)):
+                store(result, row * groups + group, p)
+                store(result, row * groups + group + 1, q)
 
 
 @njit(inline="always")
