@@ -41,6 +41,7 @@ def sweep(
     """Evaluate many models on many tasks. Run it again to go on where it stopped."""
     import curvbench
     from curvbench.evaluation.config import configured
+    from curvbench.evaluation.suites import SUITES
 
     options = shared.given(context)
     for key in options.keys() & {"models", "tasks", "weights", "probe", "seeds", "train_size"}:
@@ -53,8 +54,9 @@ def sweep(
         grid = pairs("--model-arg", model_arg, "KEY=A,B")
         options["model_args"] = {key: literals(text) for key, text in grid.items()}
     options = configured(curvbench.sweep, options)
-    varied = [*options.get("model_args", ()), "train_size"]
     results = curvbench.sweep(**options)
+    of_suite = SUITES[options["suite"]].model_args if options.get("suite") else ()
+    varied = [*options.get("model_args", ()), *of_suite, "train_size"]
     rows = [
         [
             *(result.task, result.model, str(result.seed)),

@@ -69,7 +69,7 @@ def task_sheet(table: Table) -> Sheet:
 
 
 def brief_sheet(table: Table, metrics: Container[str] = ()) -> Sheet:
-    """Without times, and without further metrics other than these."""
+    """Of the times, ratios and further metrics, it has only these."""
     sheet = task_sheet(table)
     kept = ("#", "model", table.ranked_by, INTERVAL, TIES, "seeds", "params")
     headings = [h for h in sheet.headings if h in kept or h in metrics]

@@ -123,6 +123,13 @@ def test_the_core_suite_plans_the_whole_ladder(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_sweeps_summary_tells_the_suites_rungs_apart(cli, flow):
+    options = "--models", "simulator", "--tasks", flow.path, "--probe", "rigid"
+    said = cli("sweep", "--suite", "core", *options).out
+    assert all(f"refinements={n}" in said for n in range(4))
+
+
+@pytest.mark.slow
 def test_probes_on_other_meshes_keep_the_shapes(small):
     data = small("blobs", "poisson", resolution=200, trajectories=10)
     result = evaluate("simulator", data=data, model_args={"refinements": 0}, probes="all")

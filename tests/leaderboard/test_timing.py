@@ -3,7 +3,7 @@
 import pytest
 
 from curvbench.leaderboard.ranking import rank
-from tests.leaderboard.fabricated import CPU, SECONDS, complete, ladder, raced
+from tests.leaderboard.fabricated import CPU, SECONDS, complete, ladder, raced, save
 
 
 def texts(runs, *headings):
@@ -31,6 +31,13 @@ def test_a_speedup_is_the_geometric_mean_of_its_seeds():
     (table,) = rank([raced("a", 0.1, 0.5), raced("a", 0.1, 2, seed=1, cold=100)])
     speedup = table.clock.speedup(table.rows[0])
     assert (speedup.warm, speedup.cold) == pytest.approx((4, 4))
+
+
+def test_the_terminal_shows_a_races_speedup_on_the_models_own_line(cli, tmp_path):
+    save([raced("fine", 0.001, 3), *ladder()], tmp_path / "runs")
+    lines = cli("leaderboard", "runs").out.splitlines()
+    assert any(" fine " in line and "over 13×" in line for line in lines)
+    assert sum("simulator (refinements=" in line for line in lines) == len(ladder())
 
 
 def test_past_either_end_of_the_ladder_a_speedup_says_so():

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from curvbench.leaderboard import legends
 from curvbench.leaderboard.chosen import chosen_sheet
 from curvbench.leaderboard.contents import Contents
-from curvbench.leaderboard.ranking import Table
+from curvbench.leaderboard.ranking import COLD_SPEEDUP, SPEEDUP, Table
 from curvbench.leaderboard.sheets import Sheet, brief_sheet, overall_sheets, task_sheet
 
 WIDE = 170  # columns, enough for every metric and time
@@ -15,21 +16,28 @@ def sheets(contents: Contents, width: int) -> Iterator[Sheet]:
     if contents.selection:
         yield chosen_sheet(contents)
         return
-    archive, is_wide = contents.archive, width >= WIDE
+    archive = contents.archive
     if archive.yours or not archive.published or not contents.leagues:
         for table in contents.focus:
-            sheet = task_sheet(table) if is_wide else brief_sheet(table)
-            used = {row.machine for row in table.rows if is_wide}
-            machines = [
-                f"Machine {x}: {name}." for name, x in table.machines.items() if name in used
-            ]
-            yield replace(sheet, notes=[*sheet.notes, *machines, *_hints(contents, table)])
+            sheet = _fitted(table, width)
+            yield replace(sheet, notes=[*sheet.notes, *_hints(contents, table)])
     for league in contents.leagues:
         if archive.yours and sum(table in contents.focus for table in league.tables) < 2:
             continue
         for sheet in overall_sheets(league, ()):
             if lines := [line for line in sheet.lines if line.is_yours or not archive.yours]:
                 yield replace(sheet, title=f"Overall: {sheet.title}", lines=lines)
+
+
+def _fitted(table: Table, width: int) -> Sheet:
+    if table.clock.rungs:  # A race has too many metrics for any terminal, and speed is its point.
+        sheet = brief_sheet(table, (SPEEDUP, COLD_SPEEDUP))
+        return replace(sheet, notes=[*sheet.notes, legends.SPEEDUP])
+    if width < WIDE:
+        return brief_sheet(table)
+    sheet, used = task_sheet(table), {row.machine for row in table.rows}
+    machines = [f"Machine {x}: {name}." for name, x in table.machines.items() if name in used]
+    return replace(sheet, notes=[*sheet.notes, *machines])
 
 
 def _hints(contents: Contents, table: Table) -> Iterator[str]:
