@@ -37,7 +37,7 @@ def test_the_terminal_shows_a_races_speedup_on_the_models_own_line(cli, tmp_path
     save([raced("fine", 0.001, 3), *ladder()], tmp_path / "runs")
     lines = cli("leaderboard", "runs").out.splitlines()
     assert any(" fine " in line and "over 13×" in line for line in lines)
-    assert sum("simulator (refinements=" in line for line in lines) == len(ladder())
+    assert sum("simulator (refinements=" in line for line in lines) == len(list(ladder()))
 
 
 def test_past_either_end_of_the_ladder_a_speedup_says_so():
