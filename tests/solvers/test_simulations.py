@@ -217,3 +217,15 @@ def test_a_sample_does_not_depend_on_its_batch(physics):
     )
     for name in physics.targets:
         np.testing.assert_allclose(together[name][[5]], alone[name], atol=1e-5)
+
+
+def test_logits_recover_a_front_that_rises_within_an_edge():
+    def fields(points):
+        return dict.fromkeys("uv", 1 / (1 + np.exp(-12 * points[None, :, 0])))
+
+    def error(logits):
+        simulation = solver(Barkley(), MESH, 3, 0.5, None, curved=True, logits=logits)
+        lifted = simulation.lift(fields(MESH.vertices)).fields["u"][0, :, 0]
+        return distance(lifted, fields(simulation.points)["u"][0])
+
+    assert error(logits=True) < error(logits=False) / 5

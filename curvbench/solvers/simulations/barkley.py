@@ -1,6 +1,7 @@
 """Barkley's equations by Runge–Kutta–Chebyshev steps, each stage in one pass over the nodes."""
 
 import math
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,22 @@ from curvbench.solvers.simulations.elements import OnElements, State
 
 TRUTH_STEP = 0.2
 # By rung. A coarse mesh slows a front down, which more diffusion makes up for.
-CONDUCTIONS = [(1, 1.1, 1.2, 1.35, 1.5, 1.75, 2), (1, 1.04, 1.08, 1.12, 1.16, 1.2), (1, 1.02, 1.04)]
+CONDUCTIONS = [
+    (1, 1.1, 1.2, 1.35, 1.5, 1.75, 2),
+    (1, 1.04, 1.08, 1.12, 1.16, 1.2),
+    (1, 1.02, 1.03, 1.04),
+    (1, 1.01),
+]
+MARGINS = {"u": 1e-4, "v": 0.03}  # They keep the logits of 0 and 1 finite.
 FLOOR = 1e-15  # A source this small keeps u from subnormal numbers, which are slow.
 
 
 class BarkleySimulation(OnElements):
-    """`step` is in units of ε, and `conduction` multiplies the diffusivities."""
+    """`step` is in units of ε, and `conduction` multiplies the diffusivities.
+
+    With `logits`, the first frame is interpolated in its logits. A front is a logistic curve, so
+    those are smooth even where it rises within one edge.
+    """
 
     physics: Barkley
     truth_nodes = 19_000
@@ -27,15 +38,18 @@ class BarkleySimulation(OnElements):
     @classmethod
     def candidates(cls, refinements: int) -> list[dict[str, Any]]:
         conductions = CONDUCTIONS[refinements] if refinements < len(CONDUCTIONS) else (1,)
-        surfaces = super().candidates(refinements)
-        return [surface | {"conduction": x} for surface in surfaces for x in conductions]
+        lifts = [{}, {"logits": True}] if refinements > 1 else [{}]
+        return [
+            surface | lift | {"conduction": x}
+            for surface, lift, x in product(super().candidates(refinements), lifts, conductions)
+        ]
 
     @classmethod
     def careful(cls, finer: int) -> dict[str, Any]:
         return {"step": min(TRUTH_STEP / 2**finer, 1)}
 
-    def prepare(self, step: float = 2.8, conduction: float = 1.0) -> None:
-        physics = self.physics
+    def prepare(self, step: float = 2.8, conduction: float = 1.0, logits: bool = False) -> None:
+        physics, self.logits = self.physics, logits
         diffusivities = conduction * np.array([physics.diffusivity, physics.recovery_diffusivity])
         reaction = max((1 + physics.b) / physics.a, 1) / physics.epsilon
         self.steps = math.ceil(self.dt / (step * min(physics.epsilon, 0.1)) - 1e-9)
@@ -49,11 +63,23 @@ class BarkleySimulation(OnElements):
 
     def lift(self, fields: Fields) -> State:
         """No solution leaves [0, 1], and far outside it the reaction is too stiff for the steps."""
-        return super().lift({name: values.clip(0, 1) for name, values in fields.items()})
+        fields = {name: values.clip(0, 1) for name, values in fields.items()}
+        if not self.logits:
+            return super().lift(fields)
+        samples, fine = super().lift({n: _logit(x, MARGINS[n]) for n, x in fields.items()})
+        return State(samples, {n: _logistic(x, MARGINS[n]) for n, x in fine.items()})
 
     def step(self, u: Floats, v: Floats) -> dict[str, Floats]:
         u, v = _frame(u, v, self.laplacian, self.constants, self.scheme, self.steps)
         return {"u": u, "v": v}
+
+
+def _logit(x: Floats, margin: float) -> Floats:
+    return np.log((x + margin) / (1 + margin - x))
+
+
+def _logistic(y: Floats, margin: float) -> Floats:
+    return (0.5 + (0.5 + margin) * np.tanh(y / 2)).clip(0, 1)
 
 
 @compiled
