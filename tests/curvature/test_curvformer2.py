@@ -131,10 +131,11 @@ def test_only_cross_products_tell_a_scalar_flow_from_its_mirror_image():
 
 @pytest.mark.parametrize("part", PARTS)
 def test_each_part_can_be_left_out(part):
-    with torch.no_grad():
-        whole, ablated = (build(without=x).float()(X.float(), Geometry(MESH)) for x in ((), part))
-    assert ablated.isfinite().all()
-    assert not ablated.allclose(whole)
+    """Each takes its weights with it, but for the fitted stencils, which have none."""
+    whole, ablated = build(), build(without=part)
+    sizes = [sum(x.numel() for x in network.parameters()) for network in (whole, ablated)]
+    assert sizes[1] == sizes[0] if part == "fit" else sizes[1] < sizes[0]
+    assert distance(*(network(X, exact()).detach() for network in (ablated, whole))) > 1e-3
 
 
 def test_bad_arguments():
