@@ -156,8 +156,10 @@ def _draw_series(axes: Axes, series: Series, pen: dict[str, Any]) -> None:
     if series.diverges:
         axes.plot(x[-1:], y[-1:], "x", color=colour, markersize=7)
     for tag, point in zip(series.tags, zip(x, y, strict=True), strict=False):
-        axes.annotate(as_text(tag), point, (3, 3), textcoords="offset points", fontsize=6)
-        axes.margins(0.12)
+        side = "left" if tag == series.tags[-1] else "right"  # Below the front, and clear of it.
+        place = {"textcoords": "offset points", "ha": side, "va": "top"}
+        axes.annotate(as_text(tag), point, (0, -3), fontsize=6, **place)
+        axes.margins(0.2, 0.15)
 
 
 def _plain_ticks(axis: Any) -> None:

@@ -22,7 +22,7 @@ function palette(stops) {
 function colourBar(field, stops) {
   const gradient = `linear-gradient(to right, ${stops.map(colour => `rgb(${colour})`)})`;
   const digit = 10 ** Math.floor(Math.log10(field.high - field.low || 1) - 2);
-  const numbers = [field.low, digit * Math.round((field.low + field.high) / 2 / digit) || 0, field.high];
+  const numbers = [field.low, (field.low + field.high) / 2, field.high].map(number => digit * Math.round(number / digit) || 0);
   return html("div", { class: "bar" }, html("i", { style: `background:${gradient}` }),
     html("div", {}, ...numbers.map(number => html("span", {}, spelled(number)))));
 }
