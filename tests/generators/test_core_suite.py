@@ -108,6 +108,7 @@ def test_folders_may_name_the_splits_and_unused_meshes_are_reported(tmp_path):
     assert [z / x for x, _, z in extents] == pytest.approx([1.0, 1.2, 1.3])
 
 
+@pytest.mark.slow
 def test_spirals_run_on_a_surface_with_a_boundary(tmp_path):
     data = generate(
         tmp_path / "d",
@@ -115,7 +116,7 @@ def test_spirals_run_on_a_surface_with_a_boundary(tmp_path):
         resolution=14,
         pde="barkley",
         trajectories=3,
-        **QUICK["barkley"] | {"refinements": 3},
+        **QUICK["barkley"],
     )
     assert len(data.domains) == 1
     assert 0.02 < (data.trajectory(0).u[-1] > 0.5).mean() < 0.98

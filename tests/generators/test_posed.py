@@ -341,8 +341,9 @@ def test_no_rung_counts_as_more_accurate_than_the_truth(pose, monkeypatch):
     """The top rung repeats the truth, and its score of nearly zero would bend the front."""
     data = pose(**LOAD, fixed="rim 1: T", params={"T": (0, 9)}, trajectories=3)
     least = data.header.estimated_error["state"]
-    errors_and_seconds = (2 * least, 1), (16 * least, 1), (4 * least, 4), (1e-12, 16)
-    timings = [front.Timing(error, seconds, seconds) for error, seconds in errors_and_seconds]
+    errors = iter([16 * least, 4 * least, 1e-12, 2 * least])  # the rungs', then the model's
+    timings = [front.Timing(seconds, seconds) for seconds in (1, 1, 4, 16)]  # the model's first
+    monkeypatch.setattr(front, "main_score", lambda *_: next(errors))
     monkeypatch.setattr(front, "timed", lambda *_: timings)
     cost = curvbench.evaluate("linear", data=data, probes="cost").probes["cost"]
     assert cost["speedup"] == pytest.approx(8)

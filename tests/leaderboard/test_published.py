@@ -32,7 +32,9 @@ def test_every_file_is_sound_and_counts(tables):
 
 def test_each_is_the_run_that_its_command_would_make_today(tables):
     for run in (run for table in tables for run in table.runs):
-        recipe, options = task_recipe(run.task), Options(seed=run.seed, **run.overrides)
+        given = {k: v for k, v in run.overrides.items() if k in arguments_of(run.settings)}
+        others = {k: v for k, v in run.overrides.items() if k not in given}
+        recipe, options = task_recipe(run.task), Options(seed=run.seed, model_args=given, **others)
         if is_superseded(run.settings):
             revision = {"revision": arguments_of(run.settings)["revision"]}
             options = replace(options, model_args=revision, lr=run.settings["lr"])
