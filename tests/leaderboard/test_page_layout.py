@@ -1,7 +1,9 @@
 """The published page, on a phone, a laptop, a large screen and paper."""
 
+import math
 import shutil
 import subprocess
+from itertools import combinations
 
 import pytest
 
@@ -63,13 +65,18 @@ def test_on_a_phone_every_mark_of_every_chart_can_be_named(visit, site):
 def test_taps_name_a_point_and_then_those_that_it_hides(visit, site):
     page = visit(site, **PHONE)
     page.locator("#tasks .tabs").get_by_text("wrinkle/heat").click()
-    point = page.locator(f"{TASK} .cost [data-label=curv-gnot] circle")
-    point.scroll_into_view_if_needed()
-    box, named = point.bounding_box(), set()
-    for _ in range(4):
-        page.touchscreen.tap(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+    page.locator(f"{TASK} .cost svg").scroll_into_view_if_needed()
+    centres = page.locator(f"{TASK} .cost .series circle").evaluate_all("""dots => dots.map(dot => {
+        const { x, y, width, height } = dot.getBoundingClientRect();
+        return [dot.closest(".series").dataset.label, [x + width / 2, y + height / 2]];
+    })""")
+    pairs = combinations(dict(centres).items(), 2)
+    (one, place), (hidden, _) = min(pairs, key=lambda pair: math.dist(pair[0][1], pair[1][1]))
+    named = set()
+    for _ in range(5):
+        page.touchscreen.tap(*place)
         named.add(page.inner_text(f"{TASK} .cost output strong"))
-    assert named >= {"curv-gnot", "geo-fno", "gino"}
+    assert named >= {one, hidden}
 
 
 @pytest.mark.parametrize("width", [1366, 1920])
