@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
-DEMO_MODELS := persistence fem meshfree linear gat
+DEMO := OMP_NUM_THREADS=1 $(BIN)/curvbench
 
 .PHONY: install test test-slow demo docs
 
@@ -18,14 +18,14 @@ test: .venv/.everything
 test-slow: .venv/.everything
 	$(PYTEST) -m slow
 
+# A race on spiral waves, with a sixteenth of the core task's frames and a quarter of its training.
 demo: .venv/.product
 	mkdir -p demo
-	$(BIN)/curvbench generate --task wrinkle/heat --out demo/wrinkle.zarr --overwrite
-	for model in $(DEMO_MODELS); do \
-		$(BIN)/curvbench evaluate --model $$model --data demo/wrinkle.zarr --out demo/runs || exit; \
-	done
-	$(BIN)/curvbench plot demo/wrinkle.zarr --out demo/wrinkle.png
-	$(BIN)/curvbench leaderboard demo/runs --out demo/leaderboard
+	$(DEMO) generate --surface blobs --pde barkley --trajectories 48 --steps 4 --out demo/spirals.zarr --overwrite
+	$(DEMO) sweep --suite core --tasks demo/spirals.zarr --models simulator,diffusionnet,curvformer2 \
+		--train-steps 500 --lr 0.02 --out demo/runs
+	$(DEMO) plot demo/spirals.zarr --run demo/runs --models diffusionnet,curvformer2 --rollout --out demo/spirals.png
+	$(DEMO) leaderboard demo/runs --films --out demo/leaderboard
 
 docs: .venv/.everything
 	$(BIN)/python scripts/write_reference.py

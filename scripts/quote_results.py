@@ -1,7 +1,8 @@
 """Rewrites the figures in the manual's tables of results from the files in results/.
 
 Each table keeps its tasks and its models. To add a model, add a row with just its name. The exact
-operator's floor, which the leaderboard shows, is measured for any task that is new.
+operator's floor, which the leaderboard shows, is measured for any task that is new, and the
+README's picture of the race is drawn again.
 """
 
 import json
@@ -10,6 +11,7 @@ import re
 from functools import partial
 from pathlib import Path
 
+from curvbench import draw_results
 from curvbench.evaluation.verify import exact_operator_scores
 from curvbench.generators.manufactured import Manufactured
 from curvbench.generators.tasks import load_task, task_recipe
@@ -23,6 +25,10 @@ PAGES = ("README.md", "docs/results.md")
 PROBED_TASK = "shapes/heat"
 TABLE = re.compile(r"^\| Model \| (?:`|Test split).*\n(?:\|.*\n)+", re.M)
 ABSENT = math.inf, "–"
+RACE = {
+    "tasks": ["blobs/barkley", "blobs/navier-stokes", "blobs/poisson"],
+    "models": ["curvformer2", "diffusionnet", "hermes", "meshgraphnet"],
+}
 
 Cells = dict[tuple[str, str], tuple[float, str]]  # (label, heading): (value, text)
 
@@ -45,7 +51,8 @@ def cells_of(tables: list[Table]) -> Cells:
     for table in tables:
         for row in table.rows:
             score = row.mean(table.ranked_by), row.metric_text(table.ranked_by).removesuffix(" ± 0")
-            cells[row.label, table.task] = (math.inf, "n/a") if row.failure else score
+            label = row.label if row.runs[0].overrides else row.model
+            cells[label, table.task] = (math.inf, "n/a") if row.failure else score
         for entry in probed_rows(table.rows) if table.task == PROBED_TASK else []:
             time = Reading(table.texts(entry.row)[OVER_FEM], table.clock.over_fem(entry.row))
             readings = entry.readings | {"Test split": entry.unchanged, "Time": time}
@@ -83,3 +90,5 @@ if __name__ == "__main__":
     rewrite = partial(rewritten, cells_of(published))
     for page in (ROOT / name for name in PAGES):
         page.write_text(TABLE.sub(rewrite, page.read_text("utf-8")), "utf-8")
+    race = draw_results(None, with_published=True, **RACE)["cost"]
+    race.savefig(ROOT / "docs/race.png", dpi=160)

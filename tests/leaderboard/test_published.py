@@ -81,7 +81,9 @@ def cells(page, first_heading):
 @pytest.mark.parametrize("page", ["README.md", "docs/results.md"])
 def test_the_manual_quotes_their_scores(tables, page):
     rows = {
-        (row.label, table.task): (row, table.ranked_by) for table in tables for row in table.rows
+        (row.label if row.runs[0].overrides else row.model, table.task): (row, table.ranked_by)
+        for table in tables
+        for row in table.rows
     }
     for cell, text in cells(page, "`").items():
         if cell not in rows:
@@ -106,3 +108,16 @@ def test_the_manual_quotes_their_probes(tables):
         published[entry.row.label, "Time"] = table.clock.over_fem(entry.row)
     quoted = {cell: float(text) for cell, text in cells("docs/results.md", "Test split").items()}
     assert quoted == pytest.approx({cell: published[cell] for cell in quoted}, rel=5e-3)
+
+
+def test_the_manual_quotes_our_speedups(tables):
+    text = (ROOT / "docs/results.md").read_text("utf-8")
+    quoted = set(re.findall(r"^\| `(\S+/\S+)` \|.*\| (\S+×) \| (\S+×) \|$", text, re.M))
+    published = {
+        (table.task, speedup.text(), speedup.text(cold=True))
+        for table in tables
+        for row in table.rows
+        if row.model == "curvformer2" and (speedup := table.clock.speedup(row))
+    }
+    assert quoted
+    assert quoted <= published

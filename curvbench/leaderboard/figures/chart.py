@@ -159,7 +159,7 @@ def _draw_series(axes: Axes, series: Series, pen: dict[str, Any]) -> None:
         side = "left" if tag == series.tags[-1] else "right"  # Below the front, and clear of it.
         place = {"textcoords": "offset points", "ha": side, "va": "top"}
         axes.annotate(as_text(tag), point, (0, -3), fontsize=6, **place)
-        axes.margins(0.2, 0.15)
+        axes.margins(0.24, 0.15)
 
 
 def _plain_ticks(axis: Any) -> None:
