@@ -157,8 +157,8 @@ def _draw_series(axes: Axes, series: Series, pen: dict[str, Any]) -> None:
         axes.plot(x[-1:], y[-1:], "x", color=colour, markersize=7)
     for tag, point in zip(series.tags, zip(x, y, strict=True), strict=False):
         side = "left" if tag == series.tags[-1] else "right"  # Below the front, and clear of it.
-        place = {"textcoords": "offset points", "ha": side, "va": "top"}
-        axes.annotate(as_text(tag), point, (0, -3), fontsize=6, **place)
+        text = axes.annotate(as_text(tag), point, (0, -3), textcoords="offset points")
+        text.set(fontsize=6, ha=side, va="top")
         axes.margins(0.24, 0.15)
 
 
