@@ -157,12 +157,12 @@ def test_a_run_with_the_first_releases_digest_still_opens(project, small):
 
 
 class Features(nn.Module):
+    own_seeds = iter(range(1000))  # Each differs from the last, but the test repeats.
+
     def __init__(self, in_channels, out_channels, sizes=(8, 8), is_seeded=True):
         super().__init__()
         assert isinstance(sizes, tuple)
-        generator = None if is_seeded else torch.Generator()
-        if generator:
-            generator.seed()
+        generator = None if is_seeded else torch.Generator().manual_seed(next(self.own_seeds))
         self.B = torch.randn(in_channels, sizes[0], generator=generator)  # no buffer
         self.map = nn.Linear(sizes[0], out_channels)
 
