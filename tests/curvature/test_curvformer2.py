@@ -135,7 +135,9 @@ def test_each_part_can_be_left_out(part):
     whole, ablated = build(), build(without=part)
     sizes = [sum(x.numel() for x in network.parameters()) for network in (whole, ablated)]
     assert sizes[1] == sizes[0] if part == "fit" else sizes[1] < sizes[0]
-    assert distance(*(network(X, exact()).detach() for network in (ablated, whole))) > 1e-3
+    output = ablated(X, exact()).detach()
+    assert output.isfinite().all()
+    assert distance(output, whole(X, exact()).detach()) > 1e-3
 
 
 def test_bad_arguments():
