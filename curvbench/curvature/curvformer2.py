@@ -85,11 +85,12 @@ class Curvformer2(Network):
         h, v = self.lift(given), x.new_zeros(self.tangents, 2, *one.shape[1:])
         if self.lift_vectors:
             v = self.lift_vectors(vectors.permute(3, 0, 1, 2))
-        if torch.is_grad_enabled() or self.without or not (h.is_cpu and h.dtype == torch.float32):
+        can_fuse = self.without.isdisjoint(FEATURES) and h.is_cpu and h.dtype == torch.float32
+        if can_fuse and not torch.is_grad_enabled():
+            v = _infer(list(self.layers), h, v, operators)
+        else:
             for layer in self.layers:
                 h, v = layer(h, v, operators)
-        else:
-            v = _infer(list(self.layers), h, v, operators)
         scalars = self.project(torch.cat([h, given])).permute(1, 2, 0)
         tangents = self.project_vectors(v).permute(1, 2, 3, 0) if self.project_vectors else None
         return self.channels.join(scalars, tangents, geometry)
@@ -140,13 +141,16 @@ def _infer(layers: Sequence[Any], h: Tensor, v: Tensor, operators: Operators) ->
     def rows(x: Tensor) -> Floats:
         return x.numpy().reshape(-1, h[0].numel())
 
-    state, solves = rows(h), len(TIMES)
+    state, solves = rows(h), layers[0].sizes[0]
     fields = layers[0].fields.array @ state
     for layer, following in zip(layers, [*layers[1:], layers[-1]], strict=True):
-        wider = operators.solve.on_rows(fields[:solves])
+        loads, p = fields[:solves], fields[solves:]
+        wider = operators.solve.on_rows(loads) if solves else loads
         if len(v):
             wider = np.concatenate([wider, rows(operators.divergence_and_curl(v))])
-        derivatives = operators.stencils.on_rows(fields[solves:] + layer.from_wider.array @ wider)
+        if layer.from_wider:
+            p += layer.from_wider.array @ wider
+        derivatives = operators.stencils.on_rows(p)
         weights = layer.expand.array, layer.contract.array, following.fields.array
         fields = fused.update(state, wider, rows(v), derivatives, *weights)
         if layer.move:

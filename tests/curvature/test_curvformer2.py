@@ -115,8 +115,10 @@ def test_vectors_follow_a_shape_that_is_moved_rescaled_and_renumbered():
 
 @pytest.mark.parametrize("size", [1, 30])
 @pytest.mark.parametrize("vectors", [[], VECTOR])
-def test_fused_inference_is_the_function_that_was_trained(vectors, size):
-    network, geometry, x = build(vectors, vectors).float(), Geometry(MESH), size * X.float()
+@pytest.mark.parametrize("without", [[], ["solves"]])
+def test_fused_inference_is_the_function_that_was_trained(without, vectors, size):
+    network = build(vectors, vectors, without=without).float()
+    geometry, x = Geometry(MESH), size * X.float()
     with torch.no_grad():
         fused = network(x, geometry)
     assert 0 < distance(fused, network(x, geometry).detach()) < 1e-5
