@@ -27,7 +27,7 @@ TABLE = re.compile(r"^\| Model \| (?:`|Test split).*\n(?:\|.*\n)+", re.M)
 ABSENT = math.inf, "–"
 RACE = {
     "tasks": ["blobs/barkley", "blobs/navier-stokes", "blobs/poisson"],
-    "models": ["curvformer2", "diffusionnet", "hermes", "meshgraphnet"],
+    "models": ["curvformer2-small", "curvformer2", "diffusionnet", "hermes"],
 }
 
 Cells = dict[tuple[str, str], tuple[float, str]]  # (label, heading): (value, text)
@@ -51,8 +51,7 @@ def cells_of(tables: list[Table]) -> Cells:
     for table in tables:
         for row in table.rows:
             score = row.mean(table.ranked_by), row.metric_text(table.ranked_by).removesuffix(" ± 0")
-            label = row.label if row.runs[0].overrides else row.model
-            cells[label, table.task] = (math.inf, "n/a") if row.failure else score
+            cells[row.label, table.task] = (math.inf, "n/a") if row.failure else score
         for entry in probed_rows(table.rows) if table.task == PROBED_TASK else []:
             time = Reading(table.texts(entry.row)[OVER_FEM], table.clock.over_fem(entry.row))
             readings = entry.readings | {"Test split": entry.unchanged, "Time": time}

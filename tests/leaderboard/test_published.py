@@ -34,12 +34,13 @@ def test_each_is_the_run_that_its_command_would_make_today(tables):
     for run in (run for table in tables for run in table.runs):
         given = {k: v for k, v in run.overrides.items() if k in arguments_of(run.settings)}
         others = {k: v for k, v in run.overrides.items() if k not in given}
+        model, name = find_model(run.settings["model"]), others.pop("name", None)
         recipe, options = task_recipe(run.task), Options(seed=run.seed, model_args=given, **others)
         if is_superseded(run.settings):
             revision = {"revision": arguments_of(run.settings)["revision"]}
             options = replace(options, model_args=revision, lr=run.settings["lr"])
         data = run.task, recipe.fingerprint, recipe.vertex_count()
-        assert blank_result(find_model(run.model), options, *data).stem == run.stem
+        assert blank_result(model, options, *data, name=name).stem == run.stem
 
 
 def test_every_exact_task_has_its_floor_and_meshfree_is_near_it(tables):
@@ -81,9 +82,7 @@ def cells(page, first_heading):
 @pytest.mark.parametrize("page", ["README.md", "docs/results.md"])
 def test_the_manual_quotes_their_scores(tables, page):
     rows = {
-        (row.label if row.runs[0].overrides else row.model, table.task): (row, table.ranked_by)
-        for table in tables
-        for row in table.rows
+        (row.label, table.task): (row, table.ranked_by) for table in tables for row in table.rows
     }
     for cell, text in cells(page, "`").items():
         if cell not in rows:
@@ -117,7 +116,7 @@ def test_the_manual_quotes_our_speedups(tables):
         (table.task, speedup.text(), speedup.text(cold=True))
         for table in tables
         for row in table.rows
-        if row.model == "curvformer2" and (speedup := table.clock.speedup(row))
+        if row.is_ours and (speedup := table.clock.speedup(row))
     }
     assert quoted
     assert quoted <= published
