@@ -81,6 +81,16 @@ def test_the_front_leaves_out_a_beaten_rung_and_the_probes_times_count(tmp_path)
     assert hollow == ["plain"]
 
 
+def test_no_rungs_name_covers_a_models_mark(tmp_path):
+    front = [{"refinements": n, "seconds": 10.0**n, "error": 10.0**-n} for n in range(3)]
+    probe = {SECONDS: 7.0, "front": front, "speedup": 2, "speedup_cold": 2, "beyond_front": None}
+    figure = draw_results(save([timed("a", 0.075, 7.0, probe)], tmp_path))["cost"]
+    figure.draw_without_rendering()
+    (axes,) = figure.axes
+    mark = axes.transData.transform(lines(figure)["a"][0])
+    assert [text.get_window_extent().contains(*mark) for text in axes.texts] == [False] * 3
+
+
 def test_the_figure_has_the_tables_times(tmp_path):
     other = CPU | {"processor": "Other"}
     made = [raced("a", 0.1, 2), raced("b", 0.2, 3, pace=5, hardware=other), *ladder()]

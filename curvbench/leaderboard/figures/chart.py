@@ -28,6 +28,7 @@ CLASSICAL = {
 }
 PANELS_ACROSS = 3
 MARKS_ALONG = 6  # on one curve
+TAG_SIZE = 0.18, 0.12  # about, as shares of a panel's width and height
 LETTER_WIDTH, KEY_WIDTH, LINE_HEIGHT = 0.058, 0.55, 0.145  # inches, in the legend
 
 
@@ -121,6 +122,8 @@ def figure_of(charts: Sequence[Chart], pens: Pens) -> Figure:
 def _draw(axes: Axes, chart: Chart, pens: Pens) -> None:
     for series in chart.series:
         _draw_series(axes, series, pens(series))
+    if is_tagged := any(series.tags for series in chart.series):
+        axes.margins(0.24, 0.15)
     values = np.concatenate([series.y.ravel() for series in chart.series])
     if (values > 0).any() and not (values < 0).any():
         axes.set_yscale("log", nonpositive="mask")
@@ -137,6 +140,8 @@ def _draw(axes: Axes, chart: Chart, pens: Pens) -> None:
         axes.set_xticks([], minor=True)
     axes.set_xlabel(chart.x_label)
     axes.grid()
+    if is_tagged:
+        _tag_points(axes, chart)
 
 
 def _draw_series(axes: Axes, series: Series, pen: dict[str, Any]) -> None:
@@ -155,11 +160,23 @@ def _draw_series(axes: Axes, series: Series, pen: dict[str, Any]) -> None:
     axes.plot(x, y, label=label, **pen)
     if series.diverges:
         axes.plot(x[-1:], y[-1:], "x", color=colour, markersize=7)
-    for tag, point in zip(series.tags, zip(x, y, strict=True), strict=False):
-        side = "left" if tag == series.tags[-1] else "right"  # Below the front, and clear of it.
-        text = axes.annotate(as_text(tag), point, (0, -3), textcoords="offset points")
-        text.set(fontsize=6, ha=side, va="top")
-        axes.margins(0.24, 0.15)
+
+
+def _tag_points(axes: Axes, chart: Chart) -> None:
+    """Below the front, and clear of it. Where a model's mark is in the way, above it."""
+    axes.autoscale_view()
+    to_panel = (axes.transScale + axes.transLimits).transform
+    places = [np.c_[series.x, series.y.mean(axis=0)] for series in chart.series]
+    marks = to_panel(np.concatenate(places))
+    for series, points in zip(chart.series, places, strict=True):
+        for tag, point in zip(series.tags, points, strict=False):
+            across, up = (1 if tag == series.tags[-1] else -1), -1
+            gaps = (marks - to_panel(point)) * (across, up)
+            if ((gaps > 0) & (gaps < TAG_SIZE)).all(axis=1).any():
+                across = up = 1
+            text = axes.annotate(as_text(tag), point, (0, 3 * up), textcoords="offset points")
+            text.set(fontsize=6, ha="left" if across > 0 else "right")
+            text.set(va="bottom" if up > 0 else "top")
 
 
 def _plain_ticks(axis: Any) -> None:
