@@ -11,7 +11,7 @@ from curvbench.leaderboard.loading import Archive, load
 from curvbench.leaderboard.overall import League, divisions_in, leagues
 from curvbench.leaderboard.papers import PaperTable, paper_tables
 from curvbench.leaderboard.ranking import Table, rank
-from curvbench.leaderboard.rows import Row, make_rows
+from curvbench.leaderboard.rows import Row, is_named, make_rows
 from curvbench.leaderboard.selection import Selection
 
 
@@ -51,10 +51,11 @@ class Contents:
         return self.tables[0].machines
 
     def disclosures(self, tables: list[Table]) -> list[str]:
-        """Which of their models are the benchmark's own, if any."""
+        """Which of their models are the benchmark's own, if any, and what another name hides."""
         ours = [row.runs[0] for table in tables for row in table.rows if row.is_ours]
         names = sorted({run.settings.get("model", run.model) for run in ours})
-        return [legends.our_models(names)] if names else []
+        variants = sorted({legends.variant(run) for run in ours if is_named(run)})
+        return [" ".join([legends.our_models(names), *variants])] if names else []
 
     @property
     def focus(self) -> list[Table]:

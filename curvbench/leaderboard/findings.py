@@ -67,7 +67,7 @@ def verdict(table: Table, cold: bool = False) -> str:
     """Of one task's race."""
     if not _speedups(table):
         return "No network was timed against the solver."
-    if not (lead := _fastest(table, cold)):
+    if not (lead := fastest(table, cold)):
         return "No network is as accurate as the solver's fastest rung."
     if lead.is_a_win:
         return f"{lead.name} is {lead.times} as fast as the solver."
@@ -76,6 +76,16 @@ def verdict(table: Table, cold: bool = False) -> str:
     if lead.factor * TIMING_NOISE > 1:
         return f"{lead.name} is as fast as the solver, within the noise of timing."
     return f"The closest, {lead.name}, takes {figure(1 / lead.factor, 2)}× the solver's time."
+
+
+def fastest(table: Table, cold: bool = False) -> Lead | None:
+    """The network that does best against the solver, of those as accurate as some rung."""
+    leads = (
+        Lead(table, row, speedup, cold)
+        for row, speedup in _speedups(table).items()
+        if not speedup.is_too_coarse
+    )
+    return max(leads, key=lambda lead: lead.factor, default=None)
 
 
 def budget(contents: Contents) -> str:
@@ -105,7 +115,7 @@ def budget(contents: Contents) -> str:
 
 def _race(tables: Sequence[Table], leagues: Sequence[League]) -> Finding:
     warm, cold = (
-        sorted((x for table in tables if (x := _fastest(table, is_cold))), key=lambda x: -x.factor)
+        sorted((x for table in tables if (x := fastest(table, is_cold))), key=lambda x: -x.factor)
         for is_cold in (False, True)
     )
     won, won_cold = ([lead for lead in leads if lead.is_a_win] for leads in (warm, cold))
@@ -129,7 +139,8 @@ def _race(tables: Sequence[Table], leagues: Sequence[League]) -> Finding:
         on = f"On {counted(coarse, 'task')}, no" if tables[1:] else "No"
         details.append(f"{on} network was as accurate as the solver's fastest setting.")
     if {lead.table for lead in won_cold} != {lead.table for lead in won}:
-        tasks = [lead.table.task for lead in won_cold]
+        is_unsure = {x.table.task: x.row.has_one_seed for x in won_cold}
+        tasks = [task + " (with one seed)" * once for task, once in is_unsure.items()]
         who = f"a network wins on {listed(tasks, NAMED)}" if tasks else "no network wins"
         details.append(f"If the preparation of each new shape counts, {who}.")
     elif warm:
@@ -207,15 +218,6 @@ def _classical(table: Table) -> list[Row]:
 
 def _speedups(table: Table) -> dict[Row, Speedup]:
     return {row: x for row in _networks(table) if (x := table.clock.speedup(row))}
-
-
-def _fastest(table: Table, cold: bool = False) -> Lead | None:
-    leads = (
-        Lead(table, row, speedup, cold)
-        for row, speedup in _speedups(table).items()
-        if not speedup.is_too_coarse
-    )
-    return max(leads, key=lambda lead: lead.factor, default=None)
 
 
 def _name(entry: Row | Standing) -> str:

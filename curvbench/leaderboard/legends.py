@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from curvbench.evaluation.results.record import Result
 from curvbench.evaluation.scoring import metrics
 from curvbench.leaderboard.text import listed
 
@@ -84,3 +85,9 @@ def our_models(names: Sequence[str]) -> str:
         f"{listed(names)} {are} the benchmark's own model{'s' * bool(names[1:])}, and {were} "
         "developed on its tasks."
     )
+
+
+def variant(run: Result) -> str:
+    own = [f"{key}={value}" for key, value in run.overrides.items() if key != "name"]
+    settings = f" with settings of its own: {', '.join(own)}" if own else ""
+    return f"{run.model} is {run.settings.get('model')}{settings}."

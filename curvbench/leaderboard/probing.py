@@ -1,5 +1,6 @@
 """A row's probes, over the seeds that were probed."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -94,12 +95,17 @@ class Probed:
 
     @property
     def break_even(self) -> Reading:
-        """From the lowest seed."""
-        reports = self._reports("cost")[:1]
+        """The median over the seeds, to two digits, since it divides by a difference of times."""
+        reports = self._reports("cost")
         if trouble := _trouble(reports):
             return trouble
-        solves = reports[0]["break_even_solves"]
-        return Reading(solves) if isinstance(solves, str) else Reading(f"{solves:,}", solves)
+        counts = [report["break_even_solves"] for report in reports]
+        solves = sorted(counts, key=lambda x: math.inf if isinstance(x, str) else x)[
+            len(counts) // 2
+        ]
+        if isinstance(solves, str):
+            return Reading(solves)
+        return Reading(f"{float(f'{solves:.2g}'):,.0f}", solves)
 
     def _reports(self, probe: str) -> list[Report]:
         return [run.probes[probe] for run in self.runs if probe in run.probes]

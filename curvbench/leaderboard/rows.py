@@ -165,6 +165,7 @@ def labels(models: Sequence[Sequence[Result]], ignored: Container[str] = ()) -> 
             f"{key}={shortened_path(value) if key == 'model' else value}"
             for key, value in _flat_settings(run).items()
             if key not in ignored
+            and key != "correct"  # Its mark says so in words.
             and (value is not None or key in unusual)
             and (
                 (key in unusual and not is_named(run))

@@ -226,7 +226,7 @@ def test_all_three_together_are_marked_saved_and_probed(moving, coarse, tmp_path
     probes = evaluate(from_run=run, data=data, probes=["rigid", "rollout"]).probes
     assert [report["status"] for report in probes.values()] == ["ok", "ok"]
     (label,) = labels([[run]])
-    assert label.endswith("unroll=2, augment=rotate, correct=True, knows the equation)")
+    assert label.endswith("unroll=2, augment=rotate, knows the equation)")
     assert "--unroll 2 --augment rotate --correct" in command(run)
 
 

@@ -49,8 +49,8 @@ def test_a_whole_suite_with_two_wins(words):
         "A network was clearly faster than the classical solver at equal error, on 2 of the 5 core "
         "tasks. Fastest: curvformer2 (ours), by 13× on blobs/navier-stokes; curvformer2 (ours), by "
         "2.7× on blobs/barkley. That rests on one seed. If the preparation of each new shape "
-        "counts, a network wins on blobs/navier-stokes. The most accurate network overall is "
-        "curvformer2 (ours), but not clearly ahead of gat."
+        "counts, a network wins on blobs/navier-stokes (with one seed). The most accurate network "
+        "overall is curvformer2 (ours), but not clearly ahead of gat."
     ]
 
 

@@ -10,8 +10,10 @@ import curvbench
 from curvbench.evaluation.registry import find_model
 from curvbench.evaluation.results.identity import blank_result
 from curvbench.evaluation.revisions import arguments_of, is_superseded
+from curvbench.evaluation.suites import SUITES
 from curvbench.evaluation.training.options import Options
 from curvbench.generators.tasks import task_recipe
+from curvbench.leaderboard.findings import fastest
 from curvbench.leaderboard.overall import leagues
 from curvbench.leaderboard.probing import ONE_STEP, probed_rows
 
@@ -120,3 +122,9 @@ def test_the_manual_quotes_our_speedups(tables):
     }
     assert quoted
     assert quoted <= published
+    best = [
+        fastest(table).times for x in SUITES["core"].tasks for table in tables if table.task == x
+    ]
+    assert f"| Speed-up | {' | '.join(best)} |" in (ROOT / "README.md").read_text("utf-8").replace(
+        "*", ""
+    )

@@ -6,7 +6,7 @@ from typing import Any
 from curvbench.core.text import printable
 from curvbench.leaderboard.contents import Contents
 from curvbench.leaderboard.exports.page_pictures import pictures
-from curvbench.leaderboard.findings import verdict
+from curvbench.leaderboard.findings import fastest, verdict
 from curvbench.leaderboard.probing import Probed
 from curvbench.leaderboard.ranking import Table
 from curvbench.leaderboard.rows import Row
@@ -27,12 +27,18 @@ def page_data(contents: Contents, anchors: Sequence[str]) -> Data:
             "floor": table.floor,
             "rungs": [_rung(table, name) for name in table.clock.rungs],
             "verdicts": [printable(verdict(table, cold)) for cold in (False, True)],
+            "leaders": [_leader(table, cold) for cold in (False, True)],
             "rows": [_row(table, row) | pictured.get(row, {}) for row in table.rows if row.rank],
             "failures": [[printable(x.model), x.failure] for x in table.rows if x.failure],
         }
         for anchor, table in zip(anchors, contents.tables, strict=True)
     }
     return {"tables": tables, "scenes": scenes}
+
+
+def _leader(table: Table, cold: bool) -> str | None:
+    """The row that the verdict names."""
+    return printable(lead.row.label) if (lead := fastest(table, cold)) else None
 
 
 def _rung(table: Table, name: str) -> Data:

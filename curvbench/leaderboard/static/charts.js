@@ -66,11 +66,11 @@ function shortened(label, most = LONGEST_LABEL) {
 // Gives a label the first of its spots that is free within `bounds`, or leaves it to the readout.
 function labeller({ left, right, bottom }, places) {
   const taken = places.map(([x, y]) => [x - 4, y - 4, 8, 8]);
-  return (group, row, spots) => {
+  return (group, row, spots, isForced = row.yours) => {
     const text = row.tag ?? shortened(row.label), length = labelWidth(text, row);
     const isFree = ([x, y]) => x > left && x + length < right && y > 0 && y + 11 < bottom &&
       taken.every(([u, v, w, h]) => x + length + 2 < u || u + w + 2 < x || y + 11 < v || v + h < y);
-    const spot = spots(length).find(isFree) ?? (row.yours && spots(length)[0]);
+    const spot = spots(length).find(isFree) ?? (isForced && spots(length)[0]);
     if (!spot) return;
     taken.push([...spot, length, 11]);
     group.append(svg("text", { x: spot[0], y: spot[1] + 9.5 }, text));
@@ -83,7 +83,8 @@ function frontOf(rungs) {
   return byTime.reduce((front, rung) => (front.at(-1)?.score <= rung.score ? front : [...front, rung]), []);
 }
 
-// `points` and `rungs` hold a row, its `score`, its `x` and `words` about it. `levels` are lines across the chart.
+// `points` and `rungs` hold a row, its `score`, its `x`, `words` about it and whether it `leads` the race.
+// `levels` are lines across the chart.
 function scatterChart(width, height, { points, rungs, levels, y }, titles) {
   const dots = [...rungs, ...points], xs = dots.map(dot => dot.x);
   const x = logAxis([...xs, ...rungs.map(rung => rung.x / 2)], width / 75);
@@ -95,12 +96,15 @@ function scatterChart(width, height, { points, rungs, levels, y }, titles) {
       svg("path", { class: "ahead", d: `M${frame.left} ${front[0][1]}L${front.join("L")}V${frame.bottom}H${frame.left}Z` }),
       svg("path", { class: "front", d: `M${front.join("L")}` }));
   }
-  const prominence = ({ row }) => 4 * !!row.yours + 2 * !!row.reference;
-  for (const dot of [...dots].sort((a, b) => prominence(b) - prominence(a))) {
+  const prominence = ({ row, leads }) => 4 * !!row.yours + 2 * !!leads + !!row.reference;
+  for (const dot of [...dots].sort((a, b) => prominence(b) - prominence(a) || a.score - b.score)) {
     const group = series(dot.row, "point"), [x, y] = place(dot);
     group.append(svg("circle", { cx: x, cy: y, r: dot.row.yours ? 5 : 3.8 }));
-    const spots = length => [[x + 7, y - 6], [x - 7 - length, y - 6], [x - length / 2, y - 17], [x - length / 2, y + 6]];
-    label(group, dot.row, length => (dot.row.tag ? [[x - 5 - length, y + 2], ...spots(length)] : spots(length)));
+    const spots = length => [[x + 7, y - 6], [x + 4, y - 17], [x - 7 - length, y - 6], [x - length / 2, y - 17], [x - length / 2, y + 6], [x + 4, y + 5]];
+    // A rung, or a model that beats one, is named on the side away from the front.
+    const isInside = dot.row.tag || front.some(([u, v]) => u > x && v < y);
+    const inside = length => (isInside ? [[x - 6 - length, y + (dot.row.tag ? 2 : -6)]] : []);
+    label(group, dot.row, length => [...inside(length), ...spots(length)], dot.row.yours || dot.leads);
     marks.push({ ...dot, group, places: [[x, y]] });
   }
   for (const { row, score } of levels) {

@@ -1,4 +1,4 @@
-// The figures. Each adds itself to `holder` if it has anything to show. A `view` is a metric and the picked models.
+// The figures. Each adds itself to `holder` if it has anything to show. A `view` is a metric, the picked models and, in the race, the shapes.
 
 const COSTS = {
   warm: { title: "milliseconds to predict a frame", unit: 1e-3, machine: "warm" },
@@ -7,7 +7,7 @@ const COSTS = {
   fit: { title: "seconds to train", unit: 1, machine: "fit" },
 };
 // What the reader chose within the figures, which outlasts a change of task or of models.
-const chosen = { cost: null, shapes: "warm", played: null, model: null };
+const chosen = { cost: null, played: null, model: null };
 const drawers = new WeakMap();
 
 // The holder keeps its height meanwhile, or the page would scroll. The control in use keeps the focus.
@@ -67,14 +67,17 @@ function key(rows, ...more) {
 
 function drawRace(holder, tables, view) {
   const shapes = [["warm", "already prepared"], ["cold", "new: their preparation counts"]];
-  const body = addFigure(holder, "wide race", "", "", menu(holder, "Shapes", shapes, chosen.shapes, value => (chosen.shapes = value)));
+  const isMain = view.metric === tables[0].metrics[0], cost = view.shapes === "cold" ? "cold" : "warm";
+  const chooseShapes = value => choose({ at: "race", shapes: value === "cold" ? value : null }, holder);
+  const caption = isMain ? "" : `Speed-ups are measured only in ${tables[0].metrics[0]}.`;
+  const body = addFigure(holder, "wide race", "", caption, menu(holder, "Shapes", shapes, cost, chooseShapes));
   body.parentElement.firstElementChild.append(key(tables.flatMap(table => pickedRows(table, view))));
   body.append(...tables.map(table => html("div", {}, html("h3", {}, html("a", { href: `#${table.id}` }, table.task)))));
   tables.forEach((table, i) => {
-    const panel = body.children[i], isMain = view.metric === table.metrics[0];
-    const verdict = isMain && !view.models.length ? table.verdicts[+(chosen.shapes === "cold")] : "";
+    const panel = body.children[i];
+    const verdict = isMain && !view.models.length ? table.verdicts[+(cost === "cold")] : "";
     panel.append(html("p", { class: "verdict" }, verdict));
-    costChart(panel, table, view, chosen.shapes, pickedRows(table, view), 290);
+    costChart(panel, table, view, cost, pickedRows(table, view), 290);
   });
   const pictured = tables.filter(table => table.rows.some(row => row.error));
   const filmed = pictured.filter(table => table.rows.some(row => row.frames));
@@ -108,7 +111,7 @@ function surfaceFigure(holder, table, view, ...controls) {
   if (!pictured.length) return;
   const networks = pictured.filter(row => !row.reference);
   const row = pictured.find(row => row.label === chosen.model) ?? pictured.find(row => row.yours) ??
-    networks.find(row => row.frames) ?? networks[0] ?? pictured[0];
+    networks.find(row => row.frames && row.label === table.leaders[0]) ?? networks.find(row => row.frames) ?? networks[0] ?? pictured[0];
   const models = menu(holder, "Model", pictured.map((row, i) => [i, row.label]), pictured.indexOf(row), i => (chosen.model = pictured[i].label));
   const [title, caption] = row.frames
     ? ["A rollout on the surface", "One test trajectory, the same for every model, which gets the first frame and then steps on its own output."]
@@ -126,7 +129,8 @@ function costChart(panel, table, view, cost, rows, height, y = null) {
     const speedup = isRace && metric === table.metrics[0] && row.speedups?.[+(cost === "cold")];
     const more = [speedup && (speedup.includes("×") ? `speed-up ${speedup}` : speedup), machine && row.gpu && "on a GPU", row.oneSeed && "one seed"];
     const amount = `${spelled(x)} ${machine === "warm" ? "ms" : title}`;
-    return { row, score, x, words: [`${metric} ${spelled(score)}`, amount, ...more.filter(Boolean)].join(", ") };
+    const leads = isRace && row.label === table.leaders[+(cost === "cold")];
+    return { row, score, x, leads, words: [`${metric} ${spelled(score)}`, amount, ...more.filter(Boolean)].join(", ") };
   };
   const isScored = row => Number.isFinite(row.scores[metric]) && !(isRace && row.isRung);
   // Predicting no change takes next to no time, which would squeeze all the rest into a corner.

@@ -34,7 +34,7 @@ function showPanel(tabs) {
 function show() {
   all(".tabs").forEach(showPanel);
   for (const section of all(".overview")) {
-    const holder = section.querySelector(".figures"), view = { metric: showMetric(section), models: state.models };
+    const holder = section.querySelector(".figures"), view = { metric: showMetric(section), models: state.models, shapes: state.shapes };
     const tables = section.dataset.tables.split(" ").map(id => ({ id, ...report.tables[id] }));
     redraw(holder, () => (section.id === "race" ? drawRace : drawOneStep)(holder, tables, view));
   }
