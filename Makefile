@@ -21,9 +21,10 @@ test-slow: .venv/.everything
 # A race on spiral waves, with a sixteenth of the core task's frames and a quarter of its training.
 demo: .venv/.product
 	mkdir -p demo
-	$(DEMO) generate --surface blobs --pde barkley --trajectories 48 --steps 4 --out demo/spirals.zarr --overwrite
+	$(DEMO) generate --surface blobs --pde barkley --trajectories 48 --steps 4 --workers 2 \
+		--out demo/spirals.zarr --overwrite
 	$(DEMO) sweep --suite core --tasks demo/spirals.zarr --models simulator,diffusionnet,curvformer2 \
-		--train-steps 500 --lr 0.02 --out demo/runs
+		--train-steps 500 --lr 0.02 --workers 2 --out demo/runs
 	$(DEMO) plot demo/spirals.zarr --run demo/runs --models diffusionnet,curvformer2 --rollout --out demo/spirals.png
 	$(DEMO) leaderboard demo/runs --films --out demo/leaderboard
 

@@ -100,6 +100,8 @@ def _in_processes(
                 died = isinstance(future.exception(), BrokenProcessPool)
                 idle.append(new_pool() if died else pool)
                 yield on_death(job) if died else future.result()
+        for pool in idle:  # Killed, a worker would leak its semaphores, and Python would say so.
+            pool.shutdown()
     finally:  # A pool would wait for its running job, which may take hours.
         for worker in set(multiprocessing.active_children()) - others:
             worker.kill()
