@@ -139,8 +139,7 @@ def _race(tables: Sequence[Table], leagues: Sequence[League]) -> Finding:
         on = f"On {counted(coarse, 'task')}, no" if tables[1:] else "No"
         details.append(f"{on} network was as accurate as the solver's fastest setting.")
     if {lead.table for lead in won_cold} != {lead.table for lead in won}:
-        is_unsure = {x.table.task: x.row.has_one_seed for x in won_cold}
-        tasks = [task + " (with one seed)" * once for task, once in is_unsure.items()]
+        tasks = [x.table.task + " (with one seed)" * x.row.has_one_seed for x in won_cold]
         who = f"a network wins on {listed(tasks, NAMED)}" if tasks else "no network wins"
         details.append(f"If the preparation of each new shape counts, {who}.")
     elif warm:

@@ -100,9 +100,8 @@ class Probed:
         if trouble := _trouble(reports):
             return trouble
         counts = [report["break_even_solves"] for report in reports]
-        solves = sorted(counts, key=lambda x: math.inf if isinstance(x, str) else x)[
-            len(counts) // 2
-        ]
+        counts.sort(key=lambda x: math.inf if isinstance(x, str) else x)  # "never" is the latest
+        solves = counts[len(counts) // 2]
         if isinstance(solves, str):
             return Reading(solves)
         return Reading(f"{float(f'{solves:.2g}'):,.0f}", solves)
