@@ -30,6 +30,14 @@ def test_the_chart_names_the_model_of_its_verdict(visit, site, screen):
     assert page.text_content("#race .series[data-label=small] text") == "small"
 
 
+def test_the_winner_is_named_where_other_marks_leave_no_room(visit, tmp_path):
+    name = "W" * 24  # wider than half a phone's chart
+    crowd = [raced(f"n{k}", 0.02 * 1.1**k, 25 / 1.1**k) for k in range(20)]
+    write_leaderboard(save([raced(name, 0.05, 4), *crowd, *ladder()], tmp_path), tmp_path)
+    marks = visit(tmp_path, **PHONE).locator(f"#race .series[data-label={name}] text")
+    assert marks.all_text_contents() == [name]
+
+
 def test_the_choice_of_shapes_is_in_the_address(visit, site):
     page = visit(site, **LAPTOP)
     page.get_by_label("Shapes").select_option("cold")
