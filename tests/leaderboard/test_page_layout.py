@@ -3,7 +3,6 @@
 import math
 import shutil
 import subprocess
-from itertools import combinations
 
 import pytest
 
@@ -62,7 +61,16 @@ def test_on_a_phone_every_mark_of_every_chart_can_be_named(visit, site):
     assert all(marks == named for marks, named in charts)
 
 
-def test_taps_name_a_point_and_then_those_that_it_hides(visit, site):
+def names_from_tapping(page, place):
+    """Taps one place until a name comes round again."""
+    names = []
+    while len(names) == len(set(names)):
+        page.touchscreen.tap(*place)
+        names.append(page.inner_text(f"{TASK} .cost output strong"))
+    return set(names)
+
+
+def test_taps_on_any_point_name_it_and_those_that_it_hides(visit, site):
     page = visit(site, **PHONE)
     page.locator("#tasks .tabs").get_by_text("wrinkle/heat").click()
     page.locator(f"{TASK} .cost svg").scroll_into_view_if_needed()
@@ -70,13 +78,10 @@ def test_taps_name_a_point_and_then_those_that_it_hides(visit, site):
         const { x, y, width, height } = dot.getBoundingClientRect();
         return [dot.closest(".series").dataset.label, [x + width / 2, y + height / 2]];
     })""")
-    pairs = combinations(dict(centres).items(), 2)
-    (one, place), (hidden, _) = min(pairs, key=lambda pair: math.dist(pair[0][1], pair[1][1]))
-    named = set()
-    for _ in range(5):
-        page.touchscreen.tap(*place)
-        named.add(page.inner_text(f"{TASK} .cost output strong"))
-    assert named >= {one, hidden}
+    piles = [{name for name, at in centres if math.dist(at, place) < 3} for _, place in centres]
+    assert max(map(len, piles)) > 1
+    for (_, place), pile in zip(centres, piles, strict=True):
+        assert names_from_tapping(page, place) >= pile
 
 
 @pytest.mark.parametrize("width", [1366, 1920])

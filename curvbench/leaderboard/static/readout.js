@@ -24,7 +24,8 @@ function withReadout(chart, marks) {
     const found = event.pointerType === "mouse" ? near(event) : [];
     if (found.length && !found.includes(current)) name(found[0]);
   });
-  chart.addEventListener("click", event => {  // Another tap names the next of those that overlap.
+  // Another tap names the next of those that overlap. Not on "click", which a phone moves to a mark of its own choice.
+  chart.addEventListener("pointerup", event => {
     const found = near(event);
     if (found.length) name(found[(found.indexOf(current) + 1) % found.length]);
   });
