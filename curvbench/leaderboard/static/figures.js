@@ -26,7 +26,7 @@ function menu(holder, label, entries, current, choose) {
   select.value = current;
   select.addEventListener("change", () => {
     choose(select.value);
-    redraw(holder);
+    if (select.isConnected) redraw(holder);  // A choice that goes into the address has redrawn it already.
   });
   return html("label", {}, `${label} `, select);
 }
