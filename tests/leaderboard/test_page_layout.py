@@ -1,6 +1,7 @@
 """The published page, on a phone, a laptop, a large screen and paper."""
 
 import math
+import re
 import shutil
 import subprocess
 
@@ -12,6 +13,7 @@ from tests.leaderboard.pages import LAPTOP, PHONE, SUITE, TASK
 pytestmark = pytest.mark.slow
 
 PAPER_SUITE = "#suite=paper"
+SCORE = re.compile(r"\d+\.\d+")
 WIDE_FONT = "* { font-family: 'DejaVu Sans' !important; }"
 
 
@@ -95,10 +97,15 @@ def test_no_overall_table_is_cut_off_even_in_a_wide_font(visit, site, width):
 
 
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="pdftotext is not installed")
-def test_print_has_the_overall_table_to_its_last_column(visit, site):
-    page = visit(site, PAPER_SUITE, **LAPTOP)
+def test_print_has_each_overall_table_to_its_last_column(visit, site):
+    page = visit(site, **LAPTOP)
     page.add_style_tag(content=WIDE_FONT + "main > :not(#overall) { display: none; }")
-    first = page.locator(f"{SUITE} .ranks:visible tbody tr").first.inner_text().split()
-    pdf = page.pdf(format="A4")
-    text = subprocess.run(["pdftotext", "-layout", "-", "-"], input=pdf, capture_output=True).stdout
-    assert first[-10:] in [line.split()[-10:] for line in text.decode().splitlines()]
+    tabs = page.locator("#overall .tabs a").all()
+    assert len(tabs) >= 3
+    for tab in tabs:
+        tab.click()
+        first = SCORE.findall(page.locator(f"{SUITE} .ranks:visible tbody tr").first.inner_text())
+        assert len(first) >= 3
+        pdf = page.pdf(format="A4")
+        text = subprocess.check_output(["pdftotext", "-layout", "-", "-"], input=pdf).decode()
+        assert first in map(SCORE.findall, text.splitlines())
