@@ -15,6 +15,8 @@ pytestmark = pytest.mark.slow
 PAPER_SUITE = "#suite=paper"
 SCORE = re.compile(r"\d+\.\d+")
 WIDE_FONT = "* { font-family: 'DejaVu Sans' !important; }"
+ONLY_RANKS = "main > :not(#overall) { display: none; }"
+needs_pdftotext = pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs pdftotext")
 
 
 @pytest.fixture(scope="module")
@@ -96,16 +98,40 @@ def test_no_overall_table_is_cut_off_even_in_a_wide_font(visit, site, width):
             assert table.evaluate("table => table.offsetWidth <= table.parentElement.clientWidth")
 
 
-@pytest.mark.skipif(not shutil.which("pdftotext"), reason="pdftotext is not installed")
+def printed(page, **paper):
+    pdf = page.pdf(**paper)
+    return subprocess.check_output(["pdftotext", "-layout", "-", "-"], input=pdf).decode()
+
+
+@needs_pdftotext
 def test_print_has_each_overall_table_to_its_last_column(visit, site):
     page = visit(site, **LAPTOP)
-    page.add_style_tag(content=WIDE_FONT + "main > :not(#overall) { display: none; }")
+    page.add_style_tag(content=WIDE_FONT + ONLY_RANKS)
     tabs = page.locator("#overall .tabs a").all()
     assert len(tabs) >= 3
     for tab in tabs:
         tab.click()
         first = SCORE.findall(page.locator(f"{SUITE} .ranks:visible tbody tr").first.inner_text())
         assert len(first) >= 3
-        pdf = page.pdf(format="A4")
-        text = subprocess.check_output(["pdftotext", "-layout", "-", "-"], input=pdf).decode()
-        assert first in map(SCORE.findall, text.splitlines())
+        assert first in map(SCORE.findall, printed(page, format="A4").splitlines())
+
+
+@needs_pdftotext
+def test_print_repeats_a_tables_headings_on_each_sheet(visit, site):
+    page = visit(site, PAPER_SUITE, **LAPTOP)
+    page.add_style_tag(content=ONLY_RANKS)
+    sheets = printed(page, width="210mm", height="100mm").split("\f")
+    headed = [sheet for sheet in sheets if "with #" in sheet]
+    assert len(headed) >= 2
+    assert all("bunny" in sheet for sheet in headed)
+
+
+def test_on_a_phone_a_choice_of_models_hides_no_link(visit, site):
+    links = visit(site, "#model=gat", **PHONE).locator("nav > div")
+    assert links.evaluate("links => links.scrollWidth <= links.clientWidth")
+
+
+def test_no_two_sentences_run_together(visit, site):
+    notes = visit(site, **LAPTOP).locator(".note").all_text_contents()
+    assert notes
+    assert not re.findall(r"\w+[a-z]\.[A-Z]\w*", "\n".join(notes))
