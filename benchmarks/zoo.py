@@ -3,8 +3,9 @@
     python benchmarks/zoo.py [MODEL ...] [--batch-size N]
 
 Each network, at its `cpu` size, trains on random fields over an elliptic paraboloid, in a process
-of its own for each mesh. The first step, which also prepares the geometry, is timed apart. Memory
-is the process's peak, less what it held before the network was built.
+of its own for each mesh. One that needs a sphere gets that of the nearest size. The first step,
+which also prepares the geometry, is timed apart. Memory is the process's peak, less what it held
+before the network was built.
 """
 
 import argparse
@@ -26,12 +27,16 @@ def measure(name: str, resolution: int, batch_size: int, device: str = "cpu") ->
     import psutil
     import torch
 
+    from curvbench.evaluation.training.memory import keep_freed_memory
     from curvbench.layers.geometry import Geometry
     from curvbench.manifolds.surfaces import EllipticParaboloid
+    from curvbench.manifolds.triangulations import icosphere
 
-    machine.keep_freed_memory()  # as the training loop does
+    keep_freed_memory()  # as the training loop does
     model, surface = find_model(name), EllipticParaboloid()
     mesh, grid_shape = surface.mesh(resolution), surface.grid_shape(resolution)
+    if "sphere" in model.needs:
+        mesh, grid_shape = icosphere(round(math.log(mesh.vertex_count / 10, 4))), None
     geometry = Geometry(mesh, grid_shape=grid_shape, device=device)
     x, target = torch.randn(batch_size, mesh.vertex_count, 3).to(device).split([2, 1], dim=-1)
     torch.optim.Adam([torch.zeros(1)]).step()  # Its imports are no cost of the network's.

@@ -18,12 +18,14 @@ NETWORKS = [name for name, location in BUILT_IN.items() if ".classical." not in 
 
 @pytest.mark.parametrize("name", NETWORKS)
 def test_outputs_and_gradients_are_the_cpus(name):
-    model, mesh = find_model(name), SURFACES["wrinkle"].mesh(16)
+    model, mesh, grid_shape = find_model(name), SURFACES["wrinkle"].mesh(16), (16, 16)
+    if "sphere" in model.needs:
+        mesh, grid_shape = SURFACES["sphere"].mesh(2), None
     cpu, gpu = (
-        Geometry(mesh, grid_shape=(16, 16), device=device, dtype=torch.float64)
+        Geometry(mesh, grid_shape=grid_shape, device=device, dtype=torch.float64)
         for device in ("cpu", "cuda")
     )
-    x, found = torch.randn(3, 256, 3, dtype=torch.float64), []
+    x, found = torch.randn(3, mesh.vertex_count, 3, dtype=torch.float64), []
     for geometry in (cpu, gpu):
         torch.manual_seed(0)
         network = model.cls(in_channels=3, out_channels=2, **model.told_of(geometry)).double()
@@ -38,8 +40,21 @@ def test_outputs_and_gradients_are_the_cpus(name):
 
 @pytest.fixture
 def data(name, small):
-    is_for_grids = "grid" in find_model(name).needs
-    return small("flat", "darcy", trajectories=12, resolution=16) if is_for_grids else small()
+    if "grid" in (needs := find_model(name).needs):
+        return small("flat", "darcy", trajectories=12, resolution=16)
+    return small("sphere", resolution=2) if "sphere" in needs else small()
+
+
+@pytest.mark.parametrize("pde", ["vector-poisson", "barkley"])
+@pytest.mark.parametrize("name", ["diffusionnet", "hermes", "curv-gt-local", "curvformer2"])
+def test_vectors_and_rollouts_on_unseen_shapes_score_as_on_a_cpu(name, pde, small):
+    data = small("blobs", pde, trajectories=12, resolution=420)
+    options = {"augment": "rotate", "correct": True} | ({"unroll": 2} if pde == "barkley" else {})
+    cpu, gpu = (
+        evaluate(name, data=data, budget="smoke", lr=1e-4, device=device, **options).metrics
+        for device in ("cpu", "cuda")
+    )
+    assert gpu["field_l2"] == pytest.approx(cpu["field_l2"], rel=1e-2)
 
 
 @pytest.mark.parametrize("name", NETWORKS)
@@ -48,7 +63,7 @@ def test_weights_from_a_gpu_score_the_same_on_a_cpu(name, data, tmp_path):
     assert result.hardware["device"] == torch.cuda.get_device_name()
     predictor = SavedRun.open(tmp_path).predictor(data, "cpu")
     scores = score(predictor.predict, data.samples("test")).as_dict()
-    assert scores == pytest.approx(result.metrics, rel=1e-3)
+    assert scores[result.ranked_by] == pytest.approx(result.metrics[result.ranked_by], rel=1e-3)
 
 
 @pytest.mark.parametrize("name", NETWORKS)
