@@ -8,14 +8,10 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError, unknown
-from curvbench.curvature import fused
-from curvbench.curvature.fused import ROUNDING, SATURATION
 from curvbench.curvature.scales import TIMES, Operators
 from curvbench.layers.blocks import length_unit
 from curvbench.layers.geometry import Geometry
@@ -25,6 +21,8 @@ from curvbench.layers.network import Need, Network
 FEATURES = ("laplacians", "lengths", "crosses")
 PARTS = ("solves", "fit", *FEATURES)  # that `without` may name
 STEP = 0.2  # Each layer starts as this small a change.
+SATURATION = 8  # the a² + b² at which the product of a and b is halved
+ROUNDING = 0.01  # of a squared length, since a length has no derivative at zero
 
 
 class Curvformer2(Network):
@@ -85,12 +83,8 @@ class Curvformer2(Network):
         h, v = self.lift(given), x.new_zeros(self.tangents, 2, *one.shape[1:])
         if self.lift_vectors:
             v = self.lift_vectors(vectors.permute(3, 0, 1, 2))
-        can_fuse = self.without.isdisjoint(FEATURES) and h.is_cpu and h.dtype == torch.float32
-        if can_fuse and not torch.is_grad_enabled():
-            v = _infer(list(self.layers), h, v, operators)
-        else:
-            for layer in self.layers:
-                h, v = layer(h, v, operators)
+        for layer in self.layers:
+            h, v = layer(h, v, operators)
         scalars = self.project(torch.cat([h, given])).permute(1, 2, 0)
         tangents = self.project_vectors(v).permute(1, 2, 3, 0) if self.project_vectors else None
         return self.channels.join(scalars, tangents, geometry)
@@ -135,30 +129,6 @@ class Layer(nn.Module):
         return self.contract(_bounded_product(*self.expand(seen).chunk(2)), onto=h)
 
 
-def _infer(layers: Sequence[Any], h: Tensor, v: Tensor, operators: Operators) -> Tensor:
-    """The same layers on arrays, for speed. It changes `h` in place, and returns `v`."""
-
-    def rows(x: Tensor) -> Floats:
-        return x.numpy().reshape(-1, h[0].numel())
-
-    state, solves = rows(h), layers[0].sizes[0]
-    fields = layers[0].fields.array @ state
-    for layer, following in zip(layers, [*layers[1:], layers[-1]], strict=True):
-        loads, p = fields[:solves], fields[solves:]
-        wider = operators.solve.on_rows(loads) if solves else loads
-        if len(v):
-            wider = np.concatenate([wider, rows(operators.divergence_and_curl(v))])
-        if layer.from_wider:
-            p += layer.from_wider.array @ wider
-        derivatives = operators.stencils.on_rows(p)
-        weights = layer.expand.array, layer.contract.array, following.fields.array
-        fields = fused.update(state, wider, rows(v), derivatives, *weights)
-        if layer.move:
-            gradients = torch.from_numpy(derivatives).view(-1, 3, *h.shape[1:])[:, :2]
-            v = layer.move(h, v, gradients, operators)
-    return v
-
-
 class Move(nn.Module):
     """Adds to the tangent fields: themselves, their solves and the gradients, turned and gated."""
 
@@ -197,10 +167,6 @@ class Mix(nn.Module):
     def __init__(self, fan_in: int, fan_out: int, gain: float = 1) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.randn(fan_out, fan_in) * gain / math.sqrt(fan_in))
-
-    @property
-    def array(self) -> Floats:
-        return self.weight.detach().numpy()
 
     def forward(self, x: Tensor, onto: Tensor | None = None) -> Tensor:
         rows = x.flatten(1)

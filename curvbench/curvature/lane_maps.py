@@ -29,11 +29,6 @@ class LaneMap(NamedTuple):
         assert x.shape[1] == self.columns  # The loops check no bounds.
         return _Apply.apply(x, self.apply, self.adjoint)
 
-    def on_rows(self, x: Floats) -> Floats:
-        """Without torch, on (channel, vertex · batch)."""
-        fields = x.reshape(len(x), self.columns, -1)
-        return _in_lanes(self.apply, fields).reshape(-1, x.shape[1])
-
 
 def matrix_map(matrix: sparse.sparray, dtype: DTypeLike) -> LaneMap:
     kernels = (partial(_times, rows_of(each, dtype)) for each in (matrix, matrix.T))

@@ -113,17 +113,6 @@ def test_vectors_follow_a_shape_that_is_moved_rescaled_and_renumbered():
     assert_close(build()(follow(X), exact(moved)), follow(build()(X, exact())))
 
 
-@pytest.mark.parametrize("size", [1, 30])
-@pytest.mark.parametrize("vectors", [[], VECTOR])
-@pytest.mark.parametrize("without", [[], ["solves"]])
-def test_fused_inference_is_the_function_that_was_trained(without, vectors, size):
-    network = build(vectors, vectors, without=without).float()
-    geometry, x = Geometry(MESH), size * X.float()
-    with torch.no_grad():
-        fused = network(x, geometry)
-    assert 0 < distance(fused, network(x, geometry).detach()) < 1e-5
-
-
 def test_only_cross_products_tell_a_scalar_flow_from_its_mirror_image():
     mirror = exact(Mesh(MESH.vertices, MESH.faces[:, ::-1]))
     for without, is_alike in ((), False), (["crosses"], True):
