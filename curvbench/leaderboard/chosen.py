@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from curvbench.leaderboard import legends
 from curvbench.leaderboard.contents import Contents
 from curvbench.leaderboard.entrants import datasets_of, entrants_of, plainest
 from curvbench.leaderboard.ranking import Table
@@ -31,6 +32,8 @@ class Column:
     @cached_property
     def places(self) -> dict[str, int]:
         """Of the scores as they are printed, so that equal figures look alike."""
+        if self.table.has_too_few_units:
+            return {}
         printed = {name: float(f"{score:.3g}") for name, score in self.scores.items()}
         order = sorted(set(printed.values()))
         return {name: 1 + order.index(score) for name, score in printed.items()}
@@ -47,7 +50,7 @@ class Column:
         estimates = {name: self.rows[name].estimates.get(self.metric) for name in self.scores}
         if (best := next(iter(estimates.values()), None)) is None:
             return []
-        behind = ((name, x) for name, x in estimates.items() if x and self.places[name] > 1)
+        behind = ((name, x) for name, x in estimates.items() if x and self.places.get(name, 0) > 1)
         return [name for name, estimate in behind if best.is_tied_with(estimate)]
 
 
@@ -77,7 +80,8 @@ def chosen_sheet(contents: Contents) -> Sheet:
     ]
     budgets = [entrant.budget for entrant in entrants if entrant.budget]
     title = f"Test {', '.join(metrics)}" + f" · budget {plainest(budgets)}" * bool(budgets)
-    notes = [_seeds(columns), EMPHASIS]
+    notes = [_seeds(columns), *legends.scored_on(tables)]
+    notes += [EMPHASIS] * any(column.places for column in columns)
     notes += ["Not all rows had the same budget: their names say how."] * (len(set(budgets)) > 1)
     notes += _ties(columns)
     runs = [run for entrant in entrants for row in entrant.rows for run in row.runs]
@@ -95,11 +99,12 @@ def stronger_references(contents: Contents) -> Iterator[str]:
             row for other in contents.tables if other.fingerprint == data for row in other.rows
         )
         least = min((x for row in shown if (x := row.mean(metric)) is not None), default=0)
-        if better := [
+        better = [
             f"{name} ({figure(score)})"
             for name, score in Column(table, metric, references).scores.items()
             if score < least
-        ]:
+        ]
+        if better and not table.has_too_few_units:
             yield f"Left out, and better than every row on {table.task}: {', '.join(better)}."
 
 

@@ -7,6 +7,7 @@ from statistics import median
 
 from curvbench.evaluation.suites import SUITES
 from curvbench.evaluation.training.budgets import BUDGETS
+from curvbench.leaderboard import legends
 from curvbench.leaderboard.contents import Contents
 from curvbench.leaderboard.hardware import gpu_of
 from curvbench.leaderboard.overall import League, Standing
@@ -55,16 +56,23 @@ class Lead:
 
 def findings(contents: Contents) -> list[Finding]:
     """The race first. They keep to the commonest budget, and to each task's main metric."""
-    tables = [table for table in contents.usual_tables if _networks(table)]
+    entered = [table for table in contents.usual_tables if _networks(table)]
+    tables = [table for table in entered if not table.has_too_few_units]
     raced = [table for table in tables if _speedups(table)]
     found = [_race(raced, contents.leagues)] if raced else []
     kinds = group((table for table in tables if table not in raced), lambda table: table.rules)
     found += map(_accuracy, sorted(kinds, key=lambda kind: -len(kind)))
+    if few := [table for table in entered if table.has_too_few_units]:
+        where = listed([table.task for table in few], NAMED)
+        claim = f"The test set is too small to compare methods on {where}."
+        found.append(Finding(claim, legends.scored_on(few)))
     return found or [Finding("No network has a score in this report.", [])]
 
 
 def verdict(table: Table, cold: bool = False) -> str:
     """Of one task's race."""
+    if table.has_too_few_units:
+        return f"Nothing can be concluded from {table.units}."
     if not _speedups(table):
         return "No network was timed against the solver."
     if not (lead := fastest(table, cold)):
@@ -168,10 +176,9 @@ def _accuracy(tables: Sequence[Table]) -> Finding:
     # `linear` is fitted to the data, so alone it does not stand for what an analyst would use.
     solved = [table for table in tables if any(x.model != "linear" for x in _classical(table))]
     if not solved:
-        wins = Counter(_name(_networks(table)[0]) for table in tables)
         where = _share(len(tables), tables, kind).removeprefix("all of ")
         claim = f"No classical solver has a score on {where}."
-        return Finding(claim, [f"The most accurate network is {_tally(wins, tables)}."])
+        return Finding(claim, list(_among_networks(tables)))
     duels = [(table, _networks(table)[0], _classical(table)[0]) for table in solved]
     won = [(t, network) for t, network, classical in duels if _is_ahead(t, network, classical)]
     lost = [classical for t, network, classical in duels if _is_ahead(t, classical, network)]
@@ -190,6 +197,18 @@ def _accuracy(tables: Sequence[Table]) -> Finding:
     if close := len(solved) - len(won) - len(lost):
         details.append(f"Too close to call: {counted(close, 'task')}.")
     return Finding(claim, details)
+
+
+def _among_networks(tables: Sequence[Table]) -> Iterator[str]:
+    wins = Counter(
+        _name(first)
+        for table, (first, *others) in zip(tables, map(_networks, tables), strict=True)
+        if all(_is_ahead(table, first, other) for other in others)
+    )
+    if wins:
+        yield f"The most accurate network is {_tally(wins, tables)}."
+    if close := len(tables) - wins.total():
+        yield f"No network is clearly ahead of the others on {counted(close, 'task')}."
 
 
 def _is_ahead(table: Table, one: Row, other: Row) -> bool:

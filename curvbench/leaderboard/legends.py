@@ -4,6 +4,9 @@ from collections.abc import Sequence
 
 from curvbench.evaluation.results.record import Result
 from curvbench.evaluation.scoring import metrics
+from curvbench.evaluation.scoring.intervals import FEWEST_UNITS
+from curvbench.leaderboard.ranking import Table
+from curvbench.leaderboard.rows import group
 from curvbench.leaderboard.text import listed
 
 METRICS = {name: metric.meaning for name, metric in metrics.METRICS.items()} | {
@@ -11,12 +14,10 @@ METRICS = {name: metric.meaning for name, metric in metrics.METRICS.items()} | {
 }
 SCORES = (
     "Test errors; lower is better. Scores are means over seeds, ± their standard deviation. "
-    "The interval is a 95% bootstrap interval over test samples."
+    "The interval is a 95% Student's t interval for the noise of the test set and of the seeds."
 )
-TIES = (
-    "A row is tied with the ranks from which it differs by less than the noise of test "
-    "samples and seeds. With one seed, training noise is not counted."
-)
+TIES = "Two rows are tied if their intervals overlap. With one seed, training noise is not counted."
+TOO_FEW = f"Intervals and ties need at least {FEWEST_UNITS}, so the order may be luck."
 TIMES = (
     "Times are seconds to fit, and milliseconds to predict a frame of one sample. They are "
     "comparable only between rows with the same machine."
@@ -70,6 +71,17 @@ def overall(metric: str, tasks: int) -> str:
         f"The relative error is the geometric mean, over the {tasks} tasks, of a model's {metric} "
         f"divided by that of {reference}. Lower is better, and no other model can change it."
     )
+
+
+def scored_on(tables: Sequence[Table]) -> list[str]:
+    """How many independent units their scores rest on, and whether that is too few."""
+    counted = group((table for table in tables if table.units), lambda table: table.units)
+    parts = [
+        str(alike[0].units) + f" for {listed([x.task for x in alike])}" * bool(tables[1:])
+        for alike in counted
+    ]
+    warning = f" {TOO_FEW}" * any(table.has_too_few_units for table in tables)
+    return [f"Scored on {'; '.join(parts)}.{warning}"] if parts else []
 
 
 def probed_times(machine: str) -> str:

@@ -16,7 +16,7 @@ from curvbench.evaluation.suites import SUITES
 from curvbench.leaderboard.ranking import UNTESTED, Table, ranks
 from curvbench.leaderboard.rows import NOT_RUN, Row, entrant_key, group, labels
 from curvbench.leaderboard.text import listed, spans
-from curvbench.leaderboard.uncertainty import Estimate, ties_among
+from curvbench.leaderboard.uncertainty import Estimate, geometric_mean, ties_among
 
 # Settings that follow from the task, and so do not make another model.
 OF_THE_TASK = ("predictions", "weights", "batch_size", "scaling")
@@ -92,6 +92,18 @@ class Standing:
         mean = math.fsum(map(math.log, self.scores)) / len(self.cells)
         return math.exp(mean - math.log(reference_score(self.cells[0].table.ranked_by)))
 
+    @cached_property
+    def estimate(self) -> Estimate | None:
+        """Of the relative error, if every task's score has one."""
+        tasks = [cell.estimate for cell in self.cells if cell.estimate]
+        if self.relative_error is None or len(tasks) < len(self.cells):
+            return None
+        return geometric_mean(self.relative_error, tasks)
+
+    @property
+    def interval_text(self) -> str:
+        return self.estimate.text if self.estimate else ""
+
     @property
     def seeds(self) -> str:
         counts = sorted({len(row.runs) for row in self.rows if row.rank})
@@ -164,7 +176,8 @@ class League:
         """First place must not be taken for the best on every task."""
         for standing in self.unranked if self.ranked else ():
             cells = zip(standing.cells, self.lowest, strict=True)
-            if won := [c.table.task for c, x in cells if x is not None and c.score == x]:
+            best = (c.table for c, x in cells if x is not None and c.score == x)
+            if won := [table.task for table in best if not table.has_too_few_units]:
                 yield f"{standing.label} is unranked, but has the lowest error on {listed(won)}."
 
     def by(self, metric: str) -> "League":
@@ -260,8 +273,6 @@ def _ranked(standings: Sequence[Standing]) -> list[Standing]:
     errors = {s: error for s in standings if (error := s.relative_error) is not None}
     for standing, place in zip(errors, ranks(list(errors.values())), strict=True):
         standing.rank = place
-    estimates = {s: [cell.estimate for cell in s.cells if cell.estimate] for s in errors}
-    testable = {s: each for s, each in estimates.items() if len(each) == len(s.cells)}
-    for standing, tied in ties_among(testable).items():
+    for standing, tied in ties_among({s: s.estimate for s in errors if s.estimate}).items():
         standing.ties = tied
     return sorted(standings, key=lambda s: (s.rank or math.inf, -s.finished, not s.rows, s.label))

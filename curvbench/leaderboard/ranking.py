@@ -18,7 +18,8 @@ from curvbench.leaderboard.hardware import machine_letters
 from curvbench.leaderboard.rows import Row, group, make_rows
 from curvbench.leaderboard.text import counted, figure, spans
 from curvbench.leaderboard.timing import Clock
-from curvbench.leaderboard.uncertainty import Estimate, resampled_scores, ties_among
+from curvbench.leaderboard.uncertainty import estimate, ties_among
+from curvbench.leaderboard.units import Units, unit_of_each_term, units_of
 
 INTERVAL, TIES = "95% interval", "tied with"
 UNTESTED = "untested"
@@ -64,6 +65,15 @@ class Table:
     @property
     def runs(self) -> list[Result]:
         return [run for row in self.rows for run in row.runs]
+
+    @cached_property
+    def units(self) -> Units | None:
+        return units_of(self.runs, self.main or self.ranked_by)
+
+    @property
+    def has_too_few_units(self) -> bool:
+        """If so, no row may be called better than another."""
+        return bool(self.units and self.units.are_too_few)
 
     @property
     def last_place(self) -> int:
@@ -199,30 +209,15 @@ def _order(table: Table) -> None:
 
 def _estimate(metric: str, rows: Sequence[Row]) -> None:
     """For the rows whose every seed has terms for the table's usual number of samples."""
-    lengths = {
-        row: {len(run.samples.get(metric, ())) for run in row.runs}
-        for row in rows
-        if row.values(metric)
-    }
-    counts = Counter(length for own in lengths.values() for length in own if length)
-    length = max(counts, key=counts.__getitem__, default=1)
-    sampled = [row for row, own in lengths.items() if own == {length}]
-    runs = [run for row in sampled for run in row.runs]
-    # Some metrics have one term for all the samples of a trajectory.
-    labelled = (run.groups for run in runs if run.groups and not len(run.groups) % length)
-    stated = (labels[:: len(labels) // length] for labels in labelled)
-    groups = next(stated, range(length))
-    if (units := len(set(groups))) < 2:
-        return
-    terms = [np.array(run.samples[metric], dtype=float) for run in runs]
-    scores = iter(resampled_scores(metric, terms, groups))
-    for row in sampled:
-        resampled = np.mean([next(scores) for _ in row.runs], axis=0)
-        if np.isfinite(resampled).all():
-            row.estimates[metric] = Estimate(np.array(row.values(metric)), resampled, units)
+    units = unit_of_each_term([run for row in rows for run in row.runs], metric)
+    for row in rows if len(units) else ():
+        scores, terms = row.values(metric), [run.samples.get(metric, ()) for run in row.runs]
+        is_sampled = scores and {*map(len, terms)} == {len(units)}
+        if is_sampled and (x := estimate(metric, np.array(scores), np.array(terms, float), units)):
+            row.estimates[metric] = x
 
 
 def _mark_ties(table: Table) -> None:
-    estimates = {row: [e] for row in table.rows if (e := row.estimates.get(table.ranked_by))}
+    estimates = {row: e for row in table.rows if (e := row.estimates.get(table.ranked_by))}
     for row, tied in ties_among(estimates).items():
         row.ties = tied

@@ -85,7 +85,7 @@ class Row:
 
     def interval_text(self, metric: str) -> str:
         estimate = self.estimates.get(metric)
-        return f"[{', '.join(map(figure, estimate.interval))}]" if estimate else ""
+        return estimate.text if estimate else ""
 
     @cached_property
     def timed_runs(self) -> list[Result]:
@@ -165,7 +165,7 @@ def labels(models: Sequence[Sequence[Result]], ignored: Container[str] = ()) -> 
             f"{key}={shortened_path(value) if key == 'model' else value}"
             for key, value in _flat_settings(run).items()
             if key not in ignored
-            and key != "correct"  # Its mark says so in words.
+            and key not in ("correct", "search_seed")  # Their marks say so in words.
             and (value is not None or key in unusual)
             and (
                 (key in unusual and not is_named(run))

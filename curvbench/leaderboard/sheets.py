@@ -20,7 +20,7 @@ from curvbench.leaderboard.rows import NOT_RUN
 from curvbench.leaderboard.text import figure
 
 RELATIVE = "relative error"
-SUMMARY = ("#", "model", RELATIVE, TIES, "seeds", "scored")
+SUMMARY = ("#", "model", RELATIVE, INTERVAL, TIES, "seeds", "scored")
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def time_notes(table: Table) -> list[str]:
 def task_sheet(table: Table) -> Sheet:
     lines = [Line(table.texts(row), row.is_yours) for row in table.rows]
     lines += [Line({"model": name, table.ranked_by: NOT_RUN}) for name in table.absent]
-    notes = [*table.notes, *_floor_notes(table), *time_notes(table)]
+    notes = [*_task_notes(table), *time_notes(table)]
     return Sheet(table.title, task_columns(table), lines, notes)
 
 
@@ -73,7 +73,7 @@ def brief_sheet(table: Table, metrics: Container[str] = ()) -> Sheet:
     sheet = task_sheet(table)
     kept = ("#", "model", table.ranked_by, INTERVAL, TIES, "seeds", "params")
     headings = [h for h in sheet.headings if h in kept or h in metrics]
-    return replace(sheet, headings=headings, notes=[*table.notes, *_floor_notes(table)])
+    return replace(sheet, headings=headings, notes=_task_notes(table))
 
 
 def overall_sheets(league: League, shown: Container[Table]) -> list[Sheet]:
@@ -81,10 +81,11 @@ def overall_sheets(league: League, shown: Container[Table]) -> list[Sheet]:
     tasks = [table for table in league.tables if table in shown]
     about_cells = _about_cells(league, tasks) if tasks else []
     notes = [legends.overall(league.ranked_by, len(league.tables))]
+    notes += legends.scored_on(league.tables)
     notes += [legends.ONE_SEED] * any(standing.has_one_seed for standing in league.ranked)
     ranked = Sheet(
         league.title,
-        ["#", "model", RELATIVE, TIES, "seeds", *map(_heading, tasks)],
+        ["#", "model", RELATIVE, INTERVAL, TIES, "seeds", *map(_heading, tasks)],
         list(map(_overall_line, league.ranked)),
         [*notes, *league.remarks, *about_cells],
     )
@@ -92,7 +93,7 @@ def overall_sheets(league: League, shown: Container[Table]) -> list[Sheet]:
         f"{league.title} · unranked",
         ["model", "scored", "seeds", *map(_heading, tasks)],
         list(map(_overall_line, league.unranked)),
-        [legends.UNRANKED, *about_cells[:1]],
+        [legends.UNRANKED, *about_cells[:1], *legends.scored_on(tasks)],
     )
     return [sheet for sheet in (ranked, unranked) if sheet.lines]
 
@@ -107,7 +108,8 @@ def matrix_sheet(league: League, shown: Sequence[Table]) -> Sheet:
             line = Line(scores | {"model": standing.label}, standing.is_yours)
             entries.append((math.inf if cells[0].score is None else cells[0].score, line))
     lines = [line for _, line in sorted(entries, key=lambda entry: entry[0])]
-    return Sheet(league.title, ["model", *map(_heading, shown)], lines, _about_cells(league, shown))
+    notes = [*_about_cells(league, shown), *legends.scored_on(shown)]
+    return Sheet(league.title, ["model", *map(_heading, shown)], lines, notes)
 
 
 def paper_sheet(paper: papers.PaperTable) -> Sheet:
@@ -123,6 +125,7 @@ def _overall_line(standing: Standing) -> Line:
         "#": str(standing.rank or ""),
         "model": standing.label,
         RELATIVE: "" if error is None else figure(error) + " †" * standing.has_one_seed,
+        INTERVAL: standing.interval_text,
         TIES: standing.ties_text,
         "seeds": standing.seeds,
         "scored": f"{standing.finished} of {len(standing.cells)}",
@@ -131,9 +134,11 @@ def _overall_line(standing: Standing) -> Line:
     return Line(scores | summary, standing.is_yours)
 
 
-def _floor_notes(table: Table) -> list[str]:
-    floor = table.floor.get(table.ranked_by)
-    return [f"One explicit step with the {FLOOR} scores {figure(floor)}."] if floor else []
+def _task_notes(table: Table) -> list[str]:
+    notes = [*legends.scored_on([table]), *table.notes]
+    if floor := table.floor.get(table.ranked_by):
+        notes.append(f"One explicit step with the {FLOOR} scores {figure(floor)}.")
+    return notes
 
 
 def _about_cells(league: League, shown: Sequence[Table]) -> list[str]:

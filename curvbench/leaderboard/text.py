@@ -8,12 +8,13 @@ from itertools import groupby
 FOLDERS = re.compile(r"""(?<![^\s'"(=\[])(?:~|\.\.|[A-Za-z]:)?[/\\](?:[^/\\'",:\s]+[/\\])*(?=\w)""")
 
 
-def figure(value: float, digits: int = 3) -> str:
+def figure(value: float, digits: int = 3, *, is_rounded: bool = False) -> str:
     """Significant digits. Trailing zeros are among them, unless the value is exact without."""
     rounded = float(f"{value:.{digits}g}")
     if 10 ** (digits - 1) <= rounded < 1e6:
         return f"{rounded:,.0f}"
-    return format(value, f".{digits}g" if rounded == value else f"#.{digits}g")
+    is_exact = rounded == value and not (is_rounded and value)
+    return format(value, f".{digits}g" if is_exact else f"#.{digits}g")
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,109 +1,93 @@
-"""Intervals and ties. docs/leaderboard.md states the rules."""
+"""A score's interval, and the ties that follow from it. docs/leaderboard.md states the rules."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from functools import cached_property
-from itertools import combinations
 from typing import TypeVar
 
 import numpy as np
-from scipy.special import stdtrit
 
-from curvbench.core.arrays import Floats
-from curvbench.evaluation.scoring.metrics import reduce
-
-CONFIDENCE = 0.95
-RESAMPLES = 1000
-SEED = 0
-BATCH_VALUES = 2**20  # resamples times samples at once
+from curvbench.core.arrays import Floats, Indices
+from curvbench.evaluation.scoring.intervals import FEWEST_UNITS, margin, upper_margin
+from curvbench.evaluation.scoring.metrics import METRICS
+from curvbench.leaderboard.text import figure
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A model's score, with what is known of its noise."""
+    """A score, with what is known of its noise."""
 
-    seeds: Floats  # each seed's score
-    resampled: Floats  # their mean, on each resample of the test set
-    units: int  # independent test samples, or groups of them
-
-    @cached_property
-    def mean(self) -> float:
-        return float(self.seeds.mean())
+    mean: float
+    # The margins of its logarithm.
+    below: float = 0
+    above: float = 0
 
     @cached_property
     def interval(self) -> tuple[float, float]:
-        low, high = np.quantile(self.resampled, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
-        return float(low), float(high)
+        """Rounded outwards to the digits that are printed, so that every tie can be seen."""
+        with np.errstate(over="ignore"):
+            low, high = self.mean * np.exp([-self.below, self.above])
+        return _rounded(low, ROUND_FLOOR), _rounded(high, ROUND_CEILING)
 
-    @cached_property
-    def relative(self) -> Floats:
-        return self.resampled / self.mean
+    @property
+    def text(self) -> str:
+        low, high = (figure(end, is_rounded=True) for end in self.interval)
+        return f"[{low}, {high}]"
 
     def is_tied_with(self, other: "Estimate") -> bool:
-        return are_tied([self], [other])
-
-    @cached_property
-    def seed_noise(self) -> list[tuple[float, int]]:
-        """The relative variance of the mean, and its degrees of freedom, if they can be told."""
-        count = len(self.seeds)
-        return [((self.seeds / self.mean).var(ddof=1) / count, count - 1)] if count > 1 else []
+        return self.interval[0] <= other.interval[1] and other.interval[0] <= self.interval[1]
 
 
-def are_tied(ones: Sequence[Estimate], others: Sequence[Estimate]) -> bool:
-    """Welch's test on the logarithm of the ratio, since errors span decades.
+def estimate(metric: str, scores: Floats, terms: Floats, units: Indices) -> Estimate | None:
+    """From each seed's score, its terms (seed, sample, 2), and each sample's unit.
 
-    With an estimate for each of several tasks, the ratio is that of their geometric means.
+    None if too few units count in the score, or if all its error lies in one.
     """
-    is_perfect = [not all(x.mean for x in side) for side in (ones, others)]
-    if any(is_perfect):
-        return all(is_perfect)
-    gap, sources = 0.0, []  # each source of noise: its part of the variance, and its freedom
-    for one, other in zip(ones, others, strict=True):
-        gap += math.log(one.mean) - math.log(other.mean)
-        paired = one.relative - other.relative
-        sources.append((paired.var() * one.units / (one.units - 1), one.units - 1))
-        sources += one.seed_noise + other.seed_noise
-    variance = sum(part for part, _ in sources)
-    if not variance:
-        return not gap
-    freedom = 1 / sum((part / variance) ** 2 / degrees for part, degrees in sources)
-    return bool(abs(gap) <= stdtrit(freedom, (1 + CONFIDENCE) / 2) * np.sqrt(variance))
+    with np.errstate(all="ignore"):
+        left_out = _without_each_unit(metric, terms, units)
+    if len(left_out) < FEWEST_UNITS:
+        return None
+    if not scores.any():
+        return Estimate(0)
+    of_units = margin(left_out)
+    of_seeds = margin(_without_each(scores)) if len(scores) > 1 else 0
+    below, above = math.hypot(of_units, of_seeds), math.hypot(upper_margin(of_units), of_seeds)
+    return Estimate(float(scores.mean()), below, above) if math.isfinite(below) else None
 
 
-def ties_among(estimates: Mapping[T, Sequence[Estimate]]) -> dict[T, list[T]]:
+def geometric_mean(mean: float, tasks: Sequence[Estimate]) -> Estimate:
+    """Of independent tasks, whose scores have this geometric mean in some unit."""
+    below, above = math.hypot(*(x.below for x in tasks)), math.hypot(*(x.above for x in tasks))
+    return Estimate(mean, below / len(tasks), above / len(tasks))
+
+
+def ties_among(estimates: Mapping[T, Estimate]) -> dict[T, list[T]]:
     """For each entry, the others with which it is tied."""
-    ties: dict[T, list[T]] = {entry: [] for entry in estimates}
-    for one, other in combinations(estimates, 2):
-        if are_tied(estimates[one], estimates[other]):
-            ties[one].append(other)
-            ties[other].append(one)
-    return ties
+    return {
+        entry: [x for x, other in estimates.items() if x is not entry and one.is_tied_with(other)]
+        for entry, one in estimates.items()
+    }
 
 
-def resampled_scores(metric: str, runs: Sequence[Floats], groups: Sequence[int]) -> Floats:
-    """(run, resample), from each run's terms (sample, 2). All runs meet the same resamples."""
-    scores = np.empty((len(runs), RESAMPLES))
-    for resamples, samples in _resamples(groups):
-        for row, terms in zip(scores, runs, strict=True):
-            with np.errstate(all="ignore"):  # A resample may hold only samples that never change.
-                row[resamples] = reduce(metric, terms.take(samples, axis=0))
-    return scores
+def _without_each_unit(metric: str, terms: Floats, units: Indices) -> Floats:
+    """The mean score over the seeds, up to a factor. Every score is a ratio of two sums."""
+    above, below = terms[..., 0], terms[..., 1]
+    if not ((known := METRICS.get(metric.partition("/")[0])) and known.is_pooled):
+        above, below = np.sqrt(above / np.where(below > 0, below, np.inf)), np.sign(below)
+    sums = np.array([[np.bincount(units, seed) for seed in part] for part in (above, below)])
+    above, below = _without_each(sums[..., sums.any(axis=(0, 1))])
+    return (above / below).mean(axis=0)
 
 
-def _resamples(groups: Sequence[int]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Whole groups, drawn with replacement: batches of resamples, and the samples of each."""
-    order = np.argsort(groups, kind="stable")
-    _, starts, sizes = np.unique(np.take(groups, order), return_index=True, return_counts=True)
-    generator, step = np.random.default_rng(SEED), max(BATCH_VALUES // len(groups), 1)
-    for first in range(0, RESAMPLES, step):
-        draws = generator.integers(len(sizes), size=(min(step, RESAMPLES - first), len(sizes)))
-        lengths = sizes[draws].sum(axis=1)
-        for length in np.unique(lengths):  # Groups may differ in size, and a batch is an array.
-            (batch,) = np.nonzero(lengths == length)
-            drawn = draws[batch].ravel()
-            shifts = starts[drawn] - (np.cumsum(sizes[drawn]) - sizes[drawn])
-            positions = np.arange(len(batch) * length) + shifts.repeat(sizes[drawn])
-            yield first + batch, order[positions].reshape(len(batch), length)
+def _without_each(parts: Floats) -> Floats:
+    """The sum of the others, along the last axis."""
+    return parts.sum(axis=-1, keepdims=True) - parts
+
+
+def _rounded(end: float, rounding: str) -> float:
+    """To three digits. What lies past the fifth is round-off in the stored terms."""
+    return float(Context(prec=3, rounding=rounding).create_decimal(f"{end:.5g}"))

@@ -46,7 +46,8 @@ def test_every_form_has_the_same_figures_states_and_note(tmp_path, cli):
     out = cli("leaderboard", save(runs, tmp_path / "runs"), "--out", ".").out
     net, fem, wild, *absent = records(tmp_path)
     figures = [float(net[f"paper_l2{part}"]) for part in ("", "_std", "_low", "_high")]
-    assert figures == pytest.approx([4.5, 3 / np.sqrt(2), 1.5, 9])
+    assert figures[:2] == pytest.approx([4.5, 3 / np.sqrt(2)])
+    assert figures[2] < 4.5 < figures[3]
     assert (net["seeds"], net["note"]) == ("2", "Coarser data.")
     assert [x["status"] for x in (fem, wild, *absent)] == [
         *("not applicable", "diverged", "not run", "not run", "not run")
@@ -54,6 +55,7 @@ def test_every_form_has_the_same_figures_states_and_note(tmp_path, cli):
     for text in (out, *(Path(name).read_text("utf-8") for name in FILES if "csv" not in name)):
         text = re.sub("</?small>", "", text.replace(r"$\pm$", "±"))
         assert re.search(r"4\.50? ± 2\.1", text)
+        assert f"{figures[2]}, {figures[3]:,.0f}" in text
         assert all(x in text for x in ("not applicable", "diverged", "not run", "Coarser data."))
 
 

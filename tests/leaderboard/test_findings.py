@@ -1,12 +1,13 @@
 """The page's words follow from the results, however few there are."""
 
+import numpy as np
 import pytest
 
 from curvbench.evaluation.suites import SUITES
 from curvbench.leaderboard.contents import Contents
 from curvbench.leaderboard.findings import budget, findings, verdict
 from curvbench.leaderboard.ranking import rank
-from tests.leaderboard.fabricated import GPU, complete, ladder, raced, run, save
+from tests.leaderboard.fabricated import GPU, ladder, raced, run, sampled, save
 
 CORE = SUITES["core"].tasks
 
@@ -81,8 +82,9 @@ def test_without_networks_nothing_is_claimed(gathered):
     ],
 )
 def test_with_one_seed_only_a_wide_lead_is_clear(words, level, seeds, start, end):
-    runs = [complete("a", level * (1 + seed / 100), seed=seed) for seed in range(seeds)]
-    (said,) = words([*runs, complete("fem", 2, division=None)])
+    errors = np.linspace(0.008, 0.012, 50)
+    runs = [sampled("a", level * (1 + seed / 100) * errors, seed=seed) for seed in range(seeds)]
+    (said,) = words([*runs, sampled("fem", 2 * errors, division=None)])
     assert said.startswith(start)
     assert said.endswith(end)
 

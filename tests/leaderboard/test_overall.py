@@ -93,14 +93,14 @@ def test_one_seed_on_any_task_marks_a_network_but_no_solver():
 def test_a_tie_over_a_suite_pools_the_evidence_of_its_tasks():
     def ties(tasks):
         runs = [
-            sampled(model, level * np.array([1, 2, 3]) * noise, task=t, fingerprint=t, seed=seed)
-            for model, level in (("a", 1), ("b", 1.1))
+            sampled(model, level * np.ones(3) * noise, task=t, fingerprint=t, seed=seed)
+            for model, level in (("a", 1), ("b", 1.3))
             for t in tasks
             for seed, noise in enumerate([0.9, 1, 1.1])
         ]
         return [s.ties_text for s in league_of(runs).ranked]
 
-    # The gap grows with the number of tasks, and its noise with the root of that.
+    # The noise of the geometric mean falls with the root of the number of tasks.
     assert (ties("xy"), ties("stuvwx")) == (["2", "1"], ["", ""])
 
 

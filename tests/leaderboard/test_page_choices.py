@@ -64,7 +64,7 @@ def test_choosing_h1_changes_the_rank_intervals_ties_and_charts(visit, site):
     page = visit(site, **LAPTOP)
     assert models(page, RANKS) == heights(page, f"{TASK} .cost") == list(L2)
     assert column(page, SCORES, ".ties") == column(page, RANKS, ".ties") == [""] * 5
-    assert column(page, SCORES, ".interval")[0].startswith("[1.7")
+    assert column(page, SCORES, ".interval")[0].startswith("[1.6")
     choose_metric(page, TASK, "paper_h1")
     order = ["gat-linear-map", "curv-gat", "gat-concat", "gat", "fem"]
     assert models(page) == order + ABSENT

@@ -1,62 +1,98 @@
+import itertools
+
 import numpy as np
 import pytest
 from scipy import stats
 
-from curvbench.leaderboard import uncertainty
+from curvbench.evaluation.scoring.intervals import jackknife_interval
+from curvbench.evaluation.scoring.metrics import reduce
+from curvbench.leaderboard.contents import Contents
+from curvbench.leaderboard.overall import leagues
 from curvbench.leaderboard.ranking import rank
-from curvbench.leaderboard.uncertainty import Estimate, resampled_scores
+from curvbench.leaderboard.sheets import overall_sheets, task_sheet
 from tests.leaderboard.fabricated import run, sampled
 
-
-def estimate(errors, groups=None):
-    """Of `paper_l2`, from squared errors (seed, sample) whose references are all 100."""
-    groups = range(errors.shape[1]) if groups is None else groups
-    terms = np.stack([errors, np.full_like(errors, 100)], axis=-1)
-    resampled = resampled_scores("paper_l2", terms, groups).mean(axis=0)
-    return Estimate(errors.mean(axis=1), resampled, len(set(groups)))
+TRAJECTORIES = 8  # on a shape
 
 
-@pytest.mark.parametrize(
-    ("metric", "statistic"),
-    [
-        ("paper_l2", lambda e, r, axis: 100 * e.sum(axis) / r.sum(axis)),
-        ("rel_l2", lambda e, r, axis: np.sqrt(e / r).mean(axis)),
-    ],
-)
-def test_the_interval_is_scipys(metric, statistic):
-    generator = np.random.default_rng(1)
-    references = generator.lognormal(size=99)
-    errors = references * generator.lognormal(sigma=0.5, size=99)
-    (table,) = rank([sampled("a", errors, references)])
-    theirs = stats.bootstrap(
-        (errors, references), statistic, paired=True, method="percentile", random_state=generator
-    )
-    ours = table.rows[0].estimates[metric].interval
-    assert ours == pytest.approx(theirs.confidence_interval, abs=0.25 * theirs.standard_error)
-    assert ours == rank([sampled("a", errors, references)])[0].rows[0].estimates[metric].interval
+def scored(model, metric, terms, groups, **changes):
+    """With this metric alone, which keeps a simulation quick."""
+    scores, samples = {metric: float(reduce(metric, terms))}, {metric: terms.tolist()}
+    return run(model, None, metrics=scores, samples=samples, groups=groups.tolist(), **changes)
 
 
-def test_intervals_cover_the_truth_only_if_related_samples_stay_together():
+def skewed(generator, spread, size):
+    """Log-normal, with mean 1."""
+    return generator.lognormal(-(spread**2) / 2, spread, size)
+
+
+def simulated(generator, metric, groups, spread, seeds, model="a", **changes):
+    """Runs whose expected score is that of `EXPECTED`."""
+    references = skewed(generator, 0.3, len(groups))
+    errors = skewed(generator, spread, groups.max() + 1)[groups]
+    errors *= skewed(generator, 0.3, len(groups))
+    for seed, luck in enumerate(skewed(generator, 0.2 * (seeds > 1), seeds)):
+        ratios = luck * errors if metric == "paper_l2" else (luck * errors) ** 2
+        terms = np.stack([ratios * references, references], axis=1)
+        yield scored(model, metric, terms, groups, seed=seed, **changes)
+
+
+EXPECTED = {"field_l2": 1, "paper_l2": 100}  # a mean of ratios, and a pooled metric
+
+
+@pytest.mark.parametrize("shapes", [3, 5, 10])
+@pytest.mark.parametrize("spread", [0.3, 0.8])
+@pytest.mark.parametrize("seeds", [1, 3])
+def test_the_interval_covers_the_true_score(shapes, spread, seeds):
+    generator, covered = np.random.default_rng([shapes, seeds]), []
+    for metric, is_even, _ in itertools.product(EXPECTED, (True, False), range(300)):
+        sizes = TRAJECTORIES if is_even else generator.integers(2, 2 * TRAJECTORIES, shapes)
+        groups = np.arange(shapes).repeat(sizes)
+        (table,) = rank(simulated(generator, metric, groups, spread, seeds))
+        low, high = table.rows[0].estimates[metric].interval
+        covered.append(low <= EXPECTED[metric] <= high)
+    print(f"{shapes} shapes, spread {spread}, seeds {seeds}: {np.mean(covered):.1%}")
+    assert 0.93 <= np.mean(covered) < (0.98 if seeds == 1 else 1)
+
+
+def test_the_interval_over_a_suite_covers_the_true_geometric_mean():
+    generator, groups, covered = np.random.default_rng(0), np.arange(5).repeat(2), []
+    for _ in range(300):
+        tasks = (
+            simulated(generator, "field_l2", groups, 0.5, 1, task=x, fingerprint=x) for x in "xyz"
+        )
+        (league,) = leagues(rank(itertools.chain(*tasks)))
+        low, high = league.ranked[0].estimate.interval
+        covered.append(low <= 1 <= high)
+    assert 0.93 <= np.mean(covered) < 1
+
+
+def test_the_jackknife_of_a_geometric_mean_is_students_interval_of_the_logarithms():
+    values = np.random.default_rng(1).lognormal(size=6)
+    left_out = np.array([stats.gmean(np.delete(values, i)) for i in range(6)])
+    students = np.exp(stats.ttest_1samp(np.log(values), 0).confidence_interval())
+    assert jackknife_interval(stats.gmean(values), left_out) == pytest.approx(students)
+    assert jackknife_interval(1, left_out[:2]) is None
+    assert jackknife_interval(1, np.array([1.0, 0, 2])) is None
+
+
+@pytest.mark.parametrize("metric", ["paper_l2", "rel_l2"])
+def test_whole_shapes_are_left_out_of_the_score(metric):
     generator = np.random.default_rng(2)
-    groups = generator.permutation(np.repeat(np.arange(40), generator.integers(3, 8, 40)))
-    errors = generator.gamma(9, 1 / 9, (300, 40))[:, groups]  # of mean 1
-    terms = np.stack([errors, np.full_like(errors, 100)], axis=-1)
-
-    def coverage(groups):
-        low, high = np.quantile(resampled_scores("paper_l2", terms, groups), [0.025, 0.975], axis=1)
-        return np.mean((low < 1) & (high > 1))
-
-    assert 0.9 < coverage(groups) < 0.98
-    assert coverage(range(len(groups))) < 0.7
+    groups = generator.permutation(np.repeat([7, 2, 9, 4, 0], [3, 8, 5, 6, 4]))
+    terms = generator.lognormal(size=(len(groups), 2))
+    terms[3, 1] = 0
+    (table,) = rank([sampled("a", *terms.T, groups=groups.tolist())])
+    left_out = np.array([reduce(metric, terms[groups != shape]) for shape in set(groups)])
+    low, _ = jackknife_interval(reduce(metric, terms), left_out)
+    assert 0.99 * low <= table.rows[0].estimates[metric].interval[0] <= low
 
 
-def test_groups_are_drawn_whole_in_any_size_of_batch(monkeypatch):
-    monkeypatch.setattr(uncertainty, "BATCH_VALUES", 100)
-    terms = np.array([[1, 100], [10, 100], [3, 100]], float)
-    scores = resampled_scores("paper_l2", [terms], [7, 2, 7])
-    values, counts = np.unique(scores.round(9), return_counts=True)
-    assert values == pytest.approx([2, 14 / 3, 10])
-    assert counts / counts.sum() == pytest.approx([0.25, 0.5, 0.25], abs=0.05)
+def test_without_noise_in_the_test_set_the_interval_is_students_over_the_seeds():
+    scores = np.array([1.2, 1.3, 1.22, 1.27])
+    (table,) = rank(sampled("a", np.full(5, x / 100), seed=i) for i, x in enumerate(scores))
+    students = stats.ttest_1samp(scores, 0).confidence_interval()
+    assert table.rows[0].estimates["paper_l2"].interval == pytest.approx(students, abs=0.012)
 
 
 def test_a_table_uses_groups_only_where_they_fit_the_terms():
@@ -70,42 +106,58 @@ def test_a_table_uses_groups_only_where_they_fit_the_terms():
     assert width([0, 0, 1]) == width(None)
 
 
-@pytest.mark.parametrize(
-    ("seeds", "seed_noise"), [pytest.param(1, 0.0, marks=pytest.mark.slow), (3, 0.2)]
-)
-def test_equal_models_are_told_apart_about_one_time_in_twenty(seeds, seed_noise):
-    generator = np.random.default_rng(3)
-    shared = generator.lognormal(sigma=0.5, size=(400, 1, 1, 40))
-    own = generator.lognormal(sigma=0.3, size=(400, 2, 1, 40))
-    training = generator.lognormal(sigma=seed_noise, size=(400, 2, seeds, 1))
-    told_apart = [not estimate(a).is_tied_with(estimate(b)) for a, b in shared * own * training]
-    assert 0.02 < np.mean(told_apart) < 0.09
-
-
-def test_without_sample_noise_the_rule_is_welchs_test():
-    generator = np.random.default_rng(4)
-    verdicts = set()
-    for _ in range(100):  # Noise this small is the same on a logarithmic scale.
-        a, b = 1 + generator.normal(0, 1e-6, (3, 1)), 1 + generator.normal(3e-6, 2e-6, (5, 1))
-        is_tied = estimate(a.repeat(4, axis=1)).is_tied_with(estimate(b.repeat(4, axis=1)))
-        assert is_tied == (stats.ttest_ind(a, b, equal_var=False).pvalue > 0.05)
-        verdicts.add(is_tied)
-    assert verdicts == {True, False}
-
-
-def test_ties_are_paired_count_seeds_and_are_not_guessed():
+def test_exact_rows_are_tied_and_ties_are_not_guessed():
     errors = np.random.default_rng(5).lognormal(size=50)
     runs = [sampled("a", errors), sampled("b", 1.02 * errors), run("bare", 1e5)]
-    runs += [sampled("unsteady", k * errors, seed=s) for s, k in enumerate((0.9, 1.2, 1.5))]
     runs += [sampled(name, 0 * errors) for name in ("exact", "also exact")]
     (table,) = rank(runs)
-    a, b = (row.estimates["paper_l2"] for row in table.rows[2:4])
-    assert a.interval[1] > b.mean
     assert [(t["#"], t["model"], t["tied with"]) for t in map(table.texts, table.rows)] == [
         ("1", "also exact", "1"),
         ("1", "exact", "1"),
-        ("3", "a", "5"),
-        ("4", "b", "5"),
-        ("5", "unsteady", "3–4"),
-        ("6", "bare", "untested"),
+        ("3", "a", "4"),
+        ("4", "b", "3"),
+        ("5", "bare", "untested"),
     ]
+
+
+def printed_ties(sheet):
+    """How many it prints, after checking each row's against the intervals that it prints."""
+    rows = [line.cells for line in sheet.lines if line.cells.get("95% interval")]
+    ends = [[float(x.replace(",", "")) for x in r["95% interval"][1:-1].split(", ")] for r in rows]
+    count = 0
+    for row, (low, high) in zip(rows, ends, strict=True):
+        spans = [span.split("–") for span in row["tied with"].split(", ") if span]
+        tied = {place for span in spans for place in range(int(span[0]), int(span[-1]) + 1)}
+        others = [(x, end) for x, end in zip(rows, ends, strict=True) if x is not row]
+        assert tied == {int(x["#"]) for x, (a, b) in others if max(a, low) <= min(b, high)}
+        count += len(tied)
+    return count
+
+
+@pytest.mark.parametrize("shapes", [5, 6])
+def test_ties_are_the_overlaps_of_the_printed_intervals_in_a_small_sweep(shapes):
+    generator, groups = np.random.default_rng(shapes), np.arange(shapes).repeat(TRAJECTORIES)
+    levels = {"diffusionnet": 0.0284, "curvformer2": 0.014}
+    entries = [(name, level, {}) for name, level in levels.items()]
+    for n, level in enumerate([0.2, 0.06, 0.0281, 0.011]):
+        settings = {"model": "simulator", "model_args": {"refinements": n}}
+        entries.append(("simulator", level, {"settings": settings, "division": None}))
+    counts = set()
+    for _ in range(50):
+        hardness, runs = skewed(generator, 0.2, shapes), []
+        for name, level, changes in entries:
+            errors = level * (hardness * skewed(generator, 0.2, shapes))[groups]
+            terms = np.stack([errors**2, np.ones_like(errors)], axis=1)
+            runs.append(scored(name, "field_l2", terms, groups, **changes))
+        (table,) = rank(runs)
+        counts.add(printed_ties(task_sheet(table)))
+    assert len(counts) > 2
+
+
+def test_ties_are_the_overlaps_of_the_printed_intervals_in_the_published_results():
+    contents = Contents.gather(None, with_published=True)
+    tasks = [task_sheet(x.by(metric)) for x in contents.tables for metric in x.scored_metrics]
+    suites = [sheet for league in contents.leagues for sheet in overall_sheets(league, ())]
+    assert sum(map(printed_ties, tasks))
+    assert sum(map(printed_ties, suites))
+    assert all(row.ties is not None for x in contents.tables for row in x.rows if row.rank)

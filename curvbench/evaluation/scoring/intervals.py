@@ -1,11 +1,10 @@
 """The one model of the noise, from which every interval and tie comes.
 
-The logarithm of a positive statistic errs by a sum of independent parts, such as the test
-shapes' and the seeds'. Errors span decades and are skewed, which the logarithm evens out.
+Errors span decades, so noise is measured on the logarithm of a statistic. Each source of it, such
+as the test shapes or the seeds, has a margin. Those of independent sources add in quadrature.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import math
 
 import numpy as np
 from scipy.special import stdtrit
@@ -16,32 +15,29 @@ CONFIDENCE = 0.95
 FEWEST_UNITS = 3  # With two, Student's t is 12.7, and the variance rests on one difference.
 
 
-class Noise(NamedTuple):
-    """One source's part of the variance of a logarithm."""
+def margin(left_out: Floats) -> float:
+    """Student's t times the jackknife's standard error of a statistic's logarithm.
 
-    variance: float
-    freedom: int
-
-
-def jackknife(left_out: Floats) -> Noise | None:
-    """From a statistic's value without each unit in turn. None unless they can tell the noise."""
-    count = len(left_out)
-    if count < FEWEST_UNITS or not np.all((left_out > 0) & np.isfinite(left_out)):
-        return None
-    return Noise((count - 1) * float(np.log(left_out).var()), count - 1)
-
-
-def t_interval(estimate: float, sources: Sequence[Noise]) -> tuple[float, float]:
-    """Student's, on the log scale, with Satterthwaite's degrees of freedom."""
-    variance = sum(source.variance for source in sources)
-    if not variance:
-        return estimate, estimate
-    freedom = 1 / sum((part / variance) ** 2 / degrees for part, degrees in sources)
-    factor = float(np.exp(stdtrit(freedom, (1 + CONFIDENCE) / 2) * np.sqrt(variance)))
-    return estimate / factor, estimate * factor
+    `left_out` holds the statistic without each unit in turn. Unless all are positive, this is NaN.
+    """
+    freedom = len(left_out) - 1
+    with np.errstate(all="ignore"):
+        variance = freedom * np.log(left_out / left_out[0]).var()
+    return float(stdtrit(freedom, (1 + CONFIDENCE) / 2) * np.sqrt(variance))
 
 
 def jackknife_interval(estimate: float, left_out: Floats) -> tuple[float, float] | None:
     """Of a positive statistic, from its value without each unit in turn. None with too few."""
-    noise = jackknife(left_out)
-    return None if noise is None else t_interval(estimate, [noise])
+    if len(left_out) < FEWEST_UNITS or not math.isfinite(h := margin(left_out)):
+        return None
+    return estimate * math.exp(-h), estimate * math.exp(h)
+
+
+def upper_margin(h: float) -> float:
+    """How far above a mean of errors its interval reaches, if it reaches the margin h below.
+
+    A few units that miss the rare large errors give a mean that is low and looks sure as well. For
+    log-normal errors, the next term of the Edgeworth expansion of Student's t makes up for that
+    with h²/2. It is a term for small h, so it may at most double the margin.
+    """
+    return h + min(h * h / 2, h)

@@ -13,6 +13,7 @@ from markupsafe import Markup
 
 from curvbench.core.fingerprints import fingerprint
 from curvbench.core.text import printable
+from curvbench.evaluation.scoring.intervals import FEWEST_UNITS
 from curvbench.evaluation.suites import SUITES
 from curvbench.leaderboard import (
     commands,
@@ -31,7 +32,6 @@ from curvbench.leaderboard.floors import FLOOR
 from curvbench.leaderboard.overall import RANKED_SUITES, League
 from curvbench.leaderboard.ranking import Table
 from curvbench.leaderboard.rows import NOT_RUN, Row, group
-from curvbench.leaderboard.uncertainty import RESAMPLES
 
 SIGNATURE = "<title>curvbench leaderboard</title>"
 SCRIPTS = "elements address tables readout charts surface player figures page"
@@ -46,7 +46,7 @@ class LogScale:
 
     @classmethod
     def over(cls, values: Iterable[float | None]) -> "LogScale":
-        positive = [value for value in values if value] or [1]
+        positive = [value for value in values if value and value < math.inf] or [1]
         return cls(min(positive), max(positive))
 
     def __call__(self, value: float) -> float:
@@ -128,7 +128,7 @@ def _template() -> Template:
         "FLOOR": FLOOR,
         "NOT_RUN": NOT_RUN,
         "PAPER_TASKS": SUITES["paper"].tasks,
-        "RESAMPLES": RESAMPLES,
+        "FEWEST_UNITS": FEWEST_UNITS,
     }
     return pages.get_template("index.html")
 

@@ -45,8 +45,12 @@ def _records(contents: Contents) -> Iterator[Record]:
             "ranked_by": table.ranked_by,
         }
         note = {"note": " ".join(table.notes)}
+        units = {
+            "test_units": table.units and table.units.count,
+            "test_unit_kind": table.units and table.units.kind,
+        }
         for row in table.rows:
-            measured = _measured(table, row) | _timed(table, row)
+            measured = units | _measured(table, row) | _timed(table, row)
             yield shared | measured | dict.fromkeys(OVERALL) | overall[row] | note | _origin(row)
         for name in table.absent:
             yield shared | {"model": name, "status": NOT_RUN} | note
@@ -62,6 +66,7 @@ def _overall(leagues: list[League]) -> dict[Row, Record]:
         for standing in league.standings:
             rank, error = standing.rank, standing.relative_error
             mean_rank = mean([row.rank or 0 for row in standing.rows]) if rank else None
+            low, high = standing.estimate.interval if standing.estimate else (None, None)
             whole = league.title, rank, error, standing.has_one_seed, mean_rank
             for cell in standing.cells:
                 if cell.row and cell.table.division in divisions:
@@ -69,6 +74,8 @@ def _overall(leagues: list[League]) -> dict[Row, Record]:
                     records[cell.row] = first | {
                         f"{key}_rank": rank,
                         f"{key}_relative_error": error,
+                        f"{key}_low": low,
+                        f"{key}_high": high,
                     }
     return records
 

@@ -50,5 +50,5 @@ def _hints(contents: Contents, table: Table) -> Iterator[str]:
     elif divisions and table.division not in divisions:
         yield f"The published networks rank apart, under budget {' or '.join(divisions)}."
     for row in table.rows:
-        if row.is_yours and row.rank:
+        if row.is_yours and row.rank and not table.has_too_few_units:
             yield f"{row.label} ranks {row.rank} of {table.last_place}."
