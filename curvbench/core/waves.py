@@ -66,6 +66,11 @@ class PlaneWaves:
         """The values at time zero."""
         return self.at(positions)(np.zeros(1))[0]
 
+    def quickly(self, positions: Floats) -> Floats:
+        """The same, but for the last bits. NumPy vectorises the tangent, and not the cosine."""
+        halves = self.wavevectors / 2 @ positions.T + np.angle(self.amplitudes)[:, None] / 2
+        return np.abs(self.amplitudes) @ (2 / (1 + np.tan(halves) ** 2) - 1)
+
     def derivatives(self, positions: Floats, order: int) -> Floats:
         """(xyz, …, xyz, point) at time zero, with an axis for each differentiation."""
         gains = np.ones(len(self.amplitudes), complex)

@@ -34,7 +34,7 @@ class Barkley(Evolution):
 
     def start(self, rng: np.random.Generator, points: Floats) -> Fields:
         """Excited patches, each recovering on one side. Fronts with free ends become spirals."""
-        g, h = (PlaneWaves.in_band(rng, BAND)(points) for _ in range(2))
+        g, h = (PlaneWaves.in_band(rng, BAND).quickly(points) for _ in range(2))
         u = expit(12 * (g - 0.4)) * expit(12 * (0.8 - h))
         return {"u": u, "v": 0.8 * self.a * expit(3 * h + 1.5 * g)}
 

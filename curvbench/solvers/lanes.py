@@ -5,6 +5,7 @@ not vectorise across samples by itself, so `Lanes` is LLVM's vector type, with a
 affects another: a sample's result does not depend on its batch.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -19,8 +20,10 @@ from scipy import sparse
 from curvbench.core.arrays import Floats, Indices
 
 WIDTH = 8
+CACHE_LINE = 64  # bytes
 
-compiled: Callable[..., Any] = njit(cache=True, error_model="numpy")
+# Without the GIL, so that other threads show progress and feed the workers meanwhile.
+compiled: Callable[..., Any] = njit(cache=True, error_model="numpy", nogil=True)
 # For inner loops, which allocate nothing. Counting references there would triple their time.
 inlined: Callable[..., Any] = njit(forceinline=True, _nrt=False)
 
@@ -37,6 +40,13 @@ def from_lanes(blocks: Floats, samples: int) -> Floats:
     """The inverse of `to_lanes`, in float64."""
     values = np.ascontiguousarray(np.moveaxis(blocks, -1, 1), float)
     return values.reshape(-1, *values.shape[2:])[:samples]
+
+
+def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Floats:
+    """Zeros (…, lane), with no row across two lines of the cache, where it would take two loads."""
+    size = math.prod(shape) * WIDTH * np.dtype(dtype).itemsize
+    room = np.zeros(size + CACHE_LINE, "u1")
+    return room[-room.ctypes.data % CACHE_LINE :][:size].view(dtype).reshape(*shape, WIDTH)
 
 
 class Lanes(types.Type):
@@ -57,14 +67,16 @@ def _row_type(array: types.Array) -> types.Type:
     return array.dtype if array.ndim == 1 else Lanes(array.dtype)
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """For an intrinsic: of the row of an array, which are its first two arguments."""
     array, row = signature.args[:2]
     data = context.make_array(array)(context, builder, arguments[0]).data
     rows = builder.bitcast(data, context.get_value_type(_row_type(array)).as_pointer())
     return builder.gep(rows, [context.cast(builder, arguments[1], row, types.intp)], inbounds=True)
 
 
-def _as_lanes(context: Any, builder: Any, value: Any, given: types.Type, lanes: Lanes) -> Any:
+def as_lanes(context: Any, builder: Any, value: Any, given: types.Type, lanes: Lanes) -> Any:
+    """For an intrinsic: a number in every lane."""
     if given == lanes:
         return value
     first = ir.Constant(ir.VectorType(ir.IntType(32), WIDTH), None)
@@ -78,8 +90,8 @@ def _as_lanes(context: Any, builder: Any, value: Any, given: types.Type, lanes: 
 @intrinsic
 def _load(typing: Any, array: Any, row: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments)
-        return builder.load(address, align=array.dtype.bitwidth // 8)
+        place = address(context, builder, signature, arguments)
+        return builder.load(place, align=array.dtype.bitwidth // 8)
 
     return _row_type(array)(array, row), generate
 
@@ -87,9 +99,9 @@ def _load(typing: Any, array: Any, row: Any) -> Any:
 @intrinsic
 def _store(typing: Any, array: Any, row: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lanes = _as_lanes(context, builder, arguments[2], value, Lanes(array.dtype))
-        address = _address(context, builder, signature, arguments)
-        builder.store(lanes, address, align=array.dtype.bitwidth // 8)
+        lanes = as_lanes(context, builder, arguments[2], value, Lanes(array.dtype))
+        place = address(context, builder, signature, arguments)
+        builder.store(lanes, place, align=array.dtype.bitwidth // 8)
         return context.get_dummy_value()
 
     return types.void(array, row, value), generate
@@ -116,7 +128,7 @@ def _define(instruction: str, *operations: Callable[[Any, Any], Any]) -> None:
 
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             pairs = zip(arguments, signature.args, strict=True)
-            operands = [_as_lanes(context, builder, *pair, lanes) for pair in pairs]
+            operands = [as_lanes(context, builder, *pair, lanes) for pair in pairs]
             return getattr(builder, instruction)(*operands, flags=["contract"])
 
         return lanes(left, right), generate

@@ -98,9 +98,13 @@ class Space:
 
     def stiffness(self, coefficient: Floats | float = 1.0) -> sparse.csr_array:
         """∫ coefficient ∇φᵢ·∇φⱼ."""
+        return assemble(self.cells, self.cell_stiffness(coefficient))
+
+    def cell_stiffness(self, coefficient: Floats | float = 1.0) -> Floats:
+        """(cell, node, node): each cell's share of `stiffness`."""
         products = np.einsum("pai,pbj->pabij", self.derivatives, self.derivatives)
         weights = self.metric * np.asarray(coefficient)[..., None, None]
-        return assemble(self.cells, np.tensordot(weights, products, 3))
+        return np.tensordot(weights, products, 3)
 
     @cached_property
     def _nodal_areas(self) -> Floats:

@@ -1,4 +1,4 @@
-"""Barkley's equations by Runge–Kutta–Chebyshev steps, each stage in one pass over the nodes."""
+"""Barkley's equations by Runge–Kutta–Chebyshev steps, in compiled loops over eight samples."""
 
 import math
 from itertools import product
@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from curvbench.core.arrays import Floats
+from curvbench.core.arrays import Floats, Indices
 from curvbench.pdes.barkley import Barkley
 from curvbench.pdes.physics import Fields
 from curvbench.solvers import rkc
-from curvbench.solvers.lanes import Rows, compiled, load, row_times, store
+from curvbench.solvers.cells import CellMatrix, add_product
+from curvbench.solvers.lanes import Rows, aligned, compiled, inlined, load, row_times, store
 from curvbench.solvers.simulations.elements import OnElements, State
 
 TRUTH_STEP = 0.2
@@ -23,6 +24,9 @@ CONDUCTIONS = [
 ]
 MARGINS = {"u": 1e-4, "v": 0.03}  # They keep the logits of 0 and 1 finite.
 FLOOR = 1e-15  # A source this small keeps u from subnormal numbers, which are slow.
+STRIDE = 2000  # nodes that a stage takes at a time
+
+Scheme = tuple[Floats, Indices]  # each stage's coefficients, and its registers
 
 
 class BarkleySimulation(OnElements):
@@ -56,8 +60,15 @@ class BarkleySimulation(OnElements):
         length = self.dt / self.steps
         stages = rkc.stages_for(length * (diffusivities.max() * self.fastest_decay + reaction))
         self.require_affordable(self.steps * stages)
-        self.scheme = rkc.coefficients(stages, length).astype(self.dtype)
-        self.laplacian = self.rows(-self.inverse_mass @ self.stiffness)
+        self.scheme = rkc.coefficients(stages, length).astype(self.dtype), rkc.registers(stages)
+        cells, mass = self.space.cells, self.space.mass
+        self.laplacian: Rows | CellMatrix
+        if self.nodes.element.degree == 1:  # Its blocks are too small to pay.
+            self.frame, self.laplacian = _by_rows, self.rows(-self.inverse_mass @ self.stiffness)
+        else:
+            blocks = self.space.cell_stiffness() / -mass[cells][..., None]
+            self.frame, self.laplacian = _by_cells, CellMatrix.of(cells, blocks, self.dtype)
+        self.registers = aligned((2, rkc.REGISTERS, len(mass)), self.dtype)
         constants = *diffusivities, 1 / physics.epsilon, 1 / physics.a, physics.b
         self.constants = np.array(constants, self.dtype)
 
@@ -70,7 +81,10 @@ class BarkleySimulation(OnElements):
         return State(samples, {n: _logistic(x, MARGINS[n]) for n, x in fine.items()})
 
     def step(self, u: Floats, v: Floats) -> dict[str, Floats]:
-        u, v = _frame(u, v, self.laplacian, self.constants, self.scheme, self.steps)
+        us, vs = self.registers
+        us[0], vs[0] = u, v
+        self.frame(us, vs, self.laplacian, self.constants, self.scheme, self.steps)
+        u[:], v[:] = us[0], vs[0]
         return {"u": u, "v": v}
 
 
@@ -83,34 +97,62 @@ def _logistic(y: Floats, margin: float) -> Floats:
 
 
 @compiled
-def _frame(
-    u: Floats, v: Floats, laplacian: Rows, constants: Floats, scheme: Floats, steps: int
-) -> tuple[Floats, Floats]:
-    diffusivity, recovery_diffusivity, speed, steepness, b = constants
-    u0, u1, u2, du0 = u, u.copy(), u.copy(), u.copy()
-    v0, v1, v2, dv0 = v, v.copy(), v.copy(), v.copy()
+def _by_rows(
+    us: Floats, vs: Floats, laplacian: Rows, constants: Floats, scheme: Scheme, steps: int
+) -> None:
     for _ in range(steps):
-        for stage in range(len(scheme)):
-            first, last, before, rate, first_rate = scheme[stage]
-            us, vs = (u1, v1) if stage else (u0, v0)
-            u_before, v_before = (u2, v2) if stage > 1 else (u0, v0)
-            for i in range(len(u)):
-                ui, vi = load(us, i), load(vs, i)
-                du = speed * ui * (1 - ui) * (ui - steepness * (vi + b)) + FLOOR
-                du += diffusivity * row_times(laplacian, i, us)
-                dv = ui - vi
-                if recovery_diffusivity:
-                    dv += recovery_diffusivity * row_times(laplacian, i, vs)
-                if not stage:
-                    store(du0, i, du)
-                    store(dv0, i, dv)
-                kept = first * load(u0, i) + before * load(u_before, i) + first_rate * load(du0, i)
-                store(u2, i, kept + last * ui + rate * du)
-                kept = first * load(v0, i) + before * load(v_before, i) + first_rate * load(dv0, i)
-                store(v2, i, kept + last * vi + rate * dv)
-            u1, u2, v1, v2 = u2, u1, v2, v1
-        u0, u1, v0, v1 = u1, u0, v1, v0
-    return u0, v0
+        for stage in range(len(scheme[0])):
+            _stage(us, vs, laplacian, constants, scheme, stage, 0, us.shape[1])
+
+
+@compiled
+def _by_cells(
+    us: Floats, vs: Floats, laplacian: CellMatrix, constants: Floats, scheme: Scheme, steps: int
+) -> None:
+    """Each stage follows the one before as closely as it can, while its values are in the cache."""
+    (weights, registers), reach, behind = scheme, laplacian.reach, laplacian.behind
+    cells = len(laplacian.nodes)
+    stride = STRIDE * cells // reach[-1]
+    for _ in range(steps):
+        for front in range(0, cells, stride):
+            start, end = front, min(front + stride, cells)
+            for stage in range(len(weights)):
+                _stage(us, vs, None, constants, scheme, stage, reach[start], reach[end])
+                last, new, rate = registers[stage, 0], registers[stage, 3], weights[stage, 3]
+                for diffusivity, xs in ((constants[0], us), (constants[1], vs)):
+                    if diffusivity:
+                        add_product(laplacian, start, end, rate * diffusivity, xs[last], xs[new])
+                start, end = behind[start], behind[end]
+
+
+@inlined
+def _stage(
+    us: Floats,
+    vs: Floats,
+    laplacian: Rows | None,
+    constants: Floats,
+    scheme: Scheme,
+    stage: int,
+    start: int,
+    end: int,
+) -> None:
+    """At these nodes. With no `laplacian`, the diffusion is yet to be added."""
+    diffusivity, recovery_diffusivity, speed, steepness, b = constants
+    of_start, of_last, of_before, rate, of_first = scheme[0][stage]
+    last, before, first, new = scheme[1][stage]
+    u0, u1, u_before, u_last, u_new = us[0], us[first], us[before], us[last], us[new]
+    v0, v1, v_before, v_last, v_new = vs[0], vs[first], vs[before], vs[last], vs[new]
+    for i in range(start, end):
+        u, v = load(u_last, i), load(v_last, i)
+        du, dv = speed * (u - u * u) * (u - steepness * (v + b)) + FLOOR, u - v
+        if laplacian is not None:
+            du += diffusivity * row_times(laplacian, i, u_last)
+            if recovery_diffusivity:
+                dv += recovery_diffusivity * row_times(laplacian, i, v_last)
+        kept = of_start * load(u0, i) + of_first * load(u1, i) + of_before * load(u_before, i)
+        store(u_new, i, kept + of_last * u + rate * du)
+        kept = of_start * load(v0, i) + of_first * load(v1, i) + of_before * load(v_before, i)
+        store(v_new, i, kept + of_last * v + rate * dv)
 
 
 SIMULATION = BarkleySimulation

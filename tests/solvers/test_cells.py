@@ -1,0 +1,53 @@
+"""Products by cells, and Barkley's staggered stages, against SciPy's matrices."""
+
+import numpy as np
+import pytest
+
+from curvbench.manifolds.blobs import Blob
+from curvbench.pdes import Barkley
+from curvbench.solvers import rkc
+from curvbench.solvers.cells import CellMatrix, add_product
+from curvbench.solvers.simulations.barkley import STRIDE, BarkleySimulation
+from curvbench.solvers.space import Nodes, assemble
+
+MESH = Blob.draw(np.random.default_rng(3)).mesh(np.random.default_rng(0), 500)
+
+
+@pytest.mark.parametrize("degree", [2, 3, 4])
+def test_a_product_by_cells_is_that_of_the_assembled_matrix(degree):
+    rng, cells = np.random.default_rng(0), Nodes(MESH, degree).cells
+    blocks = rng.normal(size=(*cells.shape, cells.shape[1]))
+    x, y = rng.normal(size=(2, cells.max() + 1, 8))
+    blocks[:5] = 0
+    expected = y + 0.3 * assemble(cells, blocks) @ x
+    blocks[:5] = 1
+    add_product(CellMatrix.of(cells, blocks, float), 5, len(cells), 0.3, x, y)
+    np.testing.assert_allclose(y, expected, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize(("refinements", "dt"), [(0, 0.02), (2, 0.002), (3, 0.02), (4, 0.02)])
+def test_a_step_is_the_textbook_recurrence(refinements, dt):
+    physics = Barkley(recovery_diffusivity=0.004)
+    solver = BarkleySimulation(physics, MESH, dt, refinements, dtype="f8")
+    assert solver.steps == 1
+    assert refinements < 3 or len(solver.points) > 2 * STRIDE
+    laplacian = -solver.inverse_mass @ solver.stiffness
+
+    def rates(state):
+        u, v = state
+        reaction = u * (1 - u) * (u - (v + physics.b) / physics.a) / physics.epsilon
+        return np.stack([0.01 * laplacian @ u + reaction, 0.004 * laplacian @ v + u - v])
+
+    # Sommeijer, Shampine and Verwer (1998), section 2.
+    s = len(solver.scheme[0])
+    w0, chebyshev = 1 + rkc.DAMPING / s**2, np.polynomial.Chebyshev.basis
+    w1 = chebyshev(s).deriv()(w0) / chebyshev(s).deriv(2)(w0)
+    b = [(t := chebyshev(max(j, 2))).deriv(2)(w0) / t.deriv()(w0) ** 2 for j in range(s + 1)]
+    start = np.random.default_rng(1).uniform(size=(2, len(solver.points), 8))
+    ys = [start, start + b[1] * w1 * dt * rates(start)]
+    for j in range(2, s + 1):
+        mu, nu, a = 2 * b[j] * w0 / b[j - 1], -b[j] / b[j - 2], 1 - b[j - 1] * chebyshev(j - 1)(w0)
+        change = 2 * b[j] * w1 / b[j - 1] * dt * (rates(ys[-1]) - a * rates(start))
+        ys.append((1 - mu - nu) * start + mu * ys[-1] + nu * ys[-2] + change)
+    stepped = solver.step(*start.copy())
+    np.testing.assert_allclose([stepped["u"], stepped["v"]], ys[-1], rtol=0, atol=1e-12)
