@@ -19,6 +19,7 @@ from curvbench.cli.predict import predict
 from curvbench.cli.sweep import sweep
 from curvbench.cli.verify import verify
 from curvbench.core.errors import CurvbenchError, CurvbenchWarning
+from curvbench.core.heartbeat import heartbeat
 from curvbench.core.progress import show_progress
 
 app = typer.Typer(
@@ -42,7 +43,7 @@ def main(arguments: list[str] | None = None) -> None:
     # Unwinding, as on Ctrl-C, removes what is half written.
     handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), heartbeat("Working"):
             warnings.showwarning = _show_warning
             warnings.simplefilter("default", CurvbenchWarning)
             app(arguments, prog_name="curvbench")

@@ -6,10 +6,18 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    SpinnerColumn,
+    TextColumn,
+    TimeRemainingColumn,
+)
 
 show_progress = ContextVar("show_progress", default=False)
 _display: ContextVar[Progress | None] = ContextVar("display", default=None)
+_shown: list[Progress] = []  # for other threads, which do not see `_display`
 
 
 @contextmanager
@@ -17,7 +25,11 @@ def progress(title: str, total: int | None) -> Iterator[Callable[..., None]]:
     """Yields `advance(amount=1, note="")`. A bar within another goes away when it is done."""
     with ExitStack() as stack:
         outer = _display.get()
-        bars = outer or stack.enter_context(_new_display())
+        bars = outer or _new_display()
+        if not outer:
+            _shown.append(bars)
+            stack.callback(_shown.remove, bars)
+            stack.enter_context(bars)
         stack.callback(_display.reset, _display.set(bars))
         task = bars.add_task(title, total=total, note="")
         if outer:
@@ -25,14 +37,25 @@ def progress(title: str, total: int | None) -> Iterator[Callable[..., None]]:
         yield lambda amount=1, note="": bars.update(task, advance=amount, note=note)
 
 
+def open_bars() -> list[str]:
+    """What each says, as plain text."""
+    tasks = [task for bars in _shown[:] for task in bars.tasks]
+    return [
+        f"{x.description} {x.completed:.0f}/{x.total or '?'} {x.fields['note']}".rstrip()
+        for x in tasks
+    ]
+
+
 def _new_display() -> Progress:
+    console = Console(stderr=True)
     return Progress(
+        *[SpinnerColumn("line")] * console.is_interactive,
         TextColumn("{task.description}", markup=False),
         BarColumn(),
         MofNCompleteColumn(),
         TimeRemainingColumn(elapsed_when_finished=True),
         TextColumn("{task.fields[note]}", markup=False),
-        console=Console(stderr=True),
+        console=console,
         refresh_per_second=4,
         speed_estimate_period=math.inf,  # A sweep's steps may be hours apart.
         disable=not show_progress.get(),
