@@ -43,7 +43,8 @@ def seconds_by_sympy() -> float:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        generate = f"generate --surface wrinkle --pde p-laplacian --overwrite --out {folder}/d"
+        options = "--surface wrinkle --pde p-laplacian --workers 1"
+        generate = f"generate {options} --overwrite --out {folder}/d"
         usual = min(run_command(generate) for _ in range(3))
         tenfold = run_command(f"{generate} --trajectories 4950")
         million = run_command(f"{generate} --resolution 1000 --trajectories 5")

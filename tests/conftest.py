@@ -16,6 +16,15 @@ def private_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def independent_of_time():
+    """Slow work would get helpers, which see no test's patches, and lines on standard error."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LOKY_MAX_CPU_COUNT", "1")
+        patch.setattr("curvbench.core.heartbeat.LOG_SECONDS", 3600)
+        yield
+
+
 @pytest.fixture(scope="session")
 def small(tmp_path_factory):
     """small(surface, pde, **options): a dataset that tests share, and so must not change."""

@@ -76,7 +76,9 @@ def generate(
     dtype: Annotated[
         str | None, option("The stored precision: float32 (default) or float64.")
     ] = None,
-    workers: shared.Workers = 1,
+    workers: Annotated[
+        int | None, option("The number of processes. Default: one for each usable core.")
+    ] = None,
     scheduler: shared.Scheduler = None,
     overwrite: shared.Overwrite = False,
 ) -> None:

@@ -1,6 +1,7 @@
 """The sizes past which input is refused, and checks of what the machine has free."""
 
 import shutil
+from contextlib import suppress
 from numbers import Integral, Real
 from pathlib import Path
 
@@ -46,6 +47,16 @@ def require_disk(path: Path, size: float) -> None:
             f"The dataset needs up to {gigabytes(size)}, but the disk of {folder} has "
             f"{gigabytes(free)} free. Ask for fewer trajectories, steps or vertices."
         )
+
+
+def free_memory() -> float:
+    """On this machine, and within the limit of a container."""
+    free = psutil.virtual_memory().available
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            limit = int(Path("/sys/fs/cgroup", name).read_text("ascii"))
+            free = min(free, limit - psutil.Process().memory_info().rss)
+    return free
 
 
 def require_memory(what: str, size: float, remedy: str, free: float | None = None) -> None:

@@ -1,46 +1,64 @@
 """The same jobs, run here, in worker processes or on a Dask cluster."""
 
 import multiprocessing
-import os
-import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
-from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
+from curvbench.core.crew import Crew
 from curvbench.core.errors import CurvbenchError
-from curvbench.core.limits import MAX_WORKERS, require_count
+from curvbench.core.limits import MAX_WORKERS, free_memory, require_count
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
 
 CONNECT_SECONDS = 10
 LEAST_AHEAD = 64  # jobs that a cluster is given at once
+PATIENCE = 1.0  # seconds. A process takes about as long to start, so shorter work gets none.
+PROCESS_BYTES = 300e6  # of the interpreter and its libraries
+ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
-_work: Callable[[Any], Any]  # Set once in each local worker, rather than sent with every job.
 # Seeds and thread counts belong to a whole process, so one with several threads takes turns.
 _one_at_a_time = threading.Lock()
 
 
+class Footprint(NamedTuple):
+    """The bytes that a job needs, roughly."""
+
+    working: float = 0
+    outcome: float = 1
+
+
 def _give_up(job: object) -> NoReturn:
     raise CurvbenchError(
-        "A worker process died, perhaps for lack of memory: try fewer --workers. "
-        "A script that uses workers needs an `if __name__ == '__main__':` guard."
+        "A worker process died, perhaps for lack of memory: try fewer --workers, or limit their "
+        "default number by setting LOKY_MAX_CPU_COUNT."
     )
+
+
+def usable_cores() -> int:
+    """Within this process's affinity, its container's quota and LOKY_MAX_CPU_COUNT."""
+    from loky import cpu_count  # slow to import
+
+    try:
+        return min(cpu_count(), MAX_WORKERS)
+    except ValueError as error:
+        raise CurvbenchError(f"LOKY_MAX_CPU_COUNT must be a whole number: {error}.") from None
 
 
 @dataclass(frozen=True)
 class Workers:
-    count: int = 1
+    count: int | None = 1  # None for as many as the cores and the memory allow
     scheduler: str | None = None
 
     def __post_init__(self) -> None:
-        require_count("--workers", self.count, 1, MAX_WORKERS)
-        if self.scheduler is not None and self.count > 1:
+        if self.count is not None:
+            require_count("--workers", self.count, 1, MAX_WORKERS)
+        if self.scheduler is not None and (self.count or 1) > 1:
             raise CurvbenchError("Give --workers or --scheduler: a cluster has its own workers.")
 
     def run(
@@ -54,76 +72,56 @@ class Workers:
         On a cluster a job may run more than once.
         """
         if self.scheduler is not None:
-            return _on_cluster(work, jobs, on_death, self.scheduler)
-        count = min(self.count, len(jobs))
-        return _in_processes(work, jobs, on_death, count) if count > 1 else map(work, jobs)
-
-    def in_order(self, work: Callable[[Job], Outcome], jobs: Iterable[Job]) -> Iterator[Outcome]:
-        if self == ALONE:
+            yield from _on_cluster(work, jobs, on_death, self.scheduler)
+        elif (count := min(self._processes(), len(jobs))) > 1:
+            with Crew(work, jobs, on_death) as crew:
+                yield from crew.as_finished(count)
+        else:
             yield from map(work, jobs)
-            return
-        early, due = {}, 0
-        for place, outcome in self.run(partial(_numbered, work), list(enumerate(jobs))):
-            early[place] = outcome
-            while due in early:
-                yield early.pop(due)
-                due += 1
+
+    @contextmanager
+    def in_order(
+        self, work: Callable[[Job], Outcome], jobs: Iterable[Job], footprint: Footprint
+    ) -> Iterator[Iterator[Outcome]]:
+        """Yields the outcomes, which must all be read. Each job is for a single thread.
+
+        This process is one of the workers. The others begin at once, so it may do something else
+        before it reads.
+        """
+        if self.scheduler is not None:
+            yield _sorted(self.run(partial(_numbered, work), list(enumerate(jobs))))
+        elif (count := self._processes(footprint.working)) > 1 and len(listed := list(jobs)) > 1:
+            ahead = max(free_memory() / 8 / footprint.outcome, count)
+            with Crew(work, listed, _give_up, ahead=ahead, environment=ONE_THREAD) as crew:
+                yield crew.in_order(min(count, len(listed)) - 1, None if self.count else PATIENCE)
+        else:
+            yield map(work, jobs)
+
+    def _processes(self, working_bytes: float = 0) -> int:
+        if multiprocessing.current_process().daemon:  # It may not have children.
+            return 1
+        if self.count is not None:
+            return self.count
+        if multiprocessing.parent_process():  # Its siblings use the other cores.
+            return 1
+        room = free_memory() * 3 / 4 - 4 * working_bytes  # A check may solve on a finer mesh.
+        return min(usable_cores(), int(room / (PROCESS_BYTES + working_bytes)))
 
 
-ALONE = Workers()
+ALONE, ALL_CORES = Workers(), Workers(None)
 
 
 def _numbered(work: Callable[[Job], Outcome], job: tuple[int, Job]) -> tuple[int, Outcome]:
     return job[0], work(job[1])
 
 
-def _in_processes(
-    work: Callable[[Job], Outcome],
-    jobs: Sequence[Job],
-    on_death: Callable[[Job], Outcome],
-    count: int,
-) -> Iterator[Outcome]:
-    """A pool for each worker, since a death breaks a whole pool and does not say whose it was."""
-    new_pool = partial(
-        ProcessPoolExecutor, 1, multiprocessing.get_context("spawn"), _start, (work,)
-    )
-    others = set(multiprocessing.active_children())
-    waiting, idle = deque(jobs), [new_pool() for _ in range(count)]
-    running: dict[Future[Outcome], tuple[ProcessPoolExecutor, Job]] = {}
-    try:
-        while waiting or running:
-            while waiting and idle:
-                pool, job = idle.pop(), waiting.popleft()
-                running[pool.submit(_run_locally, job)] = pool, job
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                pool, job = running.pop(future)
-                died = isinstance(future.exception(), BrokenProcessPool)
-                idle.append(new_pool() if died else pool)
-                yield on_death(job) if died else future.result()
-        for pool in idle:  # Killed, a worker would leak its semaphores, and Python would say so.
-            pool.shutdown()
-    finally:  # A pool would wait for its running job, which may take hours.
-        for worker in set(multiprocessing.active_children()) - others:
-            worker.kill()
-        for pool in (*idle, *(pool for pool, _ in running.values())):
-            pool.shutdown()
-
-
-def _start(work: Callable[[Any], Any]) -> None:
-    global _work
-    _work = work
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent hears Ctrl-C and tidies up.
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-
-
-def _run_locally(job: Any) -> Any:
-    return _work(job)
-
-
-def _exit_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+def _sorted(numbered: Iterable[tuple[int, Outcome]]) -> Iterator[Outcome]:
+    early, due = {}, 0
+    for place, outcome in numbered:
+        early[place] = outcome
+        while due in early:
+            yield early.pop(due)
+            due += 1
 
 
 def _on_cluster(

@@ -10,6 +10,7 @@ import numpy as np
 
 from curvbench.core.arrays import Floats, Indices
 from curvbench.core.errors import CurvbenchError
+from curvbench.core.workers import Footprint
 from curvbench.datasets.fields import Field
 from curvbench.datasets.schema import Header
 from curvbench.datasets.shapes import Domain
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from curvbench.manifolds.original import Original
 
 CHUNK_BYTES = 2**21
+COPIES = 16  # A chunk is made in double precision, with derivatives and other terms.
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,9 @@ class Source(ABC):
     @abstractmethod
     def made(self, rows: Sequence[int]) -> list[Trajectory]:
         """Any process may make any of the `chunks`."""
+
+    def check(self) -> None:  # noqa: B027
+        """Refuse the data, or warn of them. Other processes may be making chunks meanwhile."""
 
     def original(self, row: int) -> "Original | None":
         """The mesh of the file that a trajectory lives on. It is asked for once that is made."""
@@ -71,6 +76,12 @@ class Source(ABC):
     def rows_per_chunk(self) -> int:
         fitting = CHUNK_BYTES // max(map(self.bytes_of, self.fields))
         return min(max(fitting, 1), self.most_per_chunk)
+
+    @property
+    def footprint(self) -> Footprint:
+        """Of a chunk."""
+        size = self.rows_per_chunk * sum(map(self.bytes_of, self.fields))
+        return Footprint(COPIES * size, size)
 
     def chunks(self) -> Iterable[range]:
         rows, size = range(len(self.split)), self.rows_per_chunk

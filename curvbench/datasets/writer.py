@@ -1,6 +1,7 @@
 """Writes any source as a dataset, which takes its name only once it is complete."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from curvbench.core.workers import ALONE, Workers
 from curvbench.datasets.formats import READERS, WRITERS
 from curvbench.datasets.originals import GROUP, OriginalsWriter
 from curvbench.datasets.schema import Header, layout_of
-from curvbench.datasets.source import Source
+from curvbench.datasets.source import Source, Trajectory
 from curvbench.pdes.base import SOURCE
 
 
@@ -24,12 +25,18 @@ def write_dataset(
 ) -> None:
     require_vacant(out, overwrite)
     require_disk(out, len(source.split) * sum(map(source.bytes_of, source.fields)))
-    version, out = source.header.rules.format_version, out.resolve()
+    with workers.in_order(source.stored, source.chunks(), source.footprint) as chunks:
+        source.check()
+        _write(out.resolve(), source, chunks, overwrite)
+
+
+def _write(out: Path, source: Source, chunks: Iterable[list[Trajectory]], overwrite: bool) -> None:
+    version = source.header.rules.format_version
     with staging(out) as scratch, progress("Writing", len(source.split) or None) as advance:
         folder = scratch / "new"
         writer, originals = WRITERS[version](folder, source), OriginalsWriter(folder)
         names, digests = source.header.field_names, list[str]()
-        for trajectories in workers.in_order(source.stored, source.chunks()):
+        for trajectories in chunks:
             for trajectory in trajectories:
                 writer.append(trajectory)
                 originals.append(source.original(len(digests)))

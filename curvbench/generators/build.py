@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from curvbench.core.errors import heed, warn
-from curvbench.core.workers import ALONE, Workers
+from curvbench.core.errors import warn
+from curvbench.core.workers import ALL_CORES, Workers
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.schema import Header
 from curvbench.datasets.writer import require_vacant, write_dataset
@@ -82,12 +82,11 @@ def build(
     recipe: StoredRecipe,
     polyhedron: Given = None,
     *,
-    workers: Workers = ALONE,
+    workers: Workers = ALL_CORES,
     overwrite: bool = False,
 ) -> Dataset:
     require_vacant(out, overwrite)
     generator = make_generator(recipe, polyhedron)
-    heed(generator.flaws)
     write_dataset(out, generator, workers=workers, overwrite=overwrite)
     for flaw in generator.flaws_in(dataset := Dataset(out)):
         warn(flaw.message)

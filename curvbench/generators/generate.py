@@ -39,7 +39,7 @@ def generate(
     task: str | None = None,
     mesh: str | PathLike[str] | None = None,
     remesh: int | None = None,
-    workers: int = 1,
+    workers: int | None = None,
     scheduler: str | None = None,
     overwrite: bool = False,
     **options: Any,
@@ -59,7 +59,8 @@ def generate(
             that would change its data.
         mesh: A mesh file. For the equations of the core suite, it may be a folder of them.
         remesh: Resample `mesh` to about this many evenly spaced vertices.
-        workers: The number of processes to use on this machine.
+        workers: The number of processes to use on this machine. By default there is one for each
+            usable core, as far as the memory allows.
         scheduler: The address of a Dask scheduler, to use in place of `workers`.
         overwrite: Whether to replace a dataset that is already at `out`.
         **options: The other flags of `curvbench generate`: `surface`, `height`, `chart`, `domain`,

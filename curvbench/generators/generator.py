@@ -9,7 +9,8 @@ from threadpoolctl import threadpool_limits
 
 from curvbench.core import limits
 from curvbench.core.arrays import Floats
-from curvbench.core.errors import Flaw
+from curvbench.core.errors import Flaw, heed
+from curvbench.core.workers import Footprint
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.shapes import Domain
 from curvbench.datasets.source import Source, Trajectory
@@ -20,9 +21,12 @@ if TYPE_CHECKING:
     from curvbench.manifolds.original import Original
 
 WORRYING_ERROR = 0.02
+BYTES_PER_NODE = 12_000  # of a solver, with its factors
 
 
 class Generator(Source):
+    refinements = 0  # of the mesh that it solves on
+
     def __init__(self, recipe: Any, polyhedron: Polyhedron | None = None) -> None:
         self.recipe, self.polyhedron = recipe, polyhedron
         self.split, self.dtype = recipe.split, recipe.dtype
@@ -51,6 +55,19 @@ class Generator(Source):
     def flaws(self) -> Sequence[Flaw]:
         """What independent checks find in the recipe, before anything is written."""
         return []
+
+    def check(self) -> None:
+        heed(self.flaws)
+
+    @property
+    def node_count(self) -> float:
+        """About the most points that it solves on."""
+        return self.vertex_count * 4**self.refinements
+
+    @property
+    def footprint(self) -> Footprint:
+        working, outcome = super().footprint
+        return Footprint(working + BYTES_PER_NODE * self.node_count, outcome)
 
     def flaws_in(self, dataset: Dataset) -> Iterator[Flaw]:
         """What can make a correctly generated dataset useless for scoring."""

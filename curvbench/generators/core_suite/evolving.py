@@ -18,12 +18,17 @@ MAX_ATTEMPTS = 12
 class EvolvingGenerator(CoreGenerator):
     physics: Evolution
 
+    def prepare(self) -> None:
+        super().prepare()
+        self._checked: dict[tuple[Key, ...], Fields] = {}  # The check has solved them already.
+
     def trajectories(self, keys: Sequence[Key]) -> Fields:
-        return self._living(keys)[0]
+        return self._checked.pop(tuple(keys), None) or self._living(keys)[0]
 
     def compared(self, keys: Sequence[Key]) -> tuple[Fields, Fields]:
         """Both start before the settling, so the estimate errs on the large side."""
         truth, attempts = self._living(keys)
+        self._checked[tuple(keys)] = truth
         both = truth, self._simulated(attempts, finer=1)
         ours, finer = ({name: x[:, 1:] for name, x in fields.items()} for fields in both)
         return ours, finer

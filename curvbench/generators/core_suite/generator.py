@@ -43,7 +43,8 @@ class CoreGenerator(Generator):
         self.split, self.dtype, self.physics = recipe.split, recipe.dtype, recipe.physics
         self.family = Family(recipe, given)
         self._shape, self._solver = lru_cache(1)(self.family.shape), lru_cache(1)(self._prepared)
-        self.prepare()
+        with threadpool_limits(1):
+            self.prepare()
 
     def __reduce__(self) -> tuple[type, tuple]:
         return type(self), (self.recipe, self.given)
@@ -62,6 +63,16 @@ class CoreGenerator(Generator):
     def compared(self, keys: Sequence[Key]) -> tuple[Fields, Fields]:
         """The targets (trajectory, time, vertex[, xyz]) of the truth, and of another solve."""
 
+    @property
+    def node_count(self) -> float:
+        if self.recipe.is_exact:
+            return self.vertex_count
+        from curvbench.solvers.simulations.elements import node_count  # slow to import
+
+        first = self.shape_of(self.keys([0])).domain.mesh
+        meshes = [one.mesh for one in self.family.polyhedra or ()] or [first]
+        return max(node_count(mesh, self._refinements_on(mesh)) for mesh in meshes)
+
     def chunks(self) -> Iterable[range]:
         rows = range(len(self.split))
         starts = [row for row, key in enumerate(self.keys(rows)) if key.position % BLOCK == 0]
@@ -70,8 +81,9 @@ class CoreGenerator(Generator):
     def made(self, rows: Sequence[int]) -> list[Trajectory]:
         made = []
         for _, group in groupby(rows, self._block_of):
-            file_vertex = self.shape_of(self.keys(block := list(group))).file_vertex
-            made += [replace(one, file_vertex=file_vertex) for one in super().made(block)]
+            ones = super().made(block := list(group))
+            file_vertex = self.shape_of(self.keys(block)).file_vertex
+            made += [replace(one, file_vertex=file_vertex) for one in ones]
         return made
 
     def original(self, row: int) -> "Original | None":
