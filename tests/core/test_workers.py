@@ -74,7 +74,8 @@ def marking(path, then=PID):
 
 
 def live_workers():
-    return [p for p in psutil.Process().children() if "LokyProcess" in " ".join(p.cmdline())]
+    commands = (p.as_dict(["cmdline"], [])["cmdline"] for p in psutil.Process().children())
+    return [command for command in commands if "LokyProcess" in " ".join(command)]
 
 
 @pytest.fixture
