@@ -1,10 +1,9 @@
 """`curvbench sweep`: many runs into one folder, safe to interrupt."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from curvbench.core.atomic import require_writable
 from curvbench.core.doors import plain
 from curvbench.core.errors import CurvbenchError, lookup, warn
 from curvbench.core.progress import progress
-from curvbench.core.workers import Workers
+from curvbench.core.workers import Workers, usable_cores
 from curvbench.datasets.schema import Header
 from curvbench.evaluation.config import configurable
 from curvbench.evaluation.entrants import Entrant
@@ -22,12 +21,13 @@ from curvbench.evaluation.probes import probe_names
 from curvbench.evaluation.registry import Given, Model
 from curvbench.evaluation.results.identity import blank_result
 from curvbench.evaluation.results.record import Result
+from curvbench.evaluation.results.searches import search_key
 from curvbench.evaluation.run import File, with_paths
 from curvbench.evaluation.saved import Run
 from curvbench.evaluation.suites import SUITES, Suite
 from curvbench.evaluation.training.callbacks import Callback, checked_callbacks
 from curvbench.evaluation.training.subsets import require_train_size
-from curvbench.generators.tasks import is_task, task_or_dataset, task_recipe
+from curvbench.generators.tasks import is_task, load_task, task_or_dataset, task_recipe
 
 MAX_RUNS = 100_000
 
@@ -100,11 +100,15 @@ def sweep(
     pending = [jobs[stem] for stem, result in results.items() if result is None]
     if pending and not dry_run:
         require_writable(folder)
-        threads = max((os.cpu_count() or 1) // workers, 1) if workers > 1 else None
+        threads = max(usable_cores() // workers, 1) if workers > 1 else None
+        if workers > 1:  # A worker would generate a task on one core, while the others wait.
+            for task in dict.fromkeys(job.data for job in pending if is_task(job.data)):
+                load_task(task)
         work = partial(run_job, folder, Path.cwd(), threads)
         on_death = partial(record_failure, folder, "Its process died, perhaps for lack of memory.")
         with progress("Sweeping", len(pending)) as advance:
-            for result in team.run(work, _in_order(pending, folder), on_death):
+            waves = (team.run(work, wave, on_death) for wave in _waves(_in_order(pending, folder)))
+            for result in chain.from_iterable(waves):
                 results[result.stem] = result
                 if result.status == "failed":
                     warn(f"{result.model} failed on {result.task}: {result.message}")
@@ -119,6 +123,16 @@ def _in_order(jobs: Sequence[Job], out: Path) -> list[Job]:
     """
     firsts = {job.code: job for job in reversed(jobs) if job.blank.settings["source"]}
     return sorted(jobs, key=lambda x: (x.checkpoints(out).exists(), x is not firsts.get(x.code)))
+
+
+def _waves(jobs: Sequence[Job]) -> list[list[Job]]:
+    """The seeds that share a search for the rate wait until one of them has made it."""
+    firsts = {search_key(job.blank): job for job in reversed(jobs)}
+    waves: list[list[Job]] = [[], []]
+    for job in jobs:
+        key = search_key(job.blank)
+        waves[key is not None and job is not firsts[key]].append(job)
+    return [wave for wave in waves if wave]
 
 
 def _several(given: Any) -> list[Any]:

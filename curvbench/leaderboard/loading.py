@@ -10,13 +10,11 @@ from curvbench.core.text import printable
 from curvbench.evaluation.results.choice import result_files
 from curvbench.evaluation.results.marks import EDITED
 from curvbench.evaluation.results.pictures import Scene, unpack
+from curvbench.evaluation.results.published import published_folder
 from curvbench.evaluation.results.record import Result, path_from
 from curvbench.evaluation.soundness import STORED_PRECISION, malformed_part, terms_give_scores
 from curvbench.leaderboard.films import Film
 from curvbench.leaderboard.rows import identity
-
-# In a wheel, and in a checkout.
-PUBLISHED = (Path(__file__).parent / "published", Path(__file__).parents[2] / "results")
 
 
 @dataclass
@@ -107,7 +105,7 @@ def load(folder: Path | None, with_published: bool) -> Archive:
             f"There is no folder {folder}. Name the --out of `curvbench evaluate`."
         )
     archive = Archive()
-    runs = archive.read(_published_folder()) if with_published else {}
+    runs = archive.read(published_folder()) if with_published else {}
     archive.published = list(runs.values())
     own = archive.read(folder) if folder else {}
     if folder and not own:
@@ -126,16 +124,6 @@ def load(folder: Path | None, with_published: bool) -> Archive:
                 archive.yours.add(run.stem)
     archive.runs = list(runs.values())
     return archive
-
-
-def _published_folder() -> Path:
-    for folder in PUBLISHED:
-        if any(folder.rglob("*.json")):
-            return folder
-    raise CurvbenchError(
-        "This installation has no published results. Reinstall curvbench, or leave out "
-        "--with-published."
-    )
 
 
 def _key(run: Result) -> Hashable:

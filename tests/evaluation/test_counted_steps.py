@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 import torch
@@ -190,3 +191,44 @@ def test_refusals(core):
     with pytest.raises(CurvbenchError, match="then give --lr"):
         evaluate(Own, data=core, literature=True)
     assert evaluate(Own, data=core, literature=True, lr=0.01, train_steps=7).chosen["step"] == 7
+
+
+def test_the_seeds_of_a_folder_share_one_search_and_score_as_they_would_alone(
+    core, tmp_path, rates
+):
+    asked = {"models": ["resnet"], "tasks": [core.path], "train_steps": 5, **SMALL}
+    runs = curvbench.sweep(tmp_path, seeds=[3, 4], **asked)
+    runs.append(evaluate("resnet", data=core, train_steps=5, seed=5, out=tmp_path, **SMALL))
+    trials = [[entry for entry in run.search if "step" not in entry] for run in runs]
+    whole_runs = sum(max(len(run.search) - len(trials[0]), 1) for run in runs)
+    assert trials[0] == trials[1] == trials[2]
+    assert len(rates) == len(trials[0]) + 5 * whole_runs
+    assert len({run.cost["search_seconds"] for run in runs}) == 1
+    assert len({run.metrics["field_l2"] for run in runs}) == 3
+    alone = evaluate("resnet", data=core, train_steps=5, seed=5, **SMALL)
+    assert (alone.search, alone.metrics) == (runs[2].search, runs[2].metrics)
+
+
+def test_another_size_has_a_search_of_its_own(core, tmp_path):
+    asked = {"models": ["resnet"], "tasks": [core.path], "train_steps": 5, "seeds": [1, 2]}
+    runs = curvbench.sweep(tmp_path, model_args={"width": [4, 8], "layers": 1}, **asked)
+    assert len({run.search[0]["field_l2"] for run in runs}) == 2
+
+
+@pytest.mark.slow
+def test_workers_wait_for_the_search(core, tmp_path):
+    asked = {"models": ["resnet"], "tasks": [core.path], "train_steps": 5, **SMALL}
+    runs = curvbench.sweep(tmp_path, seeds=[1, 2, 3], workers=2, **asked)
+    assert len({run.cost["search_seconds"] for run in runs}) == 1
+
+
+def test_a_run_that_searched_with_its_own_seed_is_no_seed_of_todays(core, tmp_path):
+    run = evaluate("resnet", data=core, budget="smoke", out=tmp_path, **SMALL)
+    settings = {key: x for key, x in run.settings.items() if key != "search_seed"}
+    replace(run, seed=1, settings=settings).save(tmp_path)
+    (table,) = curvbench.write_leaderboard(tmp_path, tmp_path / "page")
+    labels = {row.label: len(row.runs) for row in table.rows}
+    assert labels == {
+        "resnet (width=8, layers=1)": 1,
+        "resnet (width=8, layers=1, earlier protocol)": 1,
+    }

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from curvbench import CurvbenchError, CurvbenchWarning, write_leaderboard
-from curvbench.leaderboard import loading
 from tests.leaderboard.fabricated import GPU, complete, keep_scene, run, save
 
 TASKS = ("sphere/heat", "torus/wave", "wrinkle/heat")
@@ -22,7 +21,10 @@ def published(tmp_path, monkeypatch):
         for task in TASKS
         for model, level, division in (("fem", 1, None), ("gat", 3, "cpu"))
     ]
-    monkeypatch.setattr(loading, "PUBLISHED", (tmp_path / "none", save(runs, tmp_path / "ours")))
+    monkeypatch.setattr(
+        "curvbench.evaluation.results.published.FOLDERS",
+        (tmp_path / "none", save(runs, tmp_path / "ours")),
+    )
     return runs
 
 
@@ -192,7 +194,7 @@ def test_the_published_results_report_alone(published, cli):
 
 
 def test_an_installation_without_published_results_says_so(tmp_path, monkeypatch, cli):
-    monkeypatch.setattr(loading, "PUBLISHED", (tmp_path / "none",))
+    monkeypatch.setattr("curvbench.evaluation.results.published.FOLDERS", (tmp_path / "none",))
     assert "no published results" in cli("leaderboard", "--with-published").err
 
 

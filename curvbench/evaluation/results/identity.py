@@ -15,6 +15,7 @@ from curvbench.evaluation.revisions import stored_arguments
 from curvbench.evaluation.training.budgets import BUDGETS
 from curvbench.evaluation.training.networks import filled_in
 from curvbench.evaluation.training.options import Options
+from curvbench.evaluation.training.search import SEARCH_SEED
 from curvbench.generators.tasks import task_recipe
 
 # Any other option stays out of the settings at its default, so that it changes no run's identity.
@@ -95,6 +96,8 @@ def _settings(model: Model, asked: Options, vertices: int, rules: Protocol) -> d
         settings |= {"trained": origin.where, "origin": origin.model, "weights": origin.weights}
     if not asked.trains:
         return settings | asked.unusual()
+    if full.lr is None and not full.tune:
+        settings["search_seed"] = SEARCH_SEED
     return settings | {name: getattr(full, name) for name in ALWAYS_STORED} | full.unusual()
 
 

@@ -45,9 +45,9 @@ class Result:
         self_reported: Whether predictions were scored in place of a model.
         message: Why the status is not "ok".
         metrics: The scores on the test split, by name, with None for any that these data lack.
-        cost: `parameters`, `training_seconds` (with any search), `train_samples_per_second`,
-            `inference_seconds_per_sample` (with the preparation of any unseen shape), and
-            `peak_memory_bytes` (of the process).
+        cost: `parameters`, `training_seconds` (with any search), `search_seconds` (of a search
+            that all seeds share), `train_samples_per_second`, `inference_seconds_per_sample` (with
+            the preparation of any unseen shape), and `peak_memory_bytes` (of the process).
         chosen: What was chosen on validation data, such as the `lr` and the `epoch`.
         search: Each candidate for that choice, with its validation score.
         history: A network's training loss and validation score, at each validation.
@@ -119,10 +119,7 @@ class Result:
     def stem(self) -> str:
         """The name of its file, without .json. Two names are equal exactly when the runs are."""
         identity = [self.model, self.fingerprint, self.budget, self.seed, self.settings]
-        task, model = (
-            re.sub(r"[^A-Za-z0-9]+", "-", s)[:40].strip("-") for s in (self.task, self.model)
-        )
-        return f"{task}--{model}--{fingerprint(identity)[:10]}"
+        return prefix_of(self.task, self.model) + fingerprint(identity)[:10]
 
     def to_json(self) -> str:
         """The text of its file, with one entry on each line."""
@@ -183,6 +180,11 @@ class Result:
                 raise ValueError(f"{value} is no score or cost")
         if self.status == "ok" and self.metrics[self.ranked_by] is None:
             raise ValueError("a finished run has no scores")
+
+
+def prefix_of(*names: str) -> str:
+    """How the files of a task's runs begin, or of a model's runs on it."""
+    return "".join(re.sub(r"[^A-Za-z0-9]+", "-", name)[:40].strip("-") + "--" for name in names)
 
 
 def _departures_named_in(division: str) -> dict[str, Any]:

@@ -49,7 +49,8 @@ def load(
     The model must first reproduce its stored score, so the run's dataset must still exist.
 
     Args:
-        run: A `Result`, its .json file, or a folder that holds just one.
+        run: A `Result`, its .json file, a folder that holds just one, or "published:MODEL/TASK"
+            for weights that ship with curvbench.
         model: The model's code if it is your own, or its name to choose among a folder's runs.
         data: The run's dataset, if it has moved.
         device: "cpu", "cuda", or "auto" to take a GPU if there is one.

@@ -15,4 +15,5 @@ class Fit:
     history: dict[str, Any] | None = None
     samples_per_second: float | None = None
     seconds: float = 0.0  # with the candidates that lost
+    search_seconds: float | None = None  # the share of those that all seeds have in common
     search: list[dict[str, Any]] = field(default_factory=list)

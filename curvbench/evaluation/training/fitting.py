@@ -74,16 +74,16 @@ def _fit_network(
 
 
 def _best(model: Model, dataset: Dataset, fits: Iterator[Fit]) -> Fit:
-    best, search, seconds = None, [], 0.0
+    best, search, seconds, shared = None, [], 0.0, None
     for fit in fits:
-        seconds += fit.seconds
+        seconds, shared = seconds + fit.seconds, shared or fit.search_seconds
         if not math.isfinite(fit.validation):
             fit.validation = math.inf
         search += fit.search or [{**fit.chosen, dataset.header.rules.main: fit.validation}]
         best = fit if best is None or fit.validation < best.validation else best
     if best is None:
         raise CurvbenchError(f"{model.name} offers no candidates. Return [{{}}] for its defaults.")
-    return replace(best, seconds=seconds, search=search)
+    return replace(best, seconds=seconds, search_seconds=shared, search=search)
 
 
 def _fit_predictors(

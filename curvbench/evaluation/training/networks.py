@@ -66,8 +66,7 @@ def train_networks(
             yield Fit(predictor, {}, main_score(predictor.predict, validation or train))
             return
         fit, earlier = _trained(predictor, train), predictor.network
-        trials = {rate: trial.least_error for rate, trial in predictor.trials.items()}
-        if trials and (lower := second_rate(trials, fit.validation)):
+        if predictor.search and (lower := second_rate(predictor.search.errors, fit.validation)):
             yield replace(fit, search=[*fit.search, {**fit.chosen, rules.main: fit.validation}])
             fit = _trained(predictor.retrained(problem, lower), train)
         yield fit
@@ -78,13 +77,14 @@ def _trained(predictor: "NeuralPredictor", train: Samples) -> Fit:
     assert history is not None
     error = history.least_error if predictor.validation else main_score(predictor.predict, train)
     is_sound = error <= METRICS[main].diverged and not history.diverged
-    trials = sorted(predictor.trials.items())
+    errors, search_seconds = predictor.search or ({}, None)
     return Fit(
         predictor,
         chosen={"lr": predictor.lr, schedule.unit: schedule.after(history.best_round) or None},
         validation=error if is_sound else math.inf,
         history={"loss": history.loss, "validation": history.validation},
         samples_per_second=history.samples / history.step_seconds,
-        seconds=history.seconds + sum(trial.seconds for _, trial in trials),
-        search=[{"lr": rate, main: trial.least_error} for rate, trial in trials],
+        seconds=history.seconds + (search_seconds or 0),
+        search_seconds=search_seconds,
+        search=[{"lr": rate, main: error} for rate, error in errors.items()],
     )

@@ -30,7 +30,13 @@ from curvbench.evaluation.training.objective import Objective
 from curvbench.evaluation.training.options import Options
 from curvbench.evaluation.training.scaling import Guide, Scaling, unguided
 from curvbench.evaluation.training.schedules import Schedule, schedule_of
-from curvbench.evaluation.training.search import best_rate, search_rates, trial_of
+from curvbench.evaluation.training.search import (
+    SEARCH_SEED,
+    Search,
+    best_rate,
+    search_rates,
+    trial_of,
+)
 from curvbench.evaluation.training.stepper import Stepper, choose_device, deterministic_if_possible
 from curvbench.evaluation.training.weights import load_weights, weights_of
 from curvbench.layers.geometry import Geometry
@@ -54,7 +60,7 @@ class NeuralPredictor(Predictor):
         self.validation, self.checkpoints = validation, checkpoints
         self.guide: Guide = correction or unguided
         self.history: History | None = None
-        self.trials: dict[float, History] = {}
+        self.search: Search | None = None
         self._earlier = earlier  # the network of the rate before, which this must not train further
 
     def fit(self, problem: Problem, train: Samples) -> None:
@@ -69,35 +75,44 @@ class NeuralPredictor(Predictor):
         # One for all trials, so that each shape is prepared once.
         self.stepper = Stepper(scaling, self.device, self.guide)
         if not options.trains:
-            self._start(problem)
+            self._start(problem, options.seed)
             return
         build = partial(build_network, self.model, options.model_args, scaling)
         memory.require_room(name, build, len(scaling.input_mean), train, options, self.device)
         self.objective = Objective(self.stepper, options, train.header.rules.loss, problem)
         self.schedule = schedule_of(options, train.unrolled(options.unroll))
-        self._start(problem)
+        self._start(problem, options.seed)
         if self.parameter_count:
-            self.lr = options.lr or best_rate(search_rates(partial(self._try, problem)))
+            self.lr = options.lr or self._searched_rate(problem)
             self.history = self._train(f"Training {name}", self.schedule, self.lr, False)
 
     def retrained(self, problem: Problem, lr: float) -> Self:
         """Another one, trained afresh at this rate. It shares what is derived from each shape."""
         other = copy(self)
-        other.stepper, other.lr, other.trials = copy(self.stepper), lr, {}
+        other.stepper, other.lr, other.search = copy(self.stepper), lr, None
         other.objective = replace(self.objective, stepper=other.stepper)
-        other._start(problem)
+        other._start(problem, self.options.seed)
         other.history = other._train(f"Training {self.model.name} again", self.schedule, lr, False)
         return other
 
-    def _try(self, problem: Problem, lr: float) -> float:
-        title = f"Trying {self.model.name} at the rate {lr:g}"
-        self.trials[lr] = self._train(title, trial_of(self.schedule), lr, True)
-        self._start(problem)
-        return self.trials[lr].least_error
+    def _searched_rate(self, problem: Problem) -> float:
+        trials: list[History] = []
 
-    def _start(self, problem: Problem) -> None:
+        def error_at(lr: float) -> float:
+            self._start(problem, SEARCH_SEED)
+            title = f"Trying {self.model.name} at the rate {lr:g}"
+            trials.append(self._train(title, trial_of(self.schedule), lr, True))
+            return trials[-1].least_error
+
+        self.search = self.options.search or Search(
+            search_rates(error_at), sum(trial.seconds for trial in trials)
+        )
+        self._start(problem, self.options.seed)
+        return best_rate(self.search.errors)
+
+    def _start(self, problem: Problem, seed: int) -> None:
         """With the same weights every time."""
-        seed_globals(self.options.seed)
+        seed_globals(seed)
         geometry = self._build(problem)
         if (origin := self.options.origin) and origin.file:
             load_weights(self.network, _stored(origin.file)[1])
@@ -109,7 +124,8 @@ class NeuralPredictor(Predictor):
         report = partial(self._report, schedule, lr, is_trial)
         self.objective = replace(self.objective, own_loss=hook(self.network, "loss"))
         with blame(title):
-            training = Training(self.objective, schedule, lr, self.options.seed)
+            seed = SEARCH_SEED if is_trial else self.options.seed
+            training = Training(self.objective, schedule, lr, seed)
             return training.run(title, self.validation, checkpoint, report)
 
     def _report(self, schedule: Schedule, lr: float, is_trial: bool, history: History) -> None:

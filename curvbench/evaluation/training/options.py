@@ -16,6 +16,7 @@ from curvbench.evaluation.training.callbacks import Callback
 
 if TYPE_CHECKING:  # `--help` reads this file, and must not wait for NumPy.
     from curvbench.evaluation.training.origin import Origin
+    from curvbench.evaluation.training.search import Search
 
 _count = partial(limits.require_count, low=1, high=1_000_000)
 
@@ -47,6 +48,7 @@ class Options:
     device: str = "auto"
     model_args: Mapping[str, Any] = field(default_factory=dict)
     origin: "Origin | None" = None
+    search: "Search | None" = None  # for the rate, if another seed has made it
     callbacks: Sequence[Callback] = ()
     stem: str = ""  # of the run, for them
     epochs: int | None = training(

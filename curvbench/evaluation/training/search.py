@@ -1,13 +1,23 @@
-"""The short search for a learning rate, which every network gets on the core tasks."""
+"""The short search for a learning rate, which every network gets on the core tasks.
+
+Its trials have a seed of their own, so one search serves all the seeds of a model on a task.
+"""
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 from curvbench.evaluation.training.schedules import Schedule, Steps
 
 RATES = (1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 1e-1)
 FIRST_RATES = RATES[2:5]
 MOST_TRIALS = 5  # those, and then on to one end
+SEARCH_SEED = 0
+
+
+class Search(NamedTuple):
+    errors: dict[float, float]  # on validation data, by rate
+    seconds: float
 
 
 def trial_of(schedule: Schedule) -> Steps:

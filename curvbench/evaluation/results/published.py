@@ -1,0 +1,62 @@
+"""The project's own results, which ship with it."""
+
+from pathlib import Path
+
+from curvbench.core.errors import CurvbenchError
+from curvbench.evaluation.results.choice import is_model, of_models
+from curvbench.evaluation.results.identity import row_identity
+from curvbench.evaluation.results.record import Result, prefix_of
+from curvbench.generators.tasks import task_recipe
+
+SCHEME = "published:"
+_PACKAGE = Path(__file__).parents[2]
+FOLDERS = (_PACKAGE / "published", _PACKAGE.parent / "results")  # in a wheel, and in a checkout
+
+
+def published_folder() -> Path:
+    for folder in FOLDERS:
+        if any(folder.rglob("*.json")):
+            return folder
+    raise CurvbenchError(
+        "This installation has no published results. Reinstall curvbench, or leave out "
+        "--with-published."
+    )
+
+
+def is_published(run: object) -> bool:
+    return str(run).startswith(SCHEME)
+
+
+def published_run(name: str) -> Path:
+    """The file of "published:MODEL/TASK": the first seed of the model's most usual run."""
+    model, _, task = name.removeprefix(SCHEME).replace("\\", "/").partition("/")
+    if not (model and task):
+        raise CurvbenchError(f'Write a published run as "{SCHEME}diffusionnet/blobs/poisson".')
+    task_recipe(task)
+    runs = list(map(Result.load, sorted(published_folder().glob(f"{prefix_of(task)}*.json"))))
+    usable = [run for run in runs if run.status == "ok" and (run.weights or not run.history)]
+    usable = [run for run in usable if not run.weights or _beside(run, run.weights).exists()]
+    if not any(is_model(run, model) for run in usable):
+        of_models(runs, [model], f"on {task} ")
+        others = ", ".join(sorted({run.model for run in usable})) or "none"
+        raise CurvbenchError(
+            f"{model} on {task} is published without weights. These load: {others}."
+        )
+    runs = of_models(usable, [model])
+    fewest = min(map(_unusual, runs))
+    runs = [run for run in runs if _unusual(run) == fewest]
+    if len(set(map(row_identity, runs))) > 1:
+        notes = ", ".join(f"{key}={value}" for key, value in runs[0].overrides.items())
+        raise CurvbenchError(
+            f'{model} has several settings on {task}. Name one, as in "{SCHEME}{model} ({notes})/'
+            f'{task}".'
+        )
+    return Path(str(min(runs, key=lambda run: run.seed).file))
+
+
+def _beside(run: Result, name: str) -> Path:
+    return Path(str(run.file)).with_name(name)
+
+
+def _unusual(run: Result) -> tuple[bool, int]:
+    return run.budget != "cpu", len(run.overrides) + len(run.departures)
