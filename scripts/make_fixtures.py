@@ -35,6 +35,7 @@ def main(folder: Path) -> None:
     with chdir(folder):
         if folder.name == "v2":
             makers = {"steady": make_format_2, "core": make_core, "sphere": make_sphere}
+            makers["spirals"] = make_spirals
             for name, make in makers.items():
                 if not Path(f"{name}.zarr").exists():
                     make()
@@ -43,7 +44,7 @@ def main(folder: Path) -> None:
             make_datasets()
         runs = map(Result.load, Path().glob("runs*/*.json"))
         stored = {run.model for run in runs if not is_superseded(run.settings)}
-        for name in BUILT_IN.keys() - stored - {"simulator", "sfno"}:
+        for name in BUILT_IN.keys() - stored - {"simulator", "calibrated", "sfno"}:
             if "grid" in find_model(name).needs:  # Long enough that every weight matters.
                 run(name, TINY_ON_GRIDS, data="flat-darcy.zarr", epochs=30, out="runs-flat")
                 continue
@@ -100,6 +101,12 @@ def make_sphere() -> None:
     curvbench.generate("sphere.zarr", surface="sphere", pde="shallow-water", **small)
     for name in "sfno", "hermes", "curv-gt-local", "curvformer2":
         run(name, TINY | {"degree": 3}, data="sphere.zarr", out="runs")
+
+
+def make_spirals() -> None:
+    small = {"resolution": 100, "trajectories": 3, "steps": 2, "pde_args": {"diffusivity": 0.1}}
+    curvbench.generate("spirals.zarr", surface="blobs", pde="barkley", **small)
+    run("calibrated", {}, data="spirals.zarr", out="runs")
 
 
 def run(name: str, size: dict[str, int], **options) -> None:

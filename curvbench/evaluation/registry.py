@@ -38,6 +38,7 @@ FROM_THE_HARNESS = (
 
 REFERENCES = ("persistence", "fem", "meshfree", "linear")  # in view on every leaderboard
 CORE_REFERENCES = ("persistence", "simulator")  # in their place, on the core tasks
+FITTED = ("linear", "calibrated")  # classical, but they learn from the training data
 BUILT_IN = {
     name: f"curvbench.{location}"
     for name, location in {
@@ -46,6 +47,7 @@ BUILT_IN = {
         "meshfree": "baselines.classical.meshfree:Meshfree",
         "linear": "baselines.classical.linear:Linear",
         "simulator": "baselines.classical.simulator:Simulator",
+        "calibrated": "baselines.classical.calibrated:Calibrated",
         "resnet": "baselines.resnet:ResNet",
         "gcn": "baselines.graph.gcn:GCN",
         "gat": "baselines.graph.gat:GAT",
@@ -108,7 +110,7 @@ class Model:
     @property
     def learns(self) -> bool:
         """Whether the amount of training data matters to it."""
-        return self.is_network or self.reference == "linear" or self.reference not in BUILT_IN
+        return self.is_network or self.reference in FITTED or self.reference not in BUILT_IN
 
     @property
     def takes_geometry(self) -> bool:

@@ -26,7 +26,7 @@ SUITES = {
             "sphere/shallow-water",
         ),
         models=(
-            *("persistence", "simulator", "resnet", "meshgraphnet", "diffusionnet"),
+            *("persistence", "simulator", "calibrated", "resnet", "meshgraphnet", "diffusionnet"),
             *("hermes", "sfno", "transolver", "gnot", "la2former", "curv-gt-local"),
             *("curvformer", "curvformer2"),
         ),
@@ -36,7 +36,7 @@ SUITES = {
     "wrinkle": Suite(
         description="Every built-in model on the three tasks of the curvature paper's Table 1.",
         tasks=_WRINKLE,
-        models=tuple(name for name in BUILT_IN if name != "simulator"),
+        models=tuple(name for name in BUILT_IN if name not in ("simulator", "calibrated")),
     ),
     "paper": Suite(
         description="The ten tasks of the curvature paper's Tables 1, 5 and 6.",

@@ -26,15 +26,15 @@ class Nodes:
         for _ in range(splits):
             hats = sparse.vstack([hats, (hats[fine.edges[:, 0]] + hats[fine.edges[:, 1]]) / 2])
             fine = subdivide(fine)
-        ranks = reverse_cuthill_mckee(fine.adjacency, symmetric_mode=True).argsort()
-        faces = fine.faces[ranks[fine.faces].sum(axis=1).argsort(kind="stable")]
-        self.cells, barycentric = _numbered(faces, self.element.nodes)
+        self.cells, barycentric = numbered(fine, self.element.nodes)
         self.linear: sparse.csr_array = barycentric @ hats  # interpolation, (node, vertex)
         self.of_vertices: Indices = self.linear.argmax(axis=0)
 
 
-def _numbered(faces: Indices, nodes: Floats) -> tuple[Indices, sparse.csr_array]:
+def numbered(mesh: Mesh, nodes: Floats) -> tuple[Indices, sparse.csr_array]:
     """Each face's nodes, and their barycentric weights (node, vertex), which identify them."""
+    ranks = reverse_cuthill_mckee(mesh.adjacency, symmetric_mode=True).argsort()
+    faces = mesh.faces[ranks[mesh.faces].sum(axis=1).argsort(kind="stable")]
     corners, weights = (x.reshape(-1, 3) for x in np.broadcast_arrays(faces[:, None], nodes))
     labels = np.unique(weights, return_inverse=True)[1].reshape(weights.shape)
     names = np.sort((corners << 8 | labels) * (weights > 0), axis=1)

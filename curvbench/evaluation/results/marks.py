@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from curvbench.evaluation.registry import CORE_REFERENCES, REFERENCES
+from curvbench.evaluation.registry import CORE_REFERENCES, FITTED, REFERENCES
 from curvbench.evaluation.results.record import Result
 
 EDITED = "edited"  # the message of a run whose scores do not follow from its samples
@@ -11,6 +11,8 @@ EDITED = "edited"  # the message of a run whose scores do not follow from its sa
 def marks(run: Result, beside_less_data: bool) -> Iterator[str]:
     if run.settings.get("correct"):
         yield "knows the equation"
+    if has_own_search(run):
+        yield "earlier protocol"
     if where := run.settings.get("trained"):
         yield f"pretrained {where}" if run.settings.get("fine_tune") else f"trained {where}"
     if run.self_reported:
@@ -23,6 +25,13 @@ def marks(run: Result, beside_less_data: bool) -> Iterator[str]:
         yield EDITED
 
 
+def has_own_search(run: Result) -> bool:
+    """Whether it searched for its rate with its own seed, as curvbench 0.1 did."""
+    settings = run.settings
+    searched = "lr" in settings and not (settings["lr"] or settings.get("tune"))
+    return searched and "search_seed" not in settings
+
+
 def is_reference(run: Result) -> bool:
     is_built_in = run.settings.get("model", run.model) == run.model and not run.self_reported
-    return run.model in (*REFERENCES, *CORE_REFERENCES) and is_built_in
+    return run.model in (*REFERENCES, *CORE_REFERENCES, *FITTED) and is_built_in

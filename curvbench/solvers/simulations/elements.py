@@ -128,7 +128,8 @@ class OnElements(Simulation):
         start = np.cos(np.arange(len(self.points)) ** 2.0)
         return 1.02 * float(eigsh(root @ self.stiffness @ root, 1, v0=start, tol=0.01)[0][0])
 
-    def require_affordable(self, evaluations: float) -> None:
+    @staticmethod
+    def require_affordable(evaluations: float) -> None:
         if not evaluations <= MAX_EVALUATIONS:
             raise CurvbenchError(
                 f"A stable frame would take {evaluations:,.0f} stages, past the limit of "

@@ -1,0 +1,80 @@
+"""`calibrated` as a model."""
+
+import shutil
+
+import numpy as np
+import pytest
+import zarr
+
+import curvbench
+from curvbench import CurvbenchError, evaluate
+from curvbench.baselines.classical.calibrated import Calibrated
+
+
+@pytest.fixture(scope="module")
+def spirals(tmp_path_factory):
+    """With as many edges across a front as the task has."""
+    options = {"resolution": 200, "trajectories": 40, "steps": 3, "pde_args": {"diffusivity": 0.05}}
+    path = tmp_path_factory.mktemp("spirals") / "d.zarr"
+    return curvbench.generate(path, surface="blobs", pde="barkley", **options)
+
+
+@pytest.fixture(scope="module")
+def run(spirals, tmp_path_factory):
+    return evaluate("calibrated", data=spirals, out=tmp_path_factory.mktemp("runs"))
+
+
+def test_the_fit_beats_the_plain_splitting_and_the_simulator_on_the_same_nodes(spirals, run):
+    plain, fitted = (entry["field_l2"] for entry in run.search)
+    rival = evaluate("simulator", data=spirals, model_args={"refinements": 1})
+    assert fitted < plain / 3
+    assert run.metrics["field_l2"] < rival.metrics["field_l2"] / 1.5
+    assert 0 < run.cost["parameters"] <= 32
+
+
+@pytest.mark.slow
+def test_it_loads_without_fitting_and_solves_on_a_finer_mesh(spirals, run, monkeypatch):
+    monkeypatch.setattr(Calibrated, "fit", None)
+    surrogate, errors = curvbench.load(run), []
+    for resolution in 200, 1500:
+        options = {"surface": "blobs", "pde": "barkley", "pde_args": {"diffusivity": 0.05}}
+        path = run.file.parent / f"{resolution}.zarr"
+        data = curvbench.generate(path, resolution=resolution, trajectories=3, steps=2, **options)
+        truth = data.trajectory(0)
+        found = surrogate.rollout(2, truth, u=truth.u.values[0], v=truth.v.values[0])
+        errors.append(float(np.sqrt(((found.u - truth.u) ** 2).mean()) / truth.u.std()))
+    assert max(errors) < 0.25
+
+
+def test_the_constants_come_from_the_training_split_alone(spirals, run, tmp_path):
+    copy = shutil.copytree(spirals.path, tmp_path / "d.zarr")
+    first = int(spirals.domains.vertex_counts[spirals.shape_index][spirals.split == 0].sum())
+    array = zarr.open_array(copy / "v", mode="r+")
+    values = array[...]
+    np.moveaxis(values, int(np.argmax(values.shape)), 0)[first:] *= 0.9
+    array[...] = values
+    assert (curvbench.Dataset(copy).trajectory(39).v != spirals.trajectory(39).v).any()
+    fits = [Calibrated(refinements=0) for _ in range(2)]
+    for fit, data in zip(fits, (spirals, curvbench.Dataset(copy)), strict=True):
+        fit.fit(data.problem, data.samples("train"))
+    np.testing.assert_array_equal(fits[0].constants, fits[1].constants)
+
+
+@pytest.mark.slow
+def test_the_probe_races_the_levels_of_both_solvers(run, tmp_path):
+    report = evaluate(from_run=run, probes="cost", out=tmp_path).probes["cost"]
+    errors = {(x["solver"], x["refinements"]): x["error"] for x in report["front"]}
+    assert list(errors) == [(name, n) for name in ("simulator", "calibrated") for n in range(4)]
+    assert errors["calibrated", 1] == pytest.approx(run.metrics["field_l2"], rel=1e-4)
+    assert errors["calibrated", 0] > errors["calibrated", 1] > errors["calibrated", 3]
+    assert report["break_even_solves"] == "never"
+    (table,) = curvbench.write_leaderboard(tmp_path, tmp_path / "page")
+    assert table.rows[0].is_reference
+    assert len(table.clock.levels) == 8
+
+
+def test_other_equations_and_levels_are_refused(small, spirals):
+    poisson = small("blobs", "poisson", trajectories=8, resolution=60)
+    assert "needs Barkley's equations" in evaluate("calibrated", data=poisson).message
+    with pytest.raises(CurvbenchError, match="refinements must be a whole number from 0 to 3"):
+        evaluate("calibrated", data=spirals, model_args={"refinements": 4})
