@@ -7,6 +7,8 @@ line starts at once.
 import importlib
 from typing import Any
 
+__version__ = "0.2.0"
+
 _HOMES = {
     "generate": "generators.generate",
     "import_dataset": "generators.importers.importing",

@@ -4,10 +4,11 @@ import signal
 import sys
 import warnings
 from io import TextIOWrapper
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
+from curvbench import __version__
 from curvbench.cli.evaluate import evaluate
 from curvbench.cli.generate import generate
 from curvbench.cli.import_ import import_dataset
@@ -33,6 +34,22 @@ for command in (generate, verify, evaluate, sweep, leaderboard, predict, plot, i
     app.command()(command)
 app.command("import")(import_dataset)
 app.command("list")(list_names)
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"curvbench {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
+    ] = False,
+) -> None:
+    pass
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -11,12 +11,15 @@ from typing import Any
 
 import psutil
 
+from curvbench import __version__
+
 _version_of = cache(metadata.version)  # It parses the package's whole description.
 
 
 def versions() -> dict[str, str]:
-    packages = ("curvbench", "numpy", "scipy", "sympy", "torch", "zarr")
-    return {"python": platform.python_version(), **{p: _version_of(p) for p in packages}}
+    packages = ("numpy", "scipy", "sympy", "torch", "zarr")
+    own = {"python": platform.python_version(), "curvbench": __version__}
+    return own | {package: _version_of(package) for package in packages}
 
 
 def hardware(device: Any = None) -> dict[str, Any]:
