@@ -159,9 +159,9 @@ def _check_shape(name: str, tensor: Tensor, shape: tuple[int, ...]) -> None:
 
 @cache
 def _spend_beta_warning() -> None:
-    """Torch says once a process that CSR tensors are in beta. Let it do so unheard."""
+    """Torch says once a process that CSR tensors are in beta, or unchecked. Let it, unheard."""
     with warnings.catch_warnings(action="ignore"):
-        torch.zeros(1, 1).to_sparse_csr()
+        torch.sparse_csr_tensor(torch.arange(2), torch.arange(1), torch.zeros(1), (1, 1))
 
 
 class _Softmax(torch.autograd.Function):
