@@ -18,14 +18,15 @@ test: .venv/.everything
 test-slow: .venv/.everything
 	$(PYTEST) -m slow
 
-# A race on spiral waves, with a sixteenth of the core task's frames and a quarter of its training.
+# A race on spiral waves. It has five test shapes, smaller than the core task's, and half its frames.
 demo: .venv/.product
 	mkdir -p demo
-	$(DEMO) generate --surface blobs --pde barkley --trajectories 48 --steps 4 --workers 2 \
+	$(DEMO) generate --surface blobs --pde barkley --resolution 600 --trajectories 166 --steps 4 \
 		--out demo/spirals.zarr --overwrite
-	$(DEMO) sweep --suite core --tasks demo/spirals.zarr --models simulator,diffusionnet,curvformer2 \
-		--train-steps 500 --lr 0.02 --workers 2 --out demo/runs
-	$(DEMO) plot demo/spirals.zarr --run demo/runs --models diffusionnet,curvformer2 --rollout --out demo/spirals.png
+	$(DEMO) sweep --tasks demo/spirals.zarr --models diffusionnet,curvformer2,calibrated,simulator \
+		--train-steps 400 --lr 0.02 --probe cost --workers 2 --out demo/runs
+	$(DEMO) plot demo/spirals.zarr --run demo/runs --models calibrated,diffusionnet,curvformer2 --rollout \
+		--out demo/spirals.png
 	$(DEMO) leaderboard demo/runs --films --out demo/leaderboard
 
 docs: .venv/.everything

@@ -11,8 +11,8 @@ from pathlib import Path
 import torch
 
 from curvbench.baselines.graph.gat import GAT
+from curvbench.core.allocator import keep_freed_memory
 from curvbench.evaluation.training.budgets import BUDGETS
-from curvbench.evaluation.training.memory import keep_freed_memory
 from curvbench.layers.geometry import Geometry
 from curvbench.manifolds.surfaces import SURFACES
 

@@ -27,7 +27,7 @@ def measure(name: str, resolution: int, batch_size: int, device: str = "cpu") ->
     import psutil
     import torch
 
-    from curvbench.evaluation.training.memory import keep_freed_memory
+    from curvbench.core.allocator import keep_freed_memory
     from curvbench.layers.geometry import Geometry
     from curvbench.manifolds.surfaces import EllipticParaboloid
     from curvbench.manifolds.triangulations import icosphere

@@ -21,11 +21,14 @@ from curvbench.evaluation.blame import blame
 from curvbench.evaluation.config import configurable
 from curvbench.evaluation.entrants import Entrant
 from curvbench.evaluation.probes import Subject, probe_names, run_probes
+from curvbench.evaluation.probes.clock import children
 from curvbench.evaluation.registry import Given, Model
 from curvbench.evaluation.results import machine
 from curvbench.evaluation.results.identity import blank_result
 from curvbench.evaluation.results.pictures import Scene, error_picture
+from curvbench.evaluation.results.published import is_published
 from curvbench.evaluation.results.record import Result, path_from, storable
+from curvbench.evaluation.results.searches import earlier_search
 from curvbench.evaluation.saved import Run, SavedRun
 from curvbench.evaluation.scoring.predictions import (
     Predictions,
@@ -74,7 +77,8 @@ def evaluate(
         data: A `Dataset`, or its path.
         predictions: Predictions to score in place of a model, in any form that
             `curvbench.score_predictions` takes.
-        from_run: A saved run, to which `probes` are added without training it again.
+        from_run: A saved run, to which `probes` are added without training it again. Wherever a
+            run is asked for, "published:MODEL/TASK" is one that ships with curvbench.
         weights: A saved run, whose network is scored on these data. With `fine_tune=True`, it is
             trained further first.
         probes: The name of a probe, a list of names, or "all". See docs/probes.md.
@@ -99,6 +103,8 @@ def evaluate(
         asked = Options(**options)
         if predictions is not None or name or weights or asked != Options(device=asked.device):
             raise CurvbenchError("A saved run keeps its settings: --from takes no new ones.")
+        if is_published(from_run) and folder is None:
+            raise CurvbenchError("A published run stays as it is. Give an --out for its copy.")
         saved = SavedRun.open(from_run, model)
         return saved.probe(names, saved.dataset(task, data), asked.device, folder)
     if (model is None and weights is None) == (predictions is None):
@@ -185,10 +191,12 @@ def run_model(
     checkpoints: Path | None = None,
 ) -> Result:
     test, peak_before = _test_samples(dataset), machine.peak_memory()
+    bystanders = children() if probes else None
     unscored = blank.metrics | {dataset.header.rules.main: None}
     blank = replace(blank, note=dataset.header.note, metrics=unscored)
+    asked = replace(asked, stem=blank.stem, search=earlier_search(blank, out) if out else None)
     try:
-        fit = fit_model(model, dataset, replace(asked, stem=blank.stem), checkpoints)
+        fit = fit_model(model, dataset, asked, checkpoints)
     except NotApplicable as reason:
         result = replace(blank, status="not-applicable", message=str(reason))
     else:
@@ -200,7 +208,7 @@ def run_model(
         predictor = fit.predictor if is_stored and result.status == "ok" else None
         result = _save(result, out, test, predictor)  # before the probes, which may take long
     if probes and result.status == "ok":
-        reports = run_probes(Subject(model, fit.predictor, dataset, result), probes)
+        reports = run_probes(Subject(model, fit.predictor, dataset, result, bystanders), probes)
         result = replace(result, probes=result.probes | storable(reports))
         if out:
             result.save(out)
@@ -245,6 +253,7 @@ def _fitted(blank: Result, model: Model, fit: Fit, asked: Options) -> Result:
             "parameters": parameters,
             "training_seconds": None if before is None else before + fit.seconds,
             "train_samples_per_second": fit.samples_per_second,
+            **({"search_seconds": fit.search_seconds} if fit.search_seconds else {}),
         },
     )
     if not model.is_network:

@@ -18,8 +18,10 @@ from curvbench.core.errors import CurvbenchError
 from curvbench.datasets.reader import Dataset
 from curvbench.evaluation.blame import blame
 from curvbench.evaluation.probes import Subject, run_probes
+from curvbench.evaluation.probes.clock import children
 from curvbench.evaluation.provenance import released_digest
 from curvbench.evaluation.registry import Given, Model, find_model, registered_models
+from curvbench.evaluation.results.published import is_published, published_run
 from curvbench.evaluation.results.record import Result, path_from, storable
 from curvbench.evaluation.scoring.metrics import METRICS, protocol_of, reduce
 from curvbench.evaluation.scoring.scores import score_forecast
@@ -163,7 +165,8 @@ class SavedRun:
         self, names: Sequence[str], dataset: Dataset, device: str, out: Path | None
     ) -> Result:
         """The result with these probes too, saved in its own place or in the folder `out`."""
-        subject = Subject(self.model, self.predictor(dataset, device), dataset, self.result)
+        bystanders, predictor = children(), self.predictor(dataset, device)
+        subject = Subject(self.model, predictor, dataset, self.result, bystanders)
         probes = self.result.probes | storable(run_probes(subject, list(names)))
         result = replace(self.result, probes=probes)
         if out is None or out.resolve() == self.path.resolve().parent:
@@ -195,6 +198,8 @@ def _result_file(given: Run, model: Given | None) -> Path:
                 "This result was not saved, nor its model. Give `evaluate` an `out`."
             )
         return given.file
+    if is_published(given):
+        return published_run(str(given))
     if not (run := Path(given)).is_dir():
         return run if run.suffix.lower() == ".json" else run.with_suffix(".json")
     if len(files := sorted(run.glob("*.[jJ][sS][oO][nN]"))) == 1:

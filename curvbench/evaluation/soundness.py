@@ -26,7 +26,9 @@ def malformed_part(run: Result) -> str | None:
         "groups": lambda groups: groups is None or all(map(is_count, groups)),
         "probes": lambda reports: all(probes.is_sound(*report) for report in reports.items()),
         "picture": lambda picture: picture is None or _is_picture(picture),
-        "hardware": _is_hardware,
+        "hardware": lambda facts: (
+            _is_hardware(facts) and _is_hardware(run.probes.get("cost", {}).get("hardware", {}))
+        ),
     }
     for name, is_sound in checks.items():
         try:

@@ -14,10 +14,9 @@ from curvbench.leaderboard.overall import League, Standing
 from curvbench.leaderboard.ranking import Table
 from curvbench.leaderboard.rows import Row, group
 from curvbench.leaderboard.text import counted, figure, listed
-from curvbench.leaderboard.timing import Speedup, is_on_gpu
+from curvbench.leaderboard.timing import TIMING_NOISE, Speedup, is_on_gpu
 
 LUCK = 1.5  # With one seed, a lead of less than this may be luck. docs/results.md has the evidence.
-TIMING_NOISE = 1.25  # A speed-up within this factor of 1 decides nothing.
 NAMED = 3  # tasks in one sentence
 KINDS = {"Surface": "one-step task", "Core": "core task", "Flat": "flat task"}
 
@@ -43,7 +42,7 @@ class Lead:
 
     @property
     def is_a_win(self) -> bool:
-        return self.factor >= TIMING_NOISE
+        return self.speedup.is_a_win(self.cold)
 
     @property
     def name(self) -> str:
@@ -58,7 +57,7 @@ def findings(contents: Contents) -> list[Finding]:
     """The race first. They keep to the commonest budget, and to each task's main metric."""
     entered = [table for table in contents.usual_tables if _networks(table)]
     tables = [table for table in entered if not table.has_too_few_units]
-    raced = [table for table in tables if _speedups(table)]
+    raced = [table for table in tables if _is_raced(table)]
     found = [_race(raced, contents.leagues)] if raced else []
     kinds = group((table for table in tables if table not in raced), lambda table: table.rules)
     found += map(_accuracy, sorted(kinds, key=lambda kind: -len(kind)))
@@ -73,27 +72,24 @@ def verdict(table: Table, cold: bool = False) -> str:
     """Of one task's race."""
     if table.has_too_few_units:
         return f"Nothing can be concluded from {table.units}."
-    if not _speedups(table):
+    if not _is_raced(table):
         return "No network was timed against the solver."
     if not (lead := fastest(table, cold)):
-        return "No network is as accurate as the solver's fastest rung."
+        return "No network is as accurate as the coarsest solver."
     if lead.is_a_win:
-        return f"{lead.name} is {lead.times} as fast as the solver."
+        return f"{lead.name} is {lead.times} as fast as the best solver."
     if lead.speedup.is_a_bound:
-        return f"{lead.name} is more accurate than every rung, but not clearly faster."
-    if lead.factor * TIMING_NOISE > 1:
-        return f"{lead.name} is as fast as the solver, within the noise of timing."
-    return f"The closest, {lead.name}, takes {figure(1 / lead.factor, 2)}× the solver's time."
+        return f"{lead.name} is more accurate than every solver, but not clearly faster."
+    if lead.factor * TIMING_NOISE > 1 or (lead.speedup.interval(cold) or (0, 0))[1] > 1:
+        return f"{lead.name} is as fast as the best solver, within the noise."
+    return f"The closest, {lead.name}, takes {figure(1 / lead.factor, 2)}× the best solver's time."
 
 
 def fastest(table: Table, cold: bool = False) -> Lead | None:
-    """The network that does best against the solver, of those as accurate as some rung."""
-    leads = (
-        Lead(table, row, speedup, cold)
-        for row, speedup in _speedups(table).items()
-        if not speedup.is_too_coarse
-    )
-    return max(leads, key=lambda lead: lead.factor, default=None)
+    """The network that does best against the solvers, of those as accurate as some level."""
+    speedups = ((row, table.clock.speedup(row)) for row in _networks(table))
+    leads = (Lead(table, row, speedup, cold) for row, speedup in speedups if speedup)
+    return max(leads, key=lambda lead: (lead.is_a_win, lead.factor), default=None)
 
 
 def budget(contents: Contents) -> str:
@@ -131,8 +127,8 @@ def _race(tables: Sequence[Table], leagues: Sequence[League]) -> Finding:
     where = _share(len(won), tables, "core task" if is_core else "raced task")
     where += " timed" * (is_core and 1 < len(tables) < len(SUITES["core"].tasks))
     claim = (
-        f"{'A' if won else 'No'} network was clearly faster than the classical solver at equal "
-        f"error, on {where}."
+        f"{'A' if won else 'No'} network was clearly faster than the best classical solver at "
+        f"equal error, on {where}."
     )
     details = []
     if won:
@@ -145,7 +141,7 @@ def _race(tables: Sequence[Table], leagues: Sequence[League]) -> Finding:
         details.append(f"That rests {'partly ' * (not all(once))}on one seed.")
     if coarse := len(tables) - len(warm):
         on = f"On {counted(coarse, 'task')}, no" if tables[1:] else "No"
-        details.append(f"{on} network was as accurate as the solver's fastest setting.")
+        details.append(f"{on} network was as accurate as the coarsest solver.")
     if {lead.table for lead in won_cold} != {lead.table for lead in won}:
         tasks = [x.table.task + " (with one seed)" * x.row.has_one_seed for x in won_cold]
         who = f"a network wins on {listed(tasks, NAMED)}" if tasks else "no network wins"
@@ -234,8 +230,8 @@ def _classical(table: Table) -> list[Row]:
     return [x for x in table.rows if x.rank and x.is_reference and x.model != "persistence"]
 
 
-def _speedups(table: Table) -> dict[Row, Speedup]:
-    return {row: x for row in _networks(table) if (x := table.clock.speedup(row))}
+def _is_raced(table: Table) -> bool:
+    return any(map(table.clock.speedup_text, _networks(table)))
 
 
 def _name(entry: Row | Standing) -> str:

@@ -27,10 +27,13 @@ UNPROBED = (
     "preparation of each shape, so it cannot be compared with the others."
 )
 SPEEDUP = (
-    "The speed-up is the solver's time at the model's error over the model's time, so above 1× the "
-    "model wins. On a new shape, both also pay for preparing it."
+    "The speed-up is the best solver's time at the model's error over the model's time, so above "
+    "1× the model wins. Its interval is for the noise of the test set and of the seeds. On a new "
+    "shape, both also pay for preparing it."
 )
-SHARED_MACHINES = "Published runs shared their machines with other runs, so their times are rough."
+SHARED_MACHINES = (
+    "Published runs shared their machines with other runs, so their times to train are rough."
+)
 ONE_SEED = "† On at least one task it has a single seed, so a small lead may be luck."
 UNRANKED = (
     "These models lack a score on some task. A mean over fewer tasks could not be compared with "
@@ -87,7 +90,7 @@ def scored_on(tables: Sequence[Table]) -> list[str]:
 def probed_times(machine: str) -> str:
     return (
         "Milliseconds are the cost probe's, on prepared shapes. Each probe also timed the "
-        f"classical solver, and its times are scaled by that to one machine: {machine}."
+        f"classical solvers, and its times are scaled by those to one machine: {machine}."
     )
 
 

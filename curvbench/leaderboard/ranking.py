@@ -24,7 +24,8 @@ from curvbench.leaderboard.units import Units, unit_of_each_term, units_of
 INTERVAL, TIES = "95% interval", "tied with"
 UNTESTED = "untested"
 SPEEDUP, COLD_SPEEDUP, OVER_FEM = "speed-up", "on a new shape", "over fem"
-RATIOS = OVER_FEM, SPEEDUP, COLD_SPEEDUP
+SPEEDUP_INTERVAL = "its interval"
+RATIOS = OVER_FEM, SPEEDUP, SPEEDUP_INTERVAL, COLD_SPEEDUP
 UNPROBED = "*"
 # Each column's entry in `Result.cost`, and its unit.
 COSTS = {
@@ -166,8 +167,9 @@ class Table:
         return {
             "ms": figure(time.seconds / COSTS["ms"][1]) + UNPROBED * bool(is_odd) if time else "",
             OVER_FEM: f"{figure(ratio)}×" if ratio else "",
-            SPEEDUP: speedup.text() if speedup else "",
-            COLD_SPEEDUP: speedup.text(cold=True) if speedup and not speedup.is_too_coarse else "",
+            SPEEDUP: self.clock.speedup_text(row),
+            SPEEDUP_INTERVAL: speedup.interval_text() if speedup else "",
+            COLD_SPEEDUP: speedup.text(cold=True) if speedup else "",
         }
 
 

@@ -13,6 +13,7 @@ from curvbench.leaderboard.ranking import (
     INTERVAL,
     OVER_FEM,
     SPEEDUP,
+    SPEEDUP_INTERVAL,
     TIES,
     Table,
 )
@@ -46,7 +47,7 @@ class Sheet:
 def task_columns(table: Table) -> list[str]:
     """The score that counts comes first."""
     ratios = [OVER_FEM] * ("fem" in table.clock.solvers)
-    ratios += [SPEEDUP, COLD_SPEEDUP] * bool(table.clock.rungs)
+    ratios += [SPEEDUP, SPEEDUP_INTERVAL, COLD_SPEEDUP] * bool(table.clock.levels)
     columns = ["#", "model", table.ranked_by, INTERVAL, TIES, *table.scored_metrics, "seeds"]
     return list(dict.fromkeys([*columns, *COSTS, *ratios, "machine"]))
 
@@ -58,7 +59,7 @@ def time_notes(table: Table) -> list[str]:
         return []
     has_others = any(time and not time.is_probed for time in map(clock.time, table.rows))
     notes = [legends.probed_times(clock.machine), *[legends.UNPROBED] * has_others]
-    return notes + [legends.SPEEDUP] * bool(clock.rungs)
+    return notes + [legends.SPEEDUP] * bool(clock.levels)
 
 
 def task_sheet(table: Table) -> Sheet:

@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from curvbench.core.arrays import Floats, Indices
-from curvbench.evaluation.scoring.intervals import FEWEST_UNITS, margin, upper_margin
+from curvbench.evaluation.scoring.intervals import FEWEST_UNITS, margin, upper_margin, without_each
 from curvbench.evaluation.scoring.metrics import METRICS
 from curvbench.leaderboard.text import figure
 
@@ -54,7 +54,7 @@ def estimate(metric: str, scores: Floats, terms: Floats, units: Indices) -> Esti
     if not scores.any():
         return Estimate(0)
     of_units = margin(left_out)
-    of_seeds = margin(_without_each(scores)) if len(scores) > 1 else 0
+    of_seeds = margin(without_each(scores)) if len(scores) > 1 else 0
     below, above = math.hypot(of_units, of_seeds), math.hypot(upper_margin(of_units), of_seeds)
     return Estimate(float(scores.mean()), below, above) if math.isfinite(below) else None
 
@@ -79,13 +79,8 @@ def _without_each_unit(metric: str, terms: Floats, units: Indices) -> Floats:
     if not ((known := METRICS.get(metric.partition("/")[0])) and known.is_pooled):
         above, below = np.sqrt(above / np.where(below > 0, below, np.inf)), np.sign(below)
     sums = np.array([[np.bincount(units, seed) for seed in part] for part in (above, below)])
-    above, below = _without_each(sums[..., sums.any(axis=(0, 1))])
+    above, below = without_each(sums[..., sums.any(axis=(0, 1))])
     return (above / below).mean(axis=0)
-
-
-def _without_each(parts: Floats) -> Floats:
-    """The sum of the others, along the last axis."""
-    return parts.sum(axis=-1, keepdims=True) - parts
 
 
 def _rounded(end: float, rounding: str) -> float:

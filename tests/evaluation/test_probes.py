@@ -1,3 +1,4 @@
+import time
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -8,9 +9,10 @@ import curvbench
 from curvbench import CurvbenchError, Dataset, Predictor, evaluate
 from curvbench.baselines.classical.fem import FEM
 from curvbench.baselines.classical.meshfree import Meshfree
-from curvbench.evaluation.probes.cost import Timing, break_even
+from curvbench.evaluation.probes import cost
+from curvbench.evaluation.probes.clock import Racer
+from curvbench.evaluation.probes.cost import break_even
 from curvbench.evaluation.saved import SavedRun
-from curvbench.evaluation.scoring import stepping
 from curvbench.evaluation.scoring.rollout import error_curve
 from curvbench.evaluation.scoring.stepping import roll_out
 from curvbench.generators.variations import vary
@@ -110,8 +112,8 @@ def untuned(monkeypatch):
 
 
 def test_cost_leaves_out_the_preparation_of_each_shape(small, monkeypatch, untuned):
-    clock = SimpleNamespace(now=0, perf_counter=lambda: clock.now)
-    monkeypatch.setattr(stepping, "time", clock)
+    clock = SimpleNamespace(now=0)
+    monkeypatch.setattr(time, "process_time", lambda: clock.now)
 
     class KeepsOneShape(Predictor):
         domain = None
@@ -122,8 +124,7 @@ def test_cost_leaves_out_the_preparation_of_each_shape(small, monkeypatch, untun
             return inputs.current
 
     result = evaluate(KeepsOneShape, data=small("shapes", trajectories=60), probes="cost")
-    assert result.probes["cost"]["inference_seconds_per_sample"] == 1
-    assert result.cost["inference_seconds_per_sample"] > 10
+    assert result.probes["cost"]["inference_seconds_per_sample"] == pytest.approx(1, abs=0.01)
 
 
 @pytest.mark.parametrize(
@@ -132,10 +133,10 @@ def test_cost_leaves_out_the_preparation_of_each_shape(small, monkeypatch, untun
 def test_training_never_pays_if_meshfree_is_faster_and_better(
     small, monkeypatch, untuned, meshfree, pays
 ):
-    timings = iter([(2, 2), meshfree, (1, 1)])  # fem's, meshfree's and the model's own
-    monkeypatch.setattr(
-        "curvbench.evaluation.probes.cost._timed", lambda *_: Timing(*next(timings))
-    )
+    error = evaluate("persistence", data=small("sphere")).metrics["paper_l2"]
+    rivals = {Racer("fem", None): 2 * error, Racer("meshfree", None): meshfree[0] * error}
+    monkeypatch.setattr(cost, "_rivals", lambda *_: rivals)
+    monkeypatch.setattr(cost, "_seconds", lambda *_: [1, 2, meshfree[1]])
     report = evaluate("persistence", data=small("sphere"), probes="cost").probes["cost"]
     assert (report["break_even_solves"] != "never") == pays
 

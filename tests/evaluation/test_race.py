@@ -1,20 +1,20 @@
 """`simulator`, the physical errors, and the speed-up over the front."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
-from threadpoolctl import threadpool_limits
+from scipy import stats
 
 import curvbench
 from curvbench import CurvbenchError, evaluate
 from curvbench.baselines.classical.simulator import Simulator
-from curvbench.evaluation.probes import front, summary
-from curvbench.evaluation.probes.front import Rung, Timing, front_time, timed
+from curvbench.evaluation.probes import front, levels, summary
+from curvbench.evaluation.probes.base import Subject
+from curvbench.evaluation.probes.clock import Racer
+from curvbench.evaluation.probes.front import front_time
 from curvbench.evaluation.registry import find_model
-from curvbench.evaluation.scoring.scores import main_score
-from curvbench.evaluation.training.fitting import new_predictor
 from curvbench.manifolds.triangulations import icosphere
 from curvbench.pdes import Barkley, NavierStokes
 
@@ -54,6 +54,10 @@ def test_the_front_is_interpolated_in_logarithms(error, seconds, beyond):
     assert front_time(ERRORS, SECONDS, error) == (pytest.approx(seconds), beyond)
 
 
+def test_a_model_has_a_speedup_if_it_beats_any_level_even_a_slow_one():
+    assert front_time([0.1, 0.4, 0.01], [1.0, 3.0, 9.0], 0.3) == (1.0, None)
+
+
 def test_a_rung_that_diverged_is_no_part_of_the_front():
     assert front_time([np.nan, 0.1], [1.0, 4.0], 0.5) == (4.0, "less accurate")
     with pytest.raises(CurvbenchError, match="no front"):
@@ -71,17 +75,16 @@ def test_the_probe_lists_the_ladder_that_a_user_can_run(finely_solved, raced):
     assert errors == sorted(errors, reverse=True)
     assert errors[0] > 5 * errors[-1]
     assert report["error"] == pytest.approx(raced.metrics["field_l2"], rel=1e-4)
-    fastest = min(rung["seconds"] for rung in report["front"])
-    assert report["speedup"] == pytest.approx(fastest / report["inference_seconds_per_sample"])
-    assert "less accurate than every rung" in summary("cost", report)
+    assert (report["speedup"], report["speedup_interval"]) == (None, None)
+    assert "less accurate than every solver" in summary("cost", report)
 
 
 @pytest.mark.slow
 def test_the_leaderboard_shows_the_race(raced, tmp_path):
     curvbench.write_leaderboard(raced.file.parent, out=tmp_path)
     page = (tmp_path / "index.html").read_text("utf-8")
-    assert "No network is as accurate as the solver" in page
-    assert "less accurate than any rung" in page
+    assert "Nothing can be concluded from" in page
+    assert "less accurate than any solver" in page
 
 
 def test_the_simulator_keeps_its_fine_state_only_through_its_own_rollout(flow):
@@ -139,54 +142,8 @@ def test_probes_on_other_meshes_keep_the_shapes(small):
     assert "failed" not in {report["status"] for report in result.probes.values()}
 
 
-def test_each_racer_has_one_thread_and_a_shape_of_its_own(flow):
-    seen = {}
-
-    def racer(name):
-        def predict(inputs):
-            seen[name] = torch.get_num_threads(), inputs.domain.mesh
-            return inputs.current
-
-        return predict
-
-    torch.get_num_threads()  # The first call sets the number.
-    with threadpool_limits(2):
-        timed([racer("model"), racer("rung")], flow.samples("test"))
-    assert seen["model"][0] == seen["rung"][0] == 1
-    assert seen["model"][1] is not seen["rung"][1]
-
-
-def test_only_the_first_shapes_are_timed_and_times_are_for_one_sample(small, monkeypatch):
-    test = small("blobs", "poisson", resolution=60, trajectories=40).samples("train")
-    monkeypatch.setattr(front, "TIMED_SHAPES", 2)
-    shapes = set()
-
-    def second_a_sample(predict, steps):
-        shapes.add(steps[0].domain.mesh.vertices.tobytes())
-        return sum(map(len, steps))
-
-    monkeypatch.setattr(front, "_seconds", second_a_sample)
-    assert timed([None], test) == [(1, 1)]
-    assert len(shapes) == 2 < len(set(test.shape_index))
-
-
-def test_a_users_solver_prepares_each_timed_shape_again(flow):
-    prepared = []
-
-    class Preparing(curvbench.Predictor):
-        def predict(self, inputs):
-            prepared.extend({inputs.domain} - set(prepared))
-            return inputs.current
-
-    solver, test = new_predictor(find_model(Preparing), {}), flow.samples("test")
-    main_score(solver.predict, test)
-    shapes = len(prepared)
-    timed([solver.predict], test)
-    assert len(prepared) == 2 * shapes
-
-
 def test_a_replaced_dataset_has_its_ladder_scored_again(tmp_path, monkeypatch):
-    monkeypatch.setattr(front, "ladder", lambda _: range(1))
+    monkeypatch.setattr(Simulator, "levels", lambda _: range(1))
     options = {"surface": "blobs", "pde": "poisson", "resolution": 60, "trajectories": 3}
     for seed in 0, 1:
         data = curvbench.generate(tmp_path / "d", seed=seed, overwrite=True, **options)
@@ -196,13 +153,44 @@ def test_a_replaced_dataset_has_its_ladder_scored_again(tmp_path, monkeypatch):
         )
 
 
-def test_what_is_less_accurate_than_every_rung_never_pays(flow, monkeypatch):
-    monkeypatch.setattr(front, "_scored_ladder", lambda *_: [Rung({"refinements": 0}, 1e-3)])
-    monkeypatch.setattr(front, "timed", lambda *_: [Timing(1, 3), Timing(2, 9)])
-    monkeypatch.setattr(front, "_generation_seconds", lambda _: 1)
-    report = evaluate("persistence", data=flow, probes="cost").probes["cost"]
-    assert (report["speedup"], report["speedup_cold"]) == (2, 3)
-    assert "less accurate than every rung" in summary("cost", report)
+@pytest.fixture
+def race(small, monkeypatch):
+    """race(errors): the report of a model with these errors on five shapes, and a time of 1.
+
+    The solver's error times its time is 0.4, from an error of 0.4 down to one of 0.004.
+    """
+    data = small("blobs", "poisson", resolution=50, trajectories=200)
+
+    def terms(errors):
+        return np.c_[np.repeat(errors, 8) ** 2, np.ones(40)]
+
+    solver = [levels.Level(Racer("simulator", None), n, terms([0.4 / 10**n] * 5)) for n in range(3)]
+    times = np.array([1, 1, 10, 100])[:, None, None] * np.ones((5, 1)) * [8, 16]
+    monkeypatch.setattr(front, "levels_on", lambda *_: solver)
+    monkeypatch.setattr(front, "timed", lambda *_: (times, np.full(5, 8)))
+    monkeypatch.setattr(front, "generation_seconds", lambda *_: 90)
+    result = evaluate("persistence", data=data)
+
+    def report(errors):
+        own = replace(result, samples={"field_l2": terms(errors)}, cost={"training_seconds": 10})
+        return front.run(Subject(find_model("persistence"), None, data, own))
+
+    return report
+
+
+def test_a_speedups_interval_is_that_of_the_error_on_the_shapes(race):
+    errors = np.array([0.070, 0.076, 0.080, 0.084, 0.090])
+    report = race(errors)
+    low, high = stats.t.interval(0.95, 4, errors.mean(), stats.sem(errors))
+    assert (report["speedup"], report["speedup_cold"]) == pytest.approx((5, 5))
+    assert report["speedup_interval"] == pytest.approx((0.4 / high, 0.4 / low), rel=0.01)
+    assert report["break_even_solves"] == pytest.approx(100 / (5 - 1), abs=1)
+
+
+def test_what_is_less_accurate_than_every_level_has_no_speedup_and_never_pays(race):
+    report = race([0.5] * 5)
+    assert [report[name] for name in ("speedup", "speedup_cold", "speedup_interval")] == [None] * 3
+    assert "less accurate than every solver" in summary("cost", report)
     assert report["break_even_solves"] == "never"
 
 

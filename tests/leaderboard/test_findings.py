@@ -25,14 +25,14 @@ def words(gathered):
 @pytest.mark.parametrize(
     ("network", "expected"),
     [
-        (raced("a", 0.1, 1.5), "a is 2.7× as fast as the solver."),
-        (raced("a", 0.1, 1.5, hardware=GPU), "a on a GPU is 2.7× as fast as the solver."),
-        (raced("a", 0.1, 3.5), "a is as fast as the solver, within the noise of timing."),
-        (raced("a", 0.1, 4.5), "a is as fast as the solver, within the noise of timing."),
-        (raced("a", 0.1, 13.1), "The closest, a, takes 3.3× the solver's time."),
-        (raced("a", 0.5, 0.001), "No network is as accurate as the solver's fastest rung."),
-        (raced("a", 0.001, 3), "a is over 13× as fast as the solver."),
-        (raced("a", 0.001, 90), "a is more accurate than every rung, but not clearly faster."),
+        (raced("a", 0.1, 1.5), "a is 2.7× as fast as the best solver."),
+        (raced("a", 0.1, 1.5, hardware=GPU), "a on a GPU is 2.7× as fast as the best solver."),
+        (raced("a", 0.1, 3.5), "a is as fast as the best solver, within the noise."),
+        (raced("a", 0.1, 4.5), "a is as fast as the best solver, within the noise."),
+        (raced("a", 0.1, 13.1), "The closest, a, takes 3.3× the best solver's time."),
+        (raced("a", 0.5, 0.001), "No network is as accurate as the coarsest solver."),
+        (raced("a", 0.001, 3), "a is over 13× as fast as the best solver."),
+        (raced("a", 0.001, 90), "a is more accurate than every solver, but not clearly faster."),
         (raced("a", 0.1, 1, probes={}), "No network was timed against the solver."),
     ],
 )
@@ -47,11 +47,11 @@ def test_a_whole_suite_with_two_wins(words):
     runs += [raced("gat", 0.12, 50, task, cold=100) for task in CORE]
     runs += [raced("resnet", 0.9, 0.001, task) for task in CORE]
     assert words(runs) == [
-        "A network was clearly faster than the classical solver at equal error, on 2 of the 5 core "
-        "tasks. Fastest: curvformer2 (ours), by 13× on blobs/navier-stokes; curvformer2 (ours), by "
-        "2.7× on blobs/barkley. That rests on one seed. If the preparation of each new shape "
-        "counts, a network wins on blobs/navier-stokes (with one seed). The most accurate network "
-        "overall is curvformer2 (ours), but not clearly ahead of gat."
+        "A network was clearly faster than the best classical solver at equal error, on 2 of the 5 "
+        "core tasks. Fastest: curvformer2 (ours), by 13× on blobs/navier-stokes; curvformer2 "
+        "(ours), by 2.7× on blobs/barkley. That rests on one seed. If the preparation of each new "
+        "shape counts, a network wins on blobs/navier-stokes (with one seed). The most accurate "
+        "network overall is curvformer2 (ours), but not clearly ahead of gat."
     ]
 
 
@@ -59,10 +59,10 @@ def test_part_of_the_suite_with_three_seeds_and_no_win(words):
     runs = [raced("a", 0.1, 13.1, CORE[0], cold=10, seed=seed) for seed in range(3)]
     runs += [raced("a", 0.5, 0.01, CORE[1]), *ladder(CORE[2])]
     assert words(runs) == [
-        "No network was clearly faster than the classical solver at equal error, on any of the 2 "
-        "core tasks timed. The closest, a, takes 3.3× the solver's time on blobs/poisson. On 1 "
-        "task, no network was as accurate as the solver's fastest setting. The same holds if the "
-        "preparation of each new shape counts."
+        "No network was clearly faster than the best classical solver at equal error, on any of "
+        "the 2 core tasks timed. The closest, a, takes 3.3× the best solver's time on "
+        "blobs/poisson. On 1 task, no network was as accurate as the coarsest solver. The same "
+        "holds if the preparation of each new shape counts."
     ]
 
 

@@ -26,7 +26,7 @@ def site(tmp_path_factory):
 @pytest.mark.parametrize("screen", [LAPTOP, PHONE])
 def test_the_chart_names_the_model_of_its_verdict(visit, site, screen):
     page = visit(site, **screen)
-    assert page.inner_text("#race .verdict") == "small (ours) is 2× as fast as the solver."
+    assert page.inner_text("#race .verdict") == "small (ours) is 2× as fast as the best solver."
     assert page.text_content("#race .series[data-label=small] text") == "small"
 
 
@@ -43,7 +43,7 @@ def test_the_choice_of_shapes_is_in_the_address(visit, site):
     page.get_by_label("Shapes").select_option("cold")
     shared = visit(site, page.evaluate("location.hash"), **LAPTOP)
     for each in page, shared:
-        assert each.inner_text("#race .verdict") == "light is 6.7× as fast as the solver."
+        assert each.inner_text("#race .verdict") == "light is 6.7× as fast as the best solver."
     page.go_back()
     assert page.inner_text("#race .verdict").startswith("small")
 

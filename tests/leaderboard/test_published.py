@@ -9,6 +9,7 @@ import pytest
 import curvbench
 from curvbench.evaluation.registry import find_model
 from curvbench.evaluation.results.identity import blank_result
+from curvbench.evaluation.results.marks import has_own_search
 from curvbench.evaluation.revisions import arguments_of, is_superseded
 from curvbench.evaluation.suites import SUITES
 from curvbench.evaluation.training.options import Options
@@ -41,8 +42,12 @@ def test_each_is_the_run_that_its_command_would_make_today(tables):
         if is_superseded(run.settings):
             revision = {"revision": arguments_of(run.settings)["revision"]}
             options = replace(options, model_args=revision, lr=run.settings["lr"])
+        options = replace(options, budget=run.budget, **run.departures)
         data = run.task, recipe.fingerprint, recipe.vertex_count()
-        assert blank_result(model, options, *data, name=name).stem == run.stem
+        blank = blank_result(model, options, *data, name=name)
+        if has_own_search(run):
+            del blank.settings["search_seed"]
+        assert blank.stem == run.stem
 
 
 def test_every_exact_task_has_its_floor_and_meshfree_is_near_it(tables):

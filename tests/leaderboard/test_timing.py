@@ -1,7 +1,12 @@
 """One time for each model, however many machines and probes timed it."""
 
-import pytest
+from dataclasses import replace
 
+import numpy as np
+import pytest
+from scipy import stats
+
+from curvbench.leaderboard.findings import verdict
 from curvbench.leaderboard.ranking import rank
 from tests.leaderboard.fabricated import CPU, SECONDS, complete, ladder, raced, save
 
@@ -30,7 +35,7 @@ def test_the_probes_time_replaces_the_runs_own_and_any_other_is_marked():
 def test_a_speedup_is_the_geometric_mean_of_its_seeds():
     (table,) = rank([raced("a", 0.1, 0.5), raced("a", 0.1, 2, seed=1, cold=100)])
     speedup = table.clock.speedup(table.rows[0])
-    assert (speedup.warm, speedup.cold) == pytest.approx((4, 4))
+    assert (speedup.factor(), speedup.factor(cold=True)) == pytest.approx((4, 4))
 
 
 def test_the_terminal_shows_a_races_speedup_on_the_models_own_line(cli, tmp_path):
@@ -42,4 +47,41 @@ def test_the_terminal_shows_a_races_speedup_on_the_models_own_line(cli, tmp_path
 
 def test_past_either_end_of_the_ladder_a_speedup_says_so():
     found = texts([raced("coarse", 0.5, 0.001), raced("fine", 0.001, 3)], "speed-up")
-    assert found == {"coarse": ("less accurate than any rung",), "fine": ("over 13×",)}
+    assert found == {"coarse": ("less accurate than any solver",), "fine": ("over 13×",)}
+
+
+def with_report(run, **entries):
+    return replace(run, probes={"cost": run.probes["cost"] | entries})
+
+
+def with_interval(run, spread):
+    ends = [run.probes["cost"]["speedup"] * spread**sign for sign in (-1, 1)]
+    return with_report(run, speedup_interval=ends, speedup_cold_interval=ends)
+
+
+def test_a_speedups_interval_counts_the_shapes_and_the_seeds():
+    times = [0.9, 1, 1.1]
+    (table,) = rank([with_interval(raced("a", 0.1, x, seed=n), 1.2) for n, x in enumerate(times)])
+    of_seeds = stats.t.ppf(0.975, 2) * stats.sem(np.log(times))
+    expected = 4 / stats.gmean(times) * np.exp(np.hypot(np.log(1.2), of_seeds) * np.array([-1, 1]))
+    assert table.clock.speedup(table.rows[0]).interval() == pytest.approx(expected, rel=0.005)
+
+
+@pytest.mark.parametrize(("spread", "claim"), [(1.5, "is 2× as fast"), (2.5, "within the noise")])
+def test_a_win_needs_its_interval_above_one(spread, claim):
+    (table,) = rank([with_interval(raced("a", 0.1, 2), spread)])
+    assert claim in verdict(table)
+
+
+def test_a_probe_has_its_own_machine_and_one_by_the_wall_clock_gives_way():
+    here = CPU | {"processor": "Here"}
+    runs = [with_report(raced("now", 0.1, 2), hardware=here), raced("then", 0.1, 1, pace=3)]
+    assert texts(runs, "ms", "speed-up") == {"now": ("2", "2×"), "then": ("21*", "")}
+    assert rank(runs)[0].clock.machine.startswith("Here")
+
+
+def test_a_model_that_beats_only_a_slow_level_has_a_speedup():
+    run = raced("a", 0.2, 1)
+    quick = {"solver": "calibrated", "refinements": 0, "error": 0.1, "seconds": 5e-4}
+    run = with_report(run, front=[*run.probes["cost"]["front"], quick], speedup=0.5)
+    assert texts([run], "speed-up") == {"a": ("0.5×",)}

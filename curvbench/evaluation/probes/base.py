@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from curvbench.baselines.predictor import Predictor
 from curvbench.datasets.reader import Dataset
+from curvbench.evaluation.probes.clock import Racer
 from curvbench.evaluation.registry import Model
 from curvbench.evaluation.results.record import Result
 from curvbench.evaluation.scoring.stepping import Predict
@@ -24,6 +25,11 @@ class Subject:
     predictor: Predictor
     dataset: Dataset
     result: Result
+    bystanders: frozenset[int] | None = None  # the child processes from before it was built
+
+    @property
+    def racer(self) -> Racer:
+        return Racer(self.model.name, self.predictor, self.bystanders)
 
     @property
     def predict(self) -> Predict:

@@ -1,18 +1,19 @@
 """The time to predict beside the classical solvers', and when training has paid for itself."""
 
 import math
-from typing import NamedTuple
+from functools import lru_cache
+from pathlib import Path
 
-from curvbench.core.arrays import Floats
-from curvbench.datasets.inputs import Inputs
+from curvbench.datasets.reader import Dataset
 from curvbench.datasets.samples import Samples
 from curvbench.evaluation.probes import front
 from curvbench.evaluation.probes.base import Probe, Report, Subject
+from curvbench.evaluation.probes.clock import Racer, timed
 from curvbench.evaluation.probes.front import SECONDS
 from curvbench.evaluation.registry import find_model
+from curvbench.evaluation.results import machine
 from curvbench.evaluation.results.record import is_amount
 from curvbench.evaluation.scoring.scores import score
-from curvbench.evaluation.scoring.stepping import Predict, Stopwatch
 from curvbench.evaluation.training.fitting import fit_model
 from curvbench.evaluation.training.options import Options
 
@@ -20,38 +21,30 @@ RIVALS = ("fem", "meshfree")
 WITHOUT_A_COUNT = {"never": "never pays", "unknown": "took an unknown time"}
 
 
-class Timing(NamedTuple):
-    error: float
-    seconds: float  # for a sample
-
-
 def run(subject: Subject) -> Report:
-    """All are timed here and now, on the test split, once their caches are warm."""
+    """The model and the solvers are all timed here and now, on the test split."""
     problem = subject.dataset.problem
     report = front.run(subject) if problem.physics or problem.posed else _one_step(subject)
+    facts = machine.hardware(getattr(subject.predictor, "device", None))
+    report = {**report, "hardware": {key: facts[key] for key in ("processor", "cores", "device")}}
     if subject.result.cost["training_seconds"] is None and report["break_even_solves"] != "never":
         return {**report, "break_even_solves": "unknown"}  # It was trained elsewhere.
     return report
 
 
 def _one_step(subject: Subject) -> Report:
-    test = subject.dataset.samples("test")
-    fem, meshfree = (
-        _timed(fit_model(find_model(name), subject.dataset, Options()).predictor.predict, test)
-        for name in RIVALS
-    )
-    own = _timed(subject.predict, test)
+    dataset, test = subject.dataset, subject.dataset.samples("test")
+    metric, rivals = test.header.rules.probed, _rivals(dataset.path, dataset.header.fingerprint)
+    (fem_error, meshfree_error), error = rivals.values(), subject.result.metrics[metric] or 0
+    own, fem, meshfree = _seconds([subject.racer, *rivals], test)
     # Against itself, only noise would differ.
-    matches_fem = subject.model.reference != "fem" and own.error <= fem.error
-    is_beaten = meshfree.error < own.error and meshfree.seconds < own.seconds
+    matches_fem = subject.model.reference != "fem" and error <= fem_error
+    is_beaten = meshfree_error < error and meshfree < own
     training = subject.result.cost["training_seconds"] or 0
-    report = {"status": "ok", SECONDS: own.seconds}
-    for name, rival in zip(RIVALS, (fem, meshfree), strict=True):
-        report |= {
-            f"{name}_{SECONDS}": rival.seconds,
-            f"{name}_{test.header.rules.probed}": rival.error,
-        }
-    solves = break_even(training, fem.seconds - own.seconds, matches_fem and not is_beaten)
+    report = {"status": "ok", SECONDS: own}
+    for (rival, its_error), seconds in zip(rivals.items(), (fem, meshfree), strict=True):
+        report |= {f"{rival.name}_{SECONDS}": seconds, f"{rival.name}_{metric}": its_error}
+    solves = break_even(training, fem - own, matches_fem and not is_beaten)
     return report | {"break_even_solves": solves}
 
 
@@ -59,14 +52,19 @@ def break_even(training_seconds: float, saving: float, is_as_accurate: bool) -> 
     return math.ceil(training_seconds / saving) if is_as_accurate and saving > 0 else "never"
 
 
-def _timed(predict: Predict, test: Samples) -> Timing:
-    stopwatch = Stopwatch(predict)
+@lru_cache(1)
+def _rivals(path: Path, fingerprint: str) -> dict[Racer, float]:
+    """With their test errors. The fingerprint tells a replaced dataset."""
+    dataset = Dataset(path)
+    fitted = {name: fit_model(find_model(name), dataset, Options()).predictor for name in RIVALS}
+    test, metric = dataset.samples("test"), dataset.header.rules.probed
+    return {Racer(name, x): score(x.predict, test)[metric] for name, x in fitted.items()}
 
-    def prepared(inputs: Inputs) -> Floats:
-        predict(inputs)  # Batch by batch, since a solver may keep only its latest factorisation.
-        return stopwatch(inputs)
 
-    return Timing(score(prepared, test)[test.header.rules.probed], stopwatch.seconds_per_sample)
+def _seconds(racers: list[Racer], test: Samples) -> list[float]:
+    """For a sample, on a prepared shape."""
+    timings, samples = timed(racers, test, test.batch_size)
+    return (timings[..., 0].sum(axis=1) / samples.sum()).tolist()
 
 
 def summary(report: Report) -> str:

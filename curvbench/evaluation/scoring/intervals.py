@@ -15,6 +15,11 @@ CONFIDENCE = 0.95
 FEWEST_UNITS = 3  # With two, Student's t is 12.7, and the variance rests on one difference.
 
 
+def without_each(parts: Floats) -> Floats:
+    """The sum of the others, along the last axis."""
+    return parts.sum(axis=-1, keepdims=True) - parts
+
+
 def margin(left_out: Floats) -> float:
     """Student's t times the jackknife's standard error of a statistic's logarithm.
 

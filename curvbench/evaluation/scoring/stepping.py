@@ -47,13 +47,14 @@ def looked_up(values: Sequence[np.ndarray]) -> Forecast:
 @dataclass
 class Stopwatch:
     predict: Predict
+    clock: Callable[[], float] = time.perf_counter
     seconds: float = 0.0
     samples: int = 0
 
     def __call__(self, inputs: Inputs) -> Floats:
-        start = time.perf_counter()
+        start = self.clock()
         prediction = self.predict(inputs)
-        self.seconds += time.perf_counter() - start
+        self.seconds += self.clock() - start
         self.samples += len(inputs)
         return prediction
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from curvbench.core.allocator import keep_freed_memory
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.progress import progress
@@ -19,7 +20,6 @@ from curvbench.datasets.inputs import Batch, Inputs
 from curvbench.datasets.samples import Samples
 from curvbench.evaluation.scoring.scores import main_score
 from curvbench.evaluation.training.checkpoints import load_checkpoint, save_checkpoint
-from curvbench.evaluation.training.memory import keep_freed_memory
 from curvbench.evaluation.training.objective import Objective
 from curvbench.evaluation.training.optimisation import Optimisation
 from curvbench.evaluation.training.schedules import Schedule

@@ -1,7 +1,5 @@
 """The memory that training takes. A network that will not fit is refused before it starts."""
 
-import ctypes
-import platform
 from collections.abc import Callable
 
 import numpy as np
@@ -20,15 +18,6 @@ HEADROOM = 1.5  # for gradients and temporaries, which autograd does not save
 SMALL_BATCH = 10_000  # samples times vertices, below which the check would be most of a run
 
 Build = Callable[[Geometry], nn.Module]
-
-
-def keep_freed_memory() -> None:
-    """Else glibc returns each step's arrays to the system, and the next step faults them in."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
-        libc = ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 2**29)
-        libc.mallopt(mmap_threshold, 2**25)
 
 
 def require_room(

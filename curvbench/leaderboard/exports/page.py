@@ -60,7 +60,7 @@ def render(contents: Contents) -> str:
     return _template().render(
         contents=contents,
         tables=tables,
-        raced=_one_each([t for t in tables if t.clock.rungs], contents.usual_division),
+        raced=_one_each([t for t in tables if t.clock.levels], contents.usual_division),
         one_step=[t for t in tables if t in contents.usual_tables and _is_one_step(t)],
         models=sorted({row.model for t in tables for row in t.rows if not row.is_reference}),
         data=page_data(contents, [anchor(table) for table in contents.tables]),
@@ -96,7 +96,7 @@ def _one_each(tables: list[Table], division: str | None) -> list[Table]:
 
 
 def _is_one_step(table: Table) -> bool:
-    return table.rules.title == "Surface" and not table.clock.rungs and table.last_place > 0
+    return table.rules.title == "Surface" and not table.clock.levels and table.last_place > 0
 
 
 @cache

@@ -10,7 +10,7 @@ from curvbench.leaderboard.findings import fastest, verdict
 from curvbench.leaderboard.probing import Probed
 from curvbench.leaderboard.ranking import Table
 from curvbench.leaderboard.rows import Row
-from curvbench.leaderboard.timing import is_on_gpu, solver_name
+from curvbench.leaderboard.timing import is_on_gpu, solver_name, tag_of
 
 Data = dict[str, Any]
 
@@ -25,7 +25,7 @@ def page_data(contents: Contents, anchors: Sequence[str]) -> Data:
             "curve": table.rules.curve,
             "scene": table.fingerprint,
             "floor": table.floor,
-            "rungs": [_rung(table, name) for name in table.clock.rungs],
+            "rungs": [_rung(table, name) for name in table.clock.levels],
             "verdicts": [printable(verdict(table, cold)) for cold in (False, True)],
             "leaders": [_leader(table, cold) for cold in (False, True)],
             "rows": [_row(table, row) | pictured.get(row, {}) for row in table.rows if row.rank],
@@ -47,8 +47,8 @@ def _rung(table: Table, name: str) -> Data:
     probed = {table.ranked_by: table.clock.errors.get((name, table.ranked_by))}
     time = table.clock.solvers[name]
     return {
-        "label": f"simulator, {name}",
-        "tag": name,
+        "label": "{} (refinements={})".format(*name.rsplit(" ", 1)),
+        "tag": tag_of(name),
         "reference": True,
         "scores": _scores(table, own) if own else probed,
         "cost": {"warm": time.seconds, "cold": time.seconds_cold},
@@ -56,7 +56,7 @@ def _rung(table: Table, name: str) -> Data:
 
 
 def _row(table: Table, row: Row) -> Data:
-    probed, time, speedup = Probed(row), table.clock.time(row), table.clock.speedup(row)
+    probed, time = Probed(row), table.clock.time(row)
     curve = probed.curve
     # Where the probe timed any row, a run's own time has no place on the same axis.
     is_comparable = time and (time.is_probed or not table.clock.solvers)
@@ -67,7 +67,7 @@ def _row(table: Table, row: Row) -> Data:
         "ours": row.is_ours,
         "reference": row.is_reference,
         "oneSeed": row.has_one_seed,
-        "isRung": solver_name(row) in table.clock.rungs,
+        "isRung": solver_name(row) in table.clock.levels,
         "gpu": is_on_gpu(row),
         "scores": _scores(table, row),
         "machines": {
@@ -80,7 +80,7 @@ def _row(table: Table, row: Row) -> Data:
             "warm": time.seconds if time and is_comparable else None,
             "cold": time and time.seconds_cold,
         },
-        "speedups": speedup and [speedup.text(cold) for cold in (False, True)],
+        "speedups": [table.clock.speedup_text(row, cold) for cold in (False, True)],
         "rollout": curve and [float(f"{error:.4g}") for error in curve.errors],
         "diverged": curve and curve.diverged_at,
         "bands": [[printable(name), probed.band(name).value] for name in probed.band_areas],

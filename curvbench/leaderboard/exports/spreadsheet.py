@@ -82,11 +82,13 @@ def _overall(leagues: list[League]) -> dict[Row, Record]:
 
 def _timed(table: Table, row: Row) -> Record:
     time, speedup = table.clock.time(row), table.clock.speedup(row)
-    is_raced = speedup and not speedup.is_too_coarse
+    low, high = (speedup and speedup.interval()) or (None, None)
     return {
         "probed_seconds": time.seconds if time and time.is_probed else None,
-        "speedup": speedup.warm if speedup and is_raced else None,
-        "speedup_cold": speedup.cold if speedup and is_raced else None,
+        "speedup": speedup and speedup.factor(),
+        "speedup_low": low,
+        "speedup_high": high,
+        "speedup_cold": speedup and speedup.factor(cold=True),
     }
 
 

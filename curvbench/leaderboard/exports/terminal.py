@@ -30,7 +30,7 @@ def sheets(contents: Contents, width: int) -> Iterator[Sheet]:
 
 
 def _fitted(table: Table, width: int) -> Sheet:
-    if table.clock.rungs:  # A race has too many metrics for any terminal, and speed is its point.
+    if table.clock.levels:  # A race has too many metrics for any terminal, and speed is its point.
         sheet = brief_sheet(table, (SPEEDUP, COLD_SPEEDUP))
         return replace(sheet, notes=[*sheet.notes, legends.SPEEDUP])
     if width < WIDE:

@@ -10,9 +10,10 @@ from curvbench.leaderboard.figures.chart import Chart, Series
 from curvbench.leaderboard.figures.entries import Entry, Task
 from curvbench.leaderboard.hardware import host_of
 from curvbench.leaderboard.rows import Row, group
-from curvbench.leaderboard.timing import Clock, is_on_gpu, solver_name
+from curvbench.leaderboard.timing import Clock, is_on_gpu, solver_name, tag_of
 
 FRONT = "classical front"
+LEVELS = f"{FRONT} (S: simulator, C: calibrated)"
 
 
 class Point(NamedTuple):
@@ -61,7 +62,7 @@ def _solvers(task: Task, clock: Clock) -> dict[str, Point]:
 
 def _series(entry: Entry, point: Point, clock: Clock) -> Series:
     """The legend says if it had more than the solvers' one thread. A race gives it no more."""
-    row, is_raced = entry.row, point.is_probed and clock.rungs
+    row, is_raced = entry.row, point.is_probed and clock.levels
     threads = 1 if is_raced else (row.timed_runs or row.runs)[0].hardware.get("threads") or 1
     means = ", on a GPU" if is_on_gpu(row) else f", {threads} threads" * (threads > 1)
     is_odd = clock.solvers and not point.is_probed
@@ -77,4 +78,8 @@ def _front(solvers: Mapping[str, Point]) -> list[Series]:
     best = [names[i] for i in unbeaten(*([places[x][axis] for x in names] for axis in (0, 1)))]
     beaten = [[name] for name in names if name not in best]
     lines = [(tags, np.array([places[tag] for tag in tags]).T) for tags in (best, *beaten) if tags]
-    return [Series(FRONT, FRONT, x, y[None], "front", tags=tags) for tags, (x, y) in lines]
+    label = LEVELS if any(name != tag_of(name) for name in names) else FRONT
+    return [
+        Series(FRONT, label, x, y[None], "front", tags=list(map(tag_of, tags)))
+        for tags, (x, y) in lines
+    ]

@@ -59,7 +59,7 @@ function series(row, kind) {
 
 // From the middle, since a label's end tells it from its namesakes.
 function shortened(label, most = LONGEST_LABEL) {
-  const letters = [...label.replace("knows the equation", "+ solver").replace("refinements=", "rung ")];
+  const letters = [...label.replace("knows the equation", "+ solver").replace("refinements=", "level ")];
   return (letters.length > most ? [...letters.slice(0, most - 8), "…", ...letters.slice(-7)] : letters).join("");
 }
 

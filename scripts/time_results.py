@@ -1,0 +1,41 @@
+"""Measures the published runs' cost probes again, on this machine. It trains nothing.
+
+    python scripts/time_results.py [PATTERN]
+
+A network's time does not depend on its weights, so one that has none stored gets those of a single
+step. Its error is the stored one. PATTERN chooses among the files, as in "blobs-barkley--*".
+"""
+
+import sys
+from dataclasses import replace
+
+from curvbench import Result, load_task
+from curvbench.evaluation.probes import Subject, run_probes, summary
+from curvbench.evaluation.results.published import published_folder
+from curvbench.evaluation.results.record import storable
+from curvbench.evaluation.saved import SavedRun
+from curvbench.evaluation.suites import SUITES
+from curvbench.evaluation.training.fitting import fit_model
+from curvbench.evaluation.training.options import Options
+
+
+def subject(saved: SavedRun) -> Subject:
+    run, dataset = saved.result, load_task(saved.result.task)
+    if saved.weights.exists() or not saved.model.is_network:
+        return Subject(saved.model, saved.predictor(dataset, "cpu"), dataset, run)
+    arguments, correct = saved.model.arguments_in(run.settings), "correct" in run.settings
+    options = Options(device="cpu", model_args=arguments, correct=correct, train_steps=1, lr=1e-9)
+    return Subject(saved.model, fit_model(saved.model, dataset, options).predictor, dataset, run)
+
+
+def main(pattern: str = "*") -> None:
+    for path in sorted(published_folder().glob(f"{pattern}.json")):
+        run = Result.load(path)
+        if run.status == "ok" and ("cost" in run.probes or run.task in SUITES["core"].tasks):
+            probes = storable(run_probes(subject(SavedRun.open(path)), ["cost"]))
+            replace(run, probes=run.probes | probes).write(path)
+            print(f"{path.stem}: {summary('cost', probes['cost'])}", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
