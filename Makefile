@@ -23,7 +23,7 @@ demo: .venv/.product
 	mkdir -p demo
 	$(DEMO) generate --surface blobs --pde barkley --resolution 600 --trajectories 166 --steps 4 \
 		--out demo/spirals.zarr --overwrite
-	$(DEMO) sweep --tasks demo/spirals.zarr --models diffusionnet,curvformer2,calibrated,simulator \
+	$(DEMO) sweep --tasks demo/spirals.zarr --models diffusionnet,curvformer2,calibrated,simulator,persistence \
 		--train-steps 400 --lr 0.02 --probe cost --workers 2 --out demo/runs
 	$(DEMO) plot demo/spirals.zarr --run demo/runs --models calibrated,diffusionnet,curvformer2 --rollout \
 		--out demo/spirals.png

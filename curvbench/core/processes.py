@@ -15,8 +15,11 @@ from typing import Any
 import psutil
 
 from curvbench.core.errors import CurvbenchError
+from curvbench.core.progress import open_bars, relayed
 
 WATCH_SECONDS = 0.2
+NEWS_SECONDS = 1.0
+NEWS = b"?"  # which no pickle begins with
 
 
 class Died(Exception):
@@ -60,7 +63,9 @@ class Process:
     def _ask(self, question: bytes) -> Any:
         try:
             self._pipe.send_bytes(question)
-            answer = self._pipe.recv_bytes()
+            with relayed() as show:
+                while (answer := self._pipe.recv_bytes()).startswith(NEWS):
+                    show(answer.removeprefix(NEWS).decode(errors="replace"))
         except (EOFError, OSError):
             raise Died from None
         outcome, error = pickle.loads(answer)
@@ -72,11 +77,26 @@ class Process:
 def _serve(pipe: Connection, parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent hears Ctrl-C and tidies up.
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    sending = threading.Lock()
+
+    def send(message: bytes) -> None:
+        with sending:
+            pipe.send_bytes(message)
+
+    threading.Thread(target=_tell_progress, args=(send,), daemon=True).start()
     with suppress(EOFError, OSError):
         learnt: list[Callable[[Any], Any]] = []
-        pipe.send_bytes(_answer(lambda: learnt.append(pickle.loads(pipe.recv_bytes()))))
+        send(_answer(lambda: learnt.append(pickle.loads(pipe.recv_bytes()))))
         while learnt:
-            pipe.send_bytes(_answer(partial(learnt[0], pickle.loads(pipe.recv_bytes()))))
+            send(_answer(partial(learnt[0], pickle.loads(pipe.recv_bytes()))))
+
+
+def _tell_progress(send: Callable[[bytes], None]) -> None:
+    with suppress(OSError):
+        while True:
+            time.sleep(NEWS_SECONDS)
+            if bars := open_bars():
+                send(NEWS + ", ".join(bars).encode(errors="replace"))
 
 
 def _answer(call: Callable[[], Any]) -> bytes:

@@ -11,9 +11,12 @@ from rich.progress import (
     MofNCompleteColumn,
     Progress,
     SpinnerColumn,
+    TaskID,
     TextColumn,
     TimeRemainingColumn,
 )
+
+WORKER = "A worker"
 
 show_progress = ContextVar("show_progress", default=False)
 _display: ContextVar[Progress | None] = ContextVar("display", default=None)
@@ -37,12 +40,30 @@ def progress(title: str, total: int | None) -> Iterator[Callable[..., None]]:
         yield lambda amount=1, note="": bars.update(task, advance=amount, note=note)
 
 
+@contextmanager
+def relayed() -> Iterator[Callable[[str], None]]:
+    """Yields `show(text)`, for a line beneath the bars with what another process is doing."""
+    lines: list[tuple[Progress, TaskID]] = []
+
+    def show(text: str) -> None:
+        while lines:
+            Progress.remove_task(*lines.pop())
+        for bars in _shown[:1] if text else ():
+            lines.append((bars, bars.add_task(WORKER, total=None, note=text)))
+
+    try:
+        yield show
+    finally:
+        show("")
+
+
 def open_bars() -> list[str]:
     """What each says, as plain text."""
     tasks = [task for bars in _shown[:] for task in bars.tasks]
+    counts = (f"{x.description} {x.completed:.0f}/{x.total or '?'}" for x in tasks)
     return [
-        f"{x.description} {x.completed:.0f}/{x.total or '?'} {x.fields['note']}".rstrip()
-        for x in tasks
+        f"{count * (x.description != WORKER)} {x.fields['note']}".strip()
+        for x, count in zip(tasks, counts, strict=True)
     ]
 
 

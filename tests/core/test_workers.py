@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -11,10 +12,12 @@ import pytest
 from curvbench.core import workers
 from curvbench.core.crew import Crew
 from curvbench.core.errors import CurvbenchError
+from curvbench.core.progress import open_bars, progress
 from curvbench.core.workers import ALL_CORES, Footprint, Workers
 
 GUARDED = """
 import multiprocessing
+from curvbench.core.progress import open_bars, progress
 from curvbench.core.workers import Workers
 
 locks = []
@@ -28,6 +31,7 @@ if __name__ == "__main__":
 """
 UNGUARDED = """
 import os
+from curvbench.core.progress import open_bars, progress
 from curvbench.core.workers import Workers
 
 print("once")
@@ -172,3 +176,24 @@ def test_a_dead_worker_is_replaced():
     fatal = "__import__('os')._exit(1)"
     outcomes = Workers(2).run(eval, [fatal, fatal, "1", "2"], lambda _: 0)
     assert sorted(outcomes) == [0, 0, 1, 2]
+
+
+def report_until(path):
+    with progress("Solving", 8) as advance:
+        advance(3, note="slowly")
+        while not path.exists():
+            time.sleep(0.01)
+
+
+@pytest.mark.slow
+def test_a_workers_progress_shows_beneath_ours(tmp_path):
+    with progress("Sweeping", 2), ThreadPoolExecutor(1) as thread:
+        work = thread.submit(list, Workers(2).run(report_until, [tmp_path / "seen"] * 2))
+        for _ in range(6000):
+            if len(seen := open_bars()) == 3:
+                break
+            time.sleep(0.01)
+        (tmp_path / "seen").touch()
+        work.result()
+        assert seen == ["Sweeping 0/2", "Solving 3/8 slowly", "Solving 3/8 slowly"]
+        assert open_bars() == ["Sweeping 0/2"]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from curvbench.leaderboard import legends
 from curvbench.leaderboard.chosen import chosen_sheet
 from curvbench.leaderboard.contents import Contents
-from curvbench.leaderboard.ranking import COLD_SPEEDUP, SPEEDUP, Table
+from curvbench.leaderboard.ranking import COLD_SPEEDUP, SPEEDUP, SPEEDUP_INTERVAL, Table
 from curvbench.leaderboard.sheets import Sheet, brief_sheet, overall_sheets, task_sheet
 
 WIDE = 170  # columns, enough for every metric and time
@@ -31,7 +31,7 @@ def sheets(contents: Contents, width: int) -> Iterator[Sheet]:
 
 def _fitted(table: Table, width: int) -> Sheet:
     if table.clock.levels:  # A race has too many metrics for any terminal, and speed is its point.
-        sheet = brief_sheet(table, (SPEEDUP, COLD_SPEEDUP))
+        sheet = brief_sheet(table, (SPEEDUP, SPEEDUP_INTERVAL, COLD_SPEEDUP))
         return replace(sheet, notes=[*sheet.notes, legends.SPEEDUP])
     if width < WIDE:
         return brief_sheet(table)
