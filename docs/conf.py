@@ -7,7 +7,7 @@ from pathlib import Path
 project = html_title = "curvbench"
 extensions = ["myst_parser"]
 root_doc = "README"
-include_patterns = ["README.md", "CONTRIBUTING.md", "docs/**"]
+include_patterns = ["README.md", "CHANGELOG.md", "CONTRIBUTING.md", "docs/**"]
 exclude_patterns = [".*", "curvbench", "demo", "results", "runs", "site", "tests"]
 myst_heading_anchors = 4
 smartquotes = False  # It would turn the dashes of --flags into one.
