@@ -1,20 +1,19 @@
 """Random closed shapes of genus 0, with exact geometry."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import product
 from typing import Self
 
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
-from sympy import Expr, Matrix, cos, log, sqrt, symbols
+from sympy import Matrix, cos, log, sqrt, symbols
 
 from curvbench.core.arrays import Floats, unit
-from curvbench.core.operators import XYZ, compile_operator, scalar_field
+from curvbench.core.operators import XYZ
 from curvbench.core.symbolic import ArrayFunction, vectorize
 from curvbench.core.waves import PlaneWaves, random_directions
+from curvbench.manifolds.level_sets import by_order, derivatives, normal_jet
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.remeshing.draft import Draft
 from curvbench.manifolds.remeshing.steps import flip_to_delaunay
@@ -68,9 +67,7 @@ class Blob:
         waves = self.waves
         terms = np.abs(waves.amplitudes), np.angle(waves.amplitudes), *waves.wavevectors.T
         level = np.sum(_level_term()(*points.T, *(x[:, None] for x in terms)), axis=1)
-        normal = _normal()({"level": _by_order(level, 3)})
-        by_component = [_by_order(component, 2) for component in np.split(normal, 3)]
-        return [np.stack(derivatives) for derivatives in zip(*by_component, strict=True)]
+        return normal_jet(by_order(level, 3))
 
     def mesh(self, rng: np.random.Generator, vertex_count: int) -> Mesh:
         """Irregular, but evenly spaced: random vertices after a few rounds of Lloyd's method."""
@@ -99,32 +96,9 @@ def _spiral(count: int) -> Floats:
     return np.c_[across.real, across.imag, heights]
 
 
-def _derivatives(expression: Expr, order: int) -> list[Expr]:
-    """Every one up to that order, as `_by_order` takes them."""
-
-    @cache
-    def along(axes: tuple[int, ...]) -> Expr:
-        return along(axes[:-1]).diff(XYZ[axes[-1]]) if axes else expression
-
-    orders = (product(range(3), repeat=k) for k in range(order + 1))
-    return [along(tuple(sorted(axes))) for all_axes in orders for axes in all_axes]
-
-
-def _by_order(rows: Floats, order: int) -> list[Floats]:
-    parts = np.split(rows, np.cumsum(3 ** np.arange(order)))
-    return [part.reshape(*[3] * k, -1) for k, part in enumerate(parts)]
-
-
 @cache
 def _level_term() -> ArrayFunction:
     amplitude, phase, *wavevector = constants = symbols("c phi k:3", real=True)
     radius = sqrt(Matrix(XYZ).dot(XYZ))
     term = log(radius) / TERMS - amplitude * cos(Matrix(XYZ).dot(wavevector) / radius + phase)
-    return vectorize([*XYZ, *constants], _derivatives(term, 3))
-
-
-@cache
-def _normal() -> Callable[..., Floats]:
-    gradient = Matrix([scalar_field("level").diff(axis) for axis in XYZ])
-    normal = gradient / sqrt(gradient.dot(gradient))
-    return compile_operator([row for component in normal for row in _derivatives(component, 2)])
+    return vectorize([*XYZ, *constants], derivatives(term, 3))

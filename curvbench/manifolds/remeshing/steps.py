@@ -1,5 +1,6 @@
 """Splitting, flipping and relaxing. None of them needs a consistent winding."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -15,12 +16,13 @@ from curvbench.manifolds.remeshing.draft import (
     dot,
     is_sound_change,
 )
-from curvbench.manifolds.remeshing.projection import Projector
 from curvbench.manifolds.topology import edge_keys, next_corner, opposite_corner
 
 LONG = 1.37  # In edge lengths. Thresholds avoid round numbers, which regular meshes would hit.
 DEEPEST_FLIP = 0.23
 FLIP_ROUNDS = 12
+
+Projection = Callable[[Floats], Floats]  # from points (point, xyz) to those on a surface or curve
 
 
 def split(draft: Draft, is_long: Mask) -> Draft:
@@ -88,7 +90,7 @@ def _flippable(draft: Draft, length: float) -> Indices:
     return sides[is_shallow & stays_unfolded & is_new]
 
 
-def relax(draft: Draft, onto_surface: Projector, onto_creases: Projector) -> Draft:
+def relax(draft: Draft, onto_surface: Projection, onto_creases: Projection) -> Draft:
     """Move vertices towards the middle of their neighbours, and back onto the original."""
     points = draft.vertices.copy()
     free, sliding = draft.ranks == FREE, draft.ranks == ON_CREASE

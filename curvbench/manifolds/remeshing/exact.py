@@ -1,0 +1,61 @@
+"""Meshes of a smooth, closed surface that is known by a projection. The topology never changes."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from curvbench.manifolds.mesh import Mesh
+from curvbench.manifolds.remeshing.collapse import collapse_short_edges
+from curvbench.manifolds.remeshing.draft import Draft
+from curvbench.manifolds.remeshing.steps import Projection, flip_to_delaunay, relax, split
+from curvbench.manifolds.triangulations import subdivide
+
+LENGTHENING = 1.1  # of the edges, in a round of coarsening
+GROWTH = 1.5  # of the vertex count, in a round of refining
+RELAXATIONS = 3
+ROMBERG_LEVELS = 5
+
+
+def coarsened(mesh: Mesh, project: Projection, most: int, rng: np.random.Generator) -> Mesh:
+    """Evenly spaced, with somewhat fewer vertices than `most`."""
+    draft, length = _draft(mesh), _edge(mesh.area, most) / LENGTHENING**2
+    while draft.vertex_count > most:
+        draft = _evened(collapse_short_edges(draft, length, rng), project, length, rng)
+        length *= LENGTHENING
+    return Mesh(draft.vertices, draft.faces)
+
+
+def refined(mesh: Mesh, project: Projection, count: int, rng: np.random.Generator) -> Mesh:
+    """With `count` vertices, by halving long edges at random, which makes it irregular."""
+    draft = _draft(mesh)
+    while (more := min(count, int(GROWTH * draft.vertex_count)) - draft.vertex_count) > 0:
+        ranks = np.argsort(-draft.lengths * rng.uniform(1, 1.3, len(draft.lengths))).argsort()
+        draft = split(draft, ranks < more)
+        draft = _evened(draft, project, _edge(mesh.area, draft.vertex_count), rng)
+    return Mesh(draft.vertices, draft.faces)
+
+
+def exact_area(mesh: Mesh, project: Projection) -> float:
+    """By Romberg's method: the areas of projected subdivisions err by a series in h²."""
+    finer = [subdivide(mesh, times) for times in range(ROMBERG_LEVELS)]
+    points = project(finer[-1].vertices)
+    areas = [Mesh(points, one.faces).area for one in finer]
+    return float(np.linalg.solve(np.vander(0.25 ** np.arange(ROMBERG_LEVELS)), areas)[-1])
+
+
+def _evened(draft: Draft, project: Projection, length: float, rng: np.random.Generator) -> Draft:
+    draft = flip_to_delaunay(replace(draft, vertices=project(draft.vertices)), length, rng)
+    for _ in range(RELAXATIONS):
+        draft = flip_to_delaunay(relax(draft, project, lambda none: none), length, rng)
+    return draft
+
+
+def _draft(mesh: Mesh) -> Draft:
+    return Draft(
+        mesh.vertices, mesh.faces, np.zeros((0, 2), int), np.zeros(mesh.vertex_count, bool)
+    )
+
+
+def _edge(area: float, vertex_count: int) -> float:
+    """The side of equilateral triangles."""
+    return float(np.sqrt(2 * area / (np.sqrt(3) * vertex_count)))
