@@ -35,7 +35,7 @@ def main(folder: Path) -> None:
     with chdir(folder):
         if folder.name == "v2":
             makers = {"steady": make_format_2, "core": make_core, "sphere": make_sphere}
-            makers["spirals"] = make_spirals
+            makers |= {"spirals": make_spirals, "posed": make_posed, "bunny": make_bunny}
             for name, make in makers.items():
                 if not Path(f"{name}.zarr").exists():
                     make()
@@ -107,6 +107,22 @@ def make_spirals() -> None:
     small = {"resolution": 100, "trajectories": 3, "steps": 2, "pde_args": {"diffusivity": 0.1}}
     curvbench.generate("spirals.zarr", surface="blobs", pde="barkley", **small)
     run("calibrated", {}, data="spirals.zarr", out="runs")
+
+
+def make_posed() -> None:
+    conditions = {
+        "fixed": "x < -0.99: hot",
+        "flux": "x > 0.99: 0.5",
+        "convection": "y > 0.99: 2, 0",
+    }
+    problem = {"initial": "hot*(1 - x)/2", "source": "exp(-4*x^2)", "params": {"hot": (1, 2)}}
+    small = {"resolution": 9, "trajectories": 3, "steps": 2, "dt": 0.1}
+    curvbench.generate("posed.zarr", height="x*y/2", **conditions, **problem, **small)
+    run("simulator", {"refinements": 1}, data="posed.zarr", out="runs-posed")
+
+
+def make_bunny() -> None:
+    curvbench.generate("bunny.zarr", surface="bunny", pde="heat", trajectories=1)
 
 
 def run(name: str, size: dict[str, int], **options) -> None:

@@ -11,10 +11,15 @@ from curvbench.evaluation.registry import BUILT_IN
 from curvbench.evaluation.revisions import LATEST, arguments_of
 from curvbench.evaluation.saved import SavedRun
 from curvbench.evaluation.scoring.scores import score
+from curvbench.generators.build import generator_of
 from tests.cases import slow_except
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-DATASETS = [*sorted(FIXTURES.glob("v1/*.zarr")), FIXTURES / "v2" / "core.zarr"]
+DATASETS = [
+    *sorted(FIXTURES.glob("v1/*.zarr")),
+    FIXTURES / "v2/core.zarr",
+    FIXTURES / "v2/bunny.zarr",
+]
 QUICK_TO_REMAKE = [FIXTURES / "v1" / name for name in ("shapes.zarr", "flat-darcy.zarr")]
 RUNS = sorted(FIXTURES.glob("v*/runs*/*.json"))
 ONE_FOR_EACH_DATASET = {(run.parent, run.name.split("--")[0]): run for run in RUNS}.values()
@@ -27,6 +32,23 @@ def test_a_stored_dataset_is_what_its_recipe_still_makes(path):
     checks = {check.name: check.ok for check in curvbench.verify(path).checks}
     assert checks["recipe"]
     assert all(checks.values())
+
+
+def test_a_stored_posed_problem_is_solved_again_within_its_error():
+    """A better solver may move its truth, but not its shape, its conditions or its draws."""
+    data = opened(FIXTURES / "v2/posed.zarr")
+    data.read_through()
+    for row, made in enumerate(generator_of(data).made(range(len(data)))):
+        stored, u = data.trajectory(row), made.values["u"]
+        np.testing.assert_allclose(made.domain.mesh.vertices, stored.vertices, atol=1e-12)
+        np.testing.assert_array_equal(made.domain.dirichlet, stored.dirichlet)
+        for name in {*data.field_names} - {"u"}:
+            np.testing.assert_allclose(made.values[name], stored[name], rtol=1e-6)
+        truth, mass = stored.u.values, stored.mass.values
+        np.testing.assert_allclose(u[0], truth[0], rtol=1e-6)
+        variation = truth - np.average(truth, axis=1, weights=mass)[:, None]
+        gap, size = (np.sqrt((x[1:] ** 2 @ mass).sum()) for x in (u - truth, variation))
+        assert gap / size < 2 * data.header.estimated_error["state"]  # Each solver has its own.
 
 
 @pytest.mark.parametrize(("name", "decay"), [("steady", 1), ("moving", 0.5 ** np.arange(4))])
