@@ -6,8 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from curvbench.cli import options as shared
-from curvbench.cli.options import literal, option, pairs
+from curvbench.cli.options import literal, option
 from curvbench.core.errors import NotApplicable
+from curvbench.core.text import pairs
 
 
 @shared.with_training_options

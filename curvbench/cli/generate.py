@@ -2,11 +2,14 @@ from pathlib import Path
 from typing import Annotated
 
 from curvbench.cli import options as shared
-from curvbench.cli.options import option, pairs
+from curvbench.cli.options import option
+from curvbench.core.text import pairs
 
 
 def generate(
-    out: Annotated[Path, option("Where to write the zarr dataset.")],
+    out: Annotated[Path | None, option("Where to write the zarr dataset.")] = None,
+    config: Annotated[Path | None, option("A TOML file that holds any of these options.")] = None,
+    name: Annotated[str | None, option("The dataset's name in results and tables.")] = None,
     task: Annotated[str | None, option("A frozen task, such as wrinkle/heat.")] = None,
     surface: Annotated[
         str | None, option("A built-in surface: see `curvbench list surfaces`.")
@@ -25,6 +28,12 @@ def generate(
     resolution: Annotated[
         int | None, option("Vertices along a side; subdivisions of the sphere; vertices of a blob.")
     ] = None,
+    equation: Annotated[
+        list[str] | None, option('Your own equation, as in "dt(u) = lap(u)". One for each field.')
+    ] = None,
+    given: Annotated[
+        list[str] | None, option('A known field of --equation, as in "b = (-y, x, 0)". Repeatable.')
+    ] = None,
     pde: Annotated[
         str | None, option("The equation: see `curvbench list pdes`. Default: heat.")
     ] = None,
@@ -33,12 +42,15 @@ def generate(
         str | None, option("Your own conductivity κ, in u, slope (|∇u|) and a.")
     ] = None,
     reaction: Annotated[str | None, option("Your own reaction term, in u and a.")] = None,
-    solution: Annotated[str | None, option("Your own solution, in x, y, z and t.")] = None,
+    solution: Annotated[
+        list[str] | None,
+        option("Your own solution, in x, y, z and t: one for each field, or random."),
+    ] = None,
     coefficient: Annotated[
         str | None, option("Your own positive coefficient a, in x, y, z and t.")
     ] = None,
     initial: Annotated[
-        str | None, option("Pose a problem: u at t = 0, in x, y, z and random(LOW, HIGH).")
+        list[str] | None, option("A field at t = 0, in x, y, z and random(LOW, HIGH). Repeatable.")
     ] = None,
     source: Annotated[str | None, option("Pose a problem: its source, in x, y, z and t.")] = None,
     fixed: Annotated[
@@ -86,15 +98,16 @@ def generate(
     options = dict(locals())
 
     import curvbench
-    from curvbench.core.formulas import parse_interval
+    from curvbench.core.formulas import parse_range
+    from curvbench.generators.config import configured
     from curvbench.generators.polyhedra import scaling_notice
     from curvbench.pdes.posed.problem import USUAL_START
 
     ranges = pairs("--param", options.pop("param"), "NAME=LOW:HIGH")
-    ranges = {name: text if ":" in text else f"{text}:{text}" for name, text in ranges.items()}
-    options["params"] = {name: parse_interval(text) for name, text in ranges.items()} or None
+    options["params"] = {key: parse_range(text) for key, text in ranges.items()} or None
     options["pde_args"] = pairs("--pde-arg", options.pop("pde_arg")) or None
-    options["unforced"], options["keep_units"] = unforced or None, keep_units or None
+    options = {key: x for key, x in options.items() if x is not None and x is not False}
+    options = configured(options.pop("config"), options) if config else options
     dataset = curvbench.generate(**options)
     header, counts = dataset.header, dataset.domains.vertex_counts
     points = f"on {' to '.join(f'{n:,}' for n in sorted({counts.min(), counts.max()}))} vertices"
@@ -109,10 +122,14 @@ def generate(
         truth = f"Estimated error of a step: {error['change']:.2%}."
     else:
         truth = f"Estimated error: {error['state']:.2%}."
-    print(f"Wrote {out}: {header.name}, {len(dataset):,} {contents}. {truth}".rstrip())
-    if mesh and (notice := scaling_notice(header.scale, can_keep_units=not header.physics)):
+    print(f"Wrote {options['out']}: {header.name}, {len(dataset):,} {contents}. {truth}".rstrip())
+    if "mesh" in options and (
+        notice := scaling_notice(header.scale, can_keep_units=not header.physics)
+    ):
         print(notice)
-    if header.posed and initial is None and not steady:
+    if header.posed and not (options.get("initial") or options.get("steady")):
         print(f"No --initial was given, so u starts from {USUAL_START}.")
+    if (system := dataset.problem.system) and system.unstarted:
+        print(f"With no --initial, {' and '.join(system.unstarted)} started from {USUAL_START}.")
     if header.note:
         print(header.note)

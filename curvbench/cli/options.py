@@ -67,18 +67,6 @@ def items(texts: list[str] | None) -> list[str]:
     return [item.strip() for text in texts or [] for item in text.split(",") if item.strip()]
 
 
-def pairs(flag: str, texts: list[str] | None, form: str = "KEY=VALUE") -> dict[str, str]:
-    parsed = {}
-    for item in texts or []:
-        key, _, value = (part.strip() for part in item.partition("="))
-        if not key or not value:
-            raise CurvbenchError(f"Write {flag} as {form}, not {item!r}.")
-        if key in parsed:
-            raise CurvbenchError(f"{flag} gives {key} twice.")
-        parsed[key] = value
-    return parsed
-
-
 def literals(text: str) -> list[Any]:
     """The values between those commas that are outside brackets and quotes."""
     parts, depth = [""], 0

@@ -4,7 +4,8 @@ from typing import Annotated
 import typer
 
 from curvbench.cli import options as shared
-from curvbench.cli.options import option, pairs
+from curvbench.cli.options import option
+from curvbench.core.text import pairs
 
 
 def predict(

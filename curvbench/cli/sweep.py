@@ -5,9 +5,10 @@ from typing import Annotated, Any
 import typer
 
 from curvbench.cli import options as shared
-from curvbench.cli.options import literal, literals, option, pairs
+from curvbench.cli.options import literal, literals, option
 from curvbench.cli.tables import print_table
 from curvbench.core.errors import CurvbenchError
+from curvbench.core.text import pairs
 
 
 @shared.with_training_options

@@ -38,13 +38,13 @@ def heed(flaws: Iterable[Flaw]) -> None:
         warn(flaw.message)
 
 
-def unknown(kind: str, name: str, known: Iterable[str]) -> CurvbenchError:
+def unknown(kind: str, name: str, known: Iterable[str], listed: int = 25) -> CurvbenchError:
     """The error for a name that is not among those known, with the nearest one."""
     names = list(known)
     nearest = difflib.get_close_matches(name.lower(), names, n=1, cutoff=0.5)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     choices = f"Choose from: {', '.join(names)}." if names else "There are none."
-    if len(names) > 25:
+    if len(names) > listed:
         choices = f"`curvbench list {kind}s` shows them all."
     return CurvbenchError(f"Unknown {kind} {name!r}.{hint} {choices}")
 

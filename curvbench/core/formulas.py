@@ -8,7 +8,10 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from itertools import pairwise
 from types import MappingProxyType
+from typing import Any
 
 import sympy
 from sympy import Expr
@@ -40,9 +43,14 @@ _OPERATORS: dict[type, Callable[..., Expr]] = {
     ast.UAdd: operator.pos,
     ast.USub: operator.neg,
 }
+_COMPARISONS = {ast.Lt: sympy.Lt, ast.LtE: sympy.Le, ast.Gt: sympy.Gt, ast.GtE: sympy.Ge}
+# With a function of this name among a formula's `own`, it may hold conditions, or vectors.
+WHERE, VECTOR = "where", "(x, y, z)"
 # What a formula pasted from a paper or a word processor may hold.
 _SPELLINGS = str.maketrans(
-    {"^": "**", "÷": "/"} | dict.fromkeys("−–", "-") | dict.fromkeys("×·⋅∗", "*")
+    {"^": "**", "÷": "/", "≤": "<=", "≥": ">="}
+    | dict.fromkeys("−–", "-")
+    | dict.fromkeys("×·⋅∗", "*")
 )
 _SUPERSCRIPT = re.compile("[⁺⁻]?[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 
@@ -58,7 +66,7 @@ def parse_formulas(
     """`count` formulas, separated by commas."""
     try:
         tree = syntax_tree(text)
-        parts = tree.elts if isinstance(tree, ast.Tuple) else [tree]
+        parts = tree.elts if isinstance(tree, ast.Tuple) and VECTOR not in own else [tree]
         if len(parts) != count:
             raise CurvbenchError(
                 f"Commas split it into {len(parts)} parts, not {count}. Decimals take a point."
@@ -104,6 +112,11 @@ def parse_interval(text: str) -> tuple[float, float]:
     return float(parse_formula(ends[0], {})), float(parse_formula(ends[1], {}))
 
 
+def parse_range(text: str) -> tuple[float, float]:
+    """Of a parameter: LOW:HIGH, or its one value."""
+    return parse_interval(text if ":" in text else f"{text}:{text}")
+
+
 def plain_name(name: str) -> str:
     """As Python reads it in a formula, where the micro sign is the letter μ, for example."""
     return unicodedata.normalize("NFKC", name)
@@ -141,10 +154,14 @@ def _build(node: ast.expr, variables: Mapping[str, Expr], own: Functions, calls:
             apply, operands = _OPERATORS[type(sign)], [operand]
         case ast.BinOp(left=left, op=sign, right=right) if type(sign) in _OPERATORS:
             apply, operands = _OPERATORS[type(sign)], [left, right]
+        case ast.Tuple(elts=operands) if VECTOR in own:
+            apply = own[VECTOR]
+        case ast.Call(func=ast.Name(id="where"), args=[test, *operands]) if WHERE in own:
+            apply, calls = partial(own[WHERE], _condition(test, variables, own, calls)), calls + 1
         case ast.Call(func=ast.Name(id=name), args=operands, keywords=[]) if name in own:
             apply, calls = own[name], calls + 1
         case ast.Call(func=ast.Name(id=name)) if name not in (*FUNCTIONS, *own):
-            raise unknown("function", name, [*FUNCTIONS, *own])
+            raise unknown("function", name, [*FUNCTIONS, *own.keys() - {VECTOR}])
         case ast.Call(func=ast.Name(id=name), args=[argument], keywords=[]):
             apply, operands, calls = FUNCTIONS[name], [argument], calls + 1
         case _:
@@ -155,13 +172,59 @@ def _build(node: ast.expr, variables: Mapping[str, Expr], own: Functions, calls:
     if calls > MAX_NESTED_CALLS:
         raise CurvbenchError(f"Its functions are nested more than {MAX_NESTED_CALLS} deep.")
     try:
-        return _tame(apply(*(_build(operand, variables, own, calls) for operand in operands)))
+        values = [_build(operand, variables, own, calls) for operand in operands]
+        if apply in (*_OPERATORS.values(), *FUNCTIONS.values()):
+            _require_kinds(node, values)
+        return _tame(apply(*values))
     except ZeroDivisionError:
         raise CurvbenchError("It divides by zero.") from None
 
 
+def _condition(node: ast.expr, variables: Mapping[str, Expr], own: Functions, calls: int) -> Any:
+    match node:
+        case ast.UnaryOp(op=ast.Not(), operand=operand):
+            return ~_condition(operand, variables, own, calls)
+        case ast.BoolOp(op=word, values=parts):
+            join = sympy.And if isinstance(word, ast.And) else sympy.Or
+            return join(*(_condition(part, variables, own, calls) for part in parts))
+        case ast.Compare(ops=signs) if all(type(sign) in _COMPARISONS for sign in signs):
+            sides = [_build(x, variables, own, calls + 1) for x in (node.left, *node.comparators)]
+            _require_kinds(node, sides)
+            pairs = zip(signs, pairwise(sides), strict=True)
+            return sympy.And(*(_COMPARISONS[type(sign)](*pair) for sign, pair in pairs))
+    raise CurvbenchError(
+        f"{ast.unparse(node)!r} is no condition. Compare with <, <=, > or >=, as in "
+        "where(u > 0.5, 1, 0), and join several with and, or and not."
+    )
+
+
+def is_vector(value: Any) -> bool:
+    return isinstance(value, sympy.MatrixBase)
+
+
+def _require_kinds(node: ast.expr, values: Sequence[Expr]) -> None:
+    """Vectors may be added to each other, and scaled."""
+    vectors = list(map(is_vector, values))
+    match getattr(node, "op", None):
+        case ast.UAdd() | ast.USub():
+            return
+        case ast.Add() | ast.Sub() if all(vectors):
+            return
+        case ast.Mult() | ast.Div() if vectors == [True, False]:
+            return
+        case ast.Mult() if vectors == [False, True]:
+            return
+    if any(vectors):
+        raise CurvbenchError(
+            f"In {ast.unparse(node).replace(' ** ', '^')!r}, a vector stands where a scalar "
+            "belongs. Use dot, norm or div."
+        )
+
+
 def _tame(expression: Expr) -> Expr:
     """The same expression, with every constant in it a finite real number of ordinary size."""
+    if is_vector(expression):
+        return expression.applyfunc(_tame)
     if expression.has(sympy.zoo, sympy.nan, sympy.I):
         raise CurvbenchError("Part of it is not finite or not real, as 1/0 and sqrt(-1) are not.")
     numbers = [expression] if expression.is_number else expression.atoms(sympy.Number)

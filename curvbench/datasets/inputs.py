@@ -13,6 +13,7 @@ from curvbench.datasets.shapes import Domain, Shapes
 from curvbench.pdes.base import Equation
 from curvbench.pdes.physics import Axis, Physics
 from curvbench.pdes.posed.problem import PosedProblem
+from curvbench.pdes.systems.problem import SystemProblem
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,7 @@ class Problem:
             `name` and the constants that `--pde-arg` sets.
         posed: In place of `equation`, a posed problem. Of the solvers, only `fem` and `simulator`
             apply its conditions.
+        system: In place of `equation`, a problem that was stated with `--equation`.
     """
 
     equation: Equation | None
@@ -39,6 +41,12 @@ class Problem:
     is_task: bool = False
     physics: Physics | None = None
     posed: PosedProblem | None = None
+    system: SystemProblem | None = None
+
+    @property
+    def has_simulator(self) -> bool:
+        """Whether the model `simulator` solves it."""
+        return bool(self.physics or self.posed or self.system)
 
     @property
     def axis(self) -> Axis | None:

@@ -25,6 +25,7 @@ from curvbench.datasets.shapes import Domain, Shapes
 from curvbench.manifolds.mesh import Mesh
 from curvbench.pdes import make_equation, make_physics
 from curvbench.pdes.posed.problem import PosedProblem
+from curvbench.pdes.systems.problem import SystemProblem
 
 if TYPE_CHECKING:
     import xarray
@@ -251,9 +252,9 @@ class Dataset:
         equation = make_equation(**header.equation) if header.equation else None
         physics = make_physics(**header.physics) if header.physics else None
         posed = PosedProblem(**header.posed) if header.posed else None
-        return Problem(
-            equation, header.dt, self.domains, header.targets, header.is_task, physics, posed
-        )
+        system = SystemProblem.of(header.system) if header.system else None
+        facts = header.dt, self.domains, header.targets, header.is_task
+        return Problem(equation, *facts, physics, posed, system)
 
     def samples(self, split: str, *more: str) -> Samples:
         """The `Samples` of a `split` ("train", "validation" or "test"), and of any `more`."""

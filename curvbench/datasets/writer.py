@@ -21,16 +21,23 @@ from curvbench.pdes.base import SOURCE
 
 
 def write_dataset(
-    out: Path, source: Source, *, workers: Workers = ALONE, overwrite: bool = False
+    out: Path,
+    source: Source,
+    *,
+    workers: Workers = ALONE,
+    overwrite: bool = False,
+    name: str | None = None,
 ) -> None:
     require_vacant(out, overwrite)
     require_disk(out, len(source.split) * sum(map(source.bytes_of, source.fields)))
     with workers.in_order(source.stored, source.chunks(), source.footprint) as chunks:
         source.check()
-        _write(out.resolve(), source, chunks, overwrite)
+        _write(out.resolve(), source, chunks, overwrite, name)
 
 
-def _write(out: Path, source: Source, chunks: Iterable[list[Trajectory]], overwrite: bool) -> None:
+def _write(
+    out: Path, source: Source, chunks: Iterable[list[Trajectory]], overwrite: bool, name: str | None
+) -> None:
     version = source.header.rules.format_version
     with staging(out) as scratch, progress("Writing", len(source.split) or None) as advance:
         folder = scratch / "new"
@@ -49,6 +56,7 @@ def _write(out: Path, source: Source, chunks: Iterable[list[Trajectory]], overwr
         vertices = zarr.open_array(folder / "dirichlet").size
         header = replace(
             source.header,
+            name=f"{name}@{source.header.fingerprint[:6]}" if name else source.header.name,
             layout=layout_of(source.split, len(source.times), vertices),
             digest=fingerprint(digests),
         )

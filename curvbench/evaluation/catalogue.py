@@ -12,8 +12,8 @@ from curvbench.evaluation.suites import SUITES
 from curvbench.generators.core_suite.recipe import BLOBS, RESOLUTIONS
 from curvbench.generators.flat.recipe import FLAT, PROBLEMS
 from curvbench.generators.recipe import BUNNY
+from curvbench.generators.systems.families import LEVEL_SETS
 from curvbench.generators.tasks import TASKS, task_recipe
-from curvbench.manifolds.blobs import Blob
 from curvbench.manifolds.bunny import bunny
 from curvbench.manifolds.surfaces import SURFACES
 from curvbench.manifolds.surfaces.shapes import RandomShape
@@ -56,7 +56,10 @@ def _surfaces() -> Entries:
     flat = {"name": FLAT, "vertices": None, "resolution": None}
     return [
         *symbolic,
-        {"name": BLOBS, "vertices": size, "resolution": size, "description": _summary(Blob)},
+        *(
+            {"name": name, "vertices": size, "resolution": size, "description": _summary(kind)}
+            for name, (kind, _) in LEVEL_SETS.items()
+        ),
         {**scan, "description": "The Stanford bunny, a mesh."},
         {**flat, "description": f"The unit square, for {', '.join(PROBLEMS)}."},
     ]

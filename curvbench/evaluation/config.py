@@ -2,7 +2,6 @@
 
 import difflib
 import re
-import tomllib
 from collections.abc import Callable, Mapping
 from functools import wraps
 from inspect import signature
@@ -11,12 +10,12 @@ from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 from curvbench.core.errors import CurvbenchError
+from curvbench.core.toml import BACKSLASH, IN_WORDS, read_toml
 from curvbench.evaluation.training.options import TRAINING
 from curvbench.generators.tasks import is_task
 
 T = TypeVar("T")
 
-MAX_BYTES = 1_000_000
 FLAGS = {"model_arg": "model_args", "probe": "probes", "from": "from_run"}  # and their keywords
 FILES = ("out", "data", "predictions", "from_run", "weights", "tensorboard")
 KINDS: dict[str, Any] = {
@@ -27,17 +26,9 @@ KINDS: dict[str, Any] = {
     "model_args": dict,
     "dry_run": bool,
 }
-BACKSLASH = "Between double quotes, TOML reads a backslash as an escape. Write paths with /."
 LISTS = {
     "evaluate": ("probes",),
     "sweep": ("probes", "models", "tasks", "seeds", "train_size", "weights"),
-}
-IN_WORDS = {
-    str: "text in quotes",
-    int: "a whole number",
-    float: "a number",
-    bool: "true or false",
-    dict: "a table",
 }
 RIVALS = ({"task", "data"}, {"epochs", "train_steps"}, {"lr", "tune"}, {"workers", "scheduler"})
 
@@ -71,7 +62,7 @@ def _read(config: str | PathLike[str], function: Callable[..., Any]) -> dict[str
     shared = [*TRAINING, "budget", "device", "model_args", *["seed"] * ("seeds" not in parameters)]
     known = [key for key in KINDS if key in parameters or key in shared]
     stated = {}
-    for spelt, value in _parsed(path).items():
+    for spelt, value in read_toml(path).items():
         key = FLAGS.get(key := spelt.replace("-", "_"), key)
         if key not in known:
             nearest = difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.5)
@@ -102,21 +93,6 @@ def _items(value: Any) -> list[Any]:
     if type(value) is str:
         return [item.strip() for item in value.split(",")]
     return value if type(value) is list else [value]
-
-
-def _parsed(path: Path) -> dict[str, Any]:
-    text = ""
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise CurvbenchError(f"{path} is past the limit of 1 MB for a --config.")
-        return tomllib.loads(text := path.read_text("utf-8-sig"))
-    except OSError as error:
-        raise CurvbenchError(f"Cannot read the config {path}: {error.strerror}.") from None
-    except UnicodeError:
-        raise CurvbenchError(f"{path} is not in UTF-8, as TOML must be. Save it so.") from None
-    except (ValueError, RecursionError) as error:
-        hint = f" {BACKSLASH}" if "\\" in text else ""
-        raise CurvbenchError(f"{path} is not valid TOML: {error}.{hint}") from None
 
 
 def _located(key: str, value: Any, folder: Path) -> Any:

@@ -150,7 +150,7 @@ def _by_name(
     defaults |= {n: f"{place.file}:{n}" for n in place.fields_in_file if n not in stated}
     given = {name: defaults[name] for name in header.inputs if name in defaults} | given
     missing = [name for name in header.inputs if name not in given]
-    if missing and not posed:  # Its formulas may supply them.
+    if missing and not header.is_posed:  # Its formulas may supply them.
         flags = (
             "--initial VALUE" if n in header.targets else f"--input {n}=VALUE" for n in missing
         )

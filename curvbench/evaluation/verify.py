@@ -20,6 +20,7 @@ from curvbench.evaluation.audit import verify_results
 from curvbench.evaluation.findings import Check, Report
 from curvbench.evaluation.registry import Given, find_model
 from curvbench.evaluation.results.choice import OwnCode, result_files
+from curvbench.evaluation.results.published import is_published, published_run
 from curvbench.evaluation.scoring.scores import Scores, score, score_forecast
 from curvbench.evaluation.training.fitting import fit_model
 from curvbench.evaluation.training.options import Options
@@ -28,6 +29,8 @@ from curvbench.generators.core_suite.generator import CoreGenerator
 from curvbench.generators.generator import Generator
 from curvbench.generators.manufactured import UNRESOLVED, Manufactured
 from curvbench.generators.posed.generator import PosedGenerator
+from curvbench.generators.systems.generator import SystemGenerator
+from curvbench.generators.systems.order import ORDER
 from curvbench.generators.tasks import Data, is_cut, is_task, load_task
 from curvbench.pdes.base import SOURCE
 
@@ -51,6 +54,7 @@ def verify(path: Data, *, model: Given | Sequence[Given] = (), quick: bool = Fal
     Returns:
         A `Report`. A check that fails raises no error, so read its `ok`.
     """
+    path = published_run(str(path)) if is_published(path) else path
     if not (isinstance(path, Dataset) or is_task(path)) and _holds_results(Path(path)):
         return verify_results(Path(path).absolute(), OwnCode(model), quick)
     if model or quick:
@@ -144,7 +148,26 @@ def _independently(dataset: Dataset, generator: Generator) -> Iterator[Check]:
         yield Check("truth", True, f"an independent solve differs by {generator.error:.1e}")
     if isinstance(generator, PosedGenerator) and not generator.flaws:
         yield Check("truth", True, f"three refinements put its error at {generator.error.size:.1e}")
+    if isinstance(generator, SystemGenerator):
+        yield from _of_a_system(dataset, generator)
     yield from (Check.of("usefulness", flaw) for flaw in generator.flaws_in(dataset))
+
+
+def _of_a_system(dataset: Dataset, generator: SystemGenerator) -> Iterator[Check]:
+    if not generator.flaws:
+        estimate = generator.estimate
+        how = "finite elements differ by" if estimate.is_exact else "refining puts its error at"
+        yield Check("truth", True, f"{how} {estimate.error:.1e}")
+    try:
+        found = generator.convergence(dataset)
+    except CurvbenchError as error:
+        yield Check.skipped("order", f"no solution could be manufactured: {str(error).rstrip('.')}")
+        return
+    detail = (
+        f"{found.order:.1f} on a manufactured solution of these equations, where {ORDER} is "
+        f"expected, down to an error of {found.error:.1e}"
+    )
+    yield Check("order", True, detail, "ok" if found.is_as_stated else "warning")
 
 
 def _compare_methods(
@@ -172,7 +195,7 @@ def _compare_methods(
                     if generator
                     else Check("residual", bool(residual < 1), detail)
                 )
-    if dataset.problem.physics or dataset.problem.posed:
+    if dataset.problem.has_simulator:
         cheapest = Options(model_args={"refinements": 0})
         scores["simulator"] = fit_model(find_model("simulator"), dataset, cheapest).validation
     if isinstance(generator, Manufactured):

@@ -24,6 +24,7 @@ from curvbench.generators.posed.recipe import PosedRecipe
 from curvbench.generators.recipe import BUNNY, Recipe
 from curvbench.generators.simulated import Simulated
 from curvbench.generators.stored import StoredRecipe
+from curvbench.generators.systems.recipe import SystemRecipe
 
 
 def _on_surface(recipe: Recipe, polyhedron: Polyhedron | None) -> Generator:
@@ -43,6 +44,12 @@ def _core(recipe: CoreRecipe, meshes: Polyhedra | None) -> Generator:
     return (EvolvingGenerator if recipe.steps else SteadyGenerator)(recipe, meshes)
 
 
+def _system(recipe: SystemRecipe, meshes: Polyhedra | None) -> Generator:
+    from curvbench.generators.systems.generator import SystemGenerator  # slow to import
+
+    return SystemGenerator(recipe, meshes).resolved()
+
+
 Given = Polyhedron | Polyhedra | None  # the user's mesh or meshes
 
 GENERATORS: dict[type[StoredRecipe], Callable[[Any, Any], Generator]] = {
@@ -50,6 +57,7 @@ GENERATORS: dict[type[StoredRecipe], Callable[[Any, Any], Generator]] = {
     FlatRecipe: FlatGenerator,
     CoreRecipe: _core,
     PosedRecipe: _posed,
+    SystemRecipe: _system,
 }
 
 
@@ -72,7 +80,7 @@ def stored_polyhedron(dataset: Dataset) -> Given:
     """The user's mesh or meshes, if the recipe is on any."""
     if not dataset.header.recipe.get("mesh"):
         return None
-    if dataset.header.physics:
+    if dataset.header.physics or dataset.header.system:
         return Polyhedra.stored_in(dataset)
     return Polyhedron("mesh", dataset.domains[0].mesh)
 
@@ -84,10 +92,11 @@ def build(
     *,
     workers: Workers = ALL_CORES,
     overwrite: bool = False,
+    name: str | None = None,
 ) -> Dataset:
     require_vacant(out, overwrite)
     generator = make_generator(recipe, polyhedron)
-    write_dataset(out, generator, workers=workers, overwrite=overwrite)
+    write_dataset(out, generator, workers=workers, overwrite=overwrite, name=name)
     for flaw in generator.flaws_in(dataset := Dataset(out)):
         warn(flaw.message)
     return dataset

@@ -10,6 +10,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from curvbench.core.atomic import require_writable
+from curvbench.core.cache import cache_folder
 from curvbench.core.errors import CurvbenchError, lookup, warn
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.samples import Samples
@@ -17,8 +18,8 @@ from curvbench.datasets.schema import layout_of
 from curvbench.generators.build import Given, build, recipe_of
 from curvbench.generators.core_suite.recipe import BLOBS, CoreRecipe
 from curvbench.generators.flat.recipe import FLAT, FlatRecipe
-from curvbench.generators.posed.recipe import PosedRecipe
 from curvbench.generators.recipe import Recipe
+from curvbench.generators.stored import StoredRecipe
 from curvbench.pdes import PHYSICS
 
 TASK_VERSION = 1
@@ -59,15 +60,7 @@ def task_recipe(name: str) -> AnyRecipe:
     return Recipe(surface=task["surface"], pde=task["pde"], task=versioned)
 
 
-def cache_folder() -> Path:
-    if folder := os.environ.get("CURVBENCH_CACHE"):
-        return Path(folder).expanduser()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "curvbench"
-
-
-def cached_dataset(
-    label: str, recipe: AnyRecipe | PosedRecipe, polyhedron: Given = None
-) -> Dataset:
+def cached_dataset(label: str, recipe: StoredRecipe, polyhedron: Given = None) -> Dataset:
     path = cache_folder() / f"{label}--{recipe.fingerprint}.zarr"
     with suppress(CurvbenchError):
         return _whole(path)

@@ -1,6 +1,7 @@
 """The probes' test sets: a dataset's recipe, varied in one way, without a training split."""
 
 from dataclasses import replace
+from typing import Any
 
 from curvbench.core.errors import NotApplicable
 from curvbench.datasets.reader import Dataset
@@ -8,6 +9,7 @@ from curvbench.generators.build import stored_polyhedron
 from curvbench.generators.core_suite.recipe import BLOB_VERTICES, BLOBS, CoreRecipe
 from curvbench.generators.posed.recipe import PosedRecipe
 from curvbench.generators.recipe import Recipe
+from curvbench.generators.systems.recipe import SystemRecipe
 from curvbench.generators.tasks import cached_dataset
 
 ROLLOUT_STEPS = 50
@@ -24,6 +26,9 @@ def vary(dataset: Dataset, probe: str, steps: int | None = None) -> Dataset:
     if posed := PosedRecipe.from_attributes(dataset.header.recipe):
         other = _varied_posed(posed, probe, dataset.header.dt, steps)
         return cached_dataset(probe, other, stored_polyhedron(dataset))
+    if system := SystemRecipe.from_attributes(dataset.header.recipe):
+        changes = _changes_to_system(system, probe, steps)
+        return cached_dataset(probe, replace(system, **changes), stored_polyhedron(dataset))
     recipe = Recipe.from_attributes(dataset.header.recipe)
     if recipe is None:
         raise NotApplicable("These data have no recipe to derive others from.")
@@ -61,6 +66,19 @@ def _varied_posed(
     count = min(recipe.trajectories, MAX_TRAJECTORIES)
     resolution = coarser if probe == "coarser" else finer
     return replace(recipe, probe=probe, resolution=resolution, trajectories=count, dt=dt)
+
+
+def _changes_to_system(recipe: SystemRecipe, probe: str, steps: int | None) -> dict[str, Any]:
+    """The same problem and draws, for longer, or on other meshes of the same shapes."""
+    usual = {"probe": probe, "trajectories": min(recipe.trajectories, CORE_ROLLOUT_TRAJECTORIES)}
+    if steps and steps > (recipe.steps or 0):
+        return usual | {"steps": steps, "refinements": None}
+    if probe not in ("coarser", "finer"):
+        raise NotApplicable(f"A problem with --equation has no {probe} variant.")
+    if not recipe.family.is_exact:
+        raise NotApplicable(ONE_MESH)
+    resolution = recipe.family.neighbouring_resolutions[probe == "finer"]
+    return usual | {"resolution": resolution, "refinements": None}
 
 
 def _varied_core(recipe: CoreRecipe, probe: str, steps: int | None) -> CoreRecipe:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import njit, types
+from numba.core.typing import signature as signature_of
 from numba.extending import intrinsic, models, overload, register_model
 from numpy.typing import DTypeLike
 from scipy import sparse
@@ -141,6 +142,34 @@ def _define(instruction: str, *operations: Callable[[Any, Any], Any]) -> None:
 
     for operation in operations:
         overload(operation)(choose)
+
+
+def lanewise(function: Callable[..., Any]) -> Callable[[tuple], Any]:
+    """A function of numbers, for compiled loops. It takes a tuple, which may hold lanes."""
+
+    @intrinsic
+    def apply(typing: Any, given: Any) -> Any:
+        kind = next((x for x in given if isinstance(x, Lanes)), types.float64)
+        number = getattr(kind, "dtype", kind)
+
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            def call(values: Any) -> Any:
+                scalar = signature_of(number, *[number] * len(given))
+                return context.compile_internal(builder, function, scalar, list(values))
+
+            pairs = [(builder.extract_value(arguments[0], i), x) for i, x in enumerate(given)]
+            if kind == number:
+                return call(context.cast(builder, *pair, number) for pair in pairs)
+            operands = [as_lanes(context, builder, *pair, kind) for pair in pairs]
+            result = operands[0]
+            for lane in map(ir.IntType(32), range(WIDTH)):
+                value = call(builder.extract_element(x, lane) for x in operands)
+                result = builder.insert_element(result, value, lane)
+            return result
+
+        return kind(given), generate
+
+    return apply
 
 
 _define("fadd", operator.add, operator.iadd)

@@ -36,6 +36,7 @@ SLOW_PAGES = [
     "core/README.md",
     "your-equation.md",
     "your-problem.md",
+    "your-system.md",
     "your-results.md",
     "probes.md",
     "clusters.md",

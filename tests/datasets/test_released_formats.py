@@ -51,6 +51,15 @@ def test_a_stored_posed_problem_is_solved_again_within_its_error():
         assert gap / size < 2 * data.header.estimated_error["state"]  # Each solver has its own.
 
 
+def test_a_stored_system_is_solved_again():
+    data = opened(FIXTURES / "v2/system.zarr")
+    data.read_through()
+    assert data.header.targets == ["u", "v", "v_t"]
+    for row, made in enumerate(generator_of(data).made(range(len(data)))):
+        for name in data.field_names:
+            np.testing.assert_allclose(made.values[name], data.trajectory(row)[name], atol=1e-3)
+
+
 @pytest.mark.parametrize(("name", "decay"), [("steady", 1), ("moving", 0.5 ** np.arange(4))])
 def test_format_2_holds_what_was_stored(name, decay):
     data = curvbench.Dataset(FIXTURES / "v2" / f"{name}.zarr")

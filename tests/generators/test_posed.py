@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +10,10 @@ from scipy.optimize import brentq
 
 import curvbench
 from curvbench import CurvbenchError, CurvbenchWarning
-from curvbench.evaluation.probes import front
+from curvbench.evaluation.probes import front, levels
+from curvbench.evaluation.probes.base import Subject
+from curvbench.evaluation.probes.clock import Racer
+from curvbench.evaluation.registry import find_model
 from curvbench.generators.build import generator_of
 from curvbench.generators.posed.meshes import _renumbered
 from curvbench.generators.posed.recipe import PosedRecipe
@@ -341,11 +345,16 @@ def test_no_rung_counts_as_more_accurate_than_the_truth(pose, monkeypatch):
     """The top rung repeats the truth, and its score of nearly zero would bend the front."""
     data = pose(**LOAD, fixed="rim 1: T", params={"T": (0, 9)}, trajectories=3)
     least = data.header.estimated_error["state"]
-    errors = iter([16 * least, 4 * least, 1e-12, 2 * least])  # the rungs', then the model's
-    timings = [front.Timing(seconds, seconds) for seconds in (1, 1, 4, 16)]  # the model's first
-    monkeypatch.setattr(front, "main_score", lambda *_: next(errors))
-    monkeypatch.setattr(front, "timed", lambda *_: timings)
-    cost = curvbench.evaluate("linear", data=data, probes="cost").probes["cost"]
+    solver = [
+        levels.Level(Racer("simulator", None), n, np.array([[error**2, 1]]))
+        for n, error in enumerate([16 * least, 4 * least, 1e-12])
+    ]
+    times = np.array([1, 1, 4, 16])[:, None, None] * np.ones(2)  # the model's first
+    monkeypatch.setattr(front, "levels_on", lambda *_: solver)
+    monkeypatch.setattr(front, "timed", lambda *_: (times, np.ones(1)))
+    run = curvbench.evaluate("linear", data=data)
+    own = replace(run, samples={"field_l2": [[(2 * least) ** 2, 1]]})
+    cost = front.run(Subject(find_model("linear"), None, data, own))
     assert cost["speedup"] == pytest.approx(8)
 
 

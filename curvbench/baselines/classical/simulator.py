@@ -19,13 +19,13 @@ USUAL_REFINEMENTS = 2
 
 
 class Simulator(Marching):
-    """A real solver for the core tasks and posed problems. `refinements` is its level.
+    """A real solver for the core tasks and your own problems. `refinements` is its level.
 
     It gets what a network gets, and the equation.
     """
 
     needs = ("mesh", "physics")
-    solves_posed = True
+    solves_posed = solves_systems = True
 
     def __init__(
         self, *, refinements: int = USUAL_REFINEMENTS, settings: Mapping[str, Any] | None = None
@@ -39,6 +39,9 @@ class Simulator(Marching):
         """The `refinements` that the cost probe times. A posed problem's stop at its truth's."""
         if physics := dataset.problem.physics:
             return range(simulation_of(physics).rungs)
+        if dataset.problem.system:
+            truth = dataset.header.recipe["refinements"]
+            return range(Simulation.rungs if truth is None else min(truth + 1, Simulation.rungs))
         truth = refinements_of(dataset.domains[0].mesh, dataset.header.recipe.get("refinements"))
         return range(min(truth + 1, Simulation.rungs))
 
@@ -49,12 +52,18 @@ class Simulator(Marching):
         require_count("simulator's refinements", refinements, 0, MAX_REFINEMENTS)
         if problem.physics:
             offered = simulation_of(problem.physics).candidates(refinements)
+        elif problem.system:
+            offered = [{}]
         else:
             offered = PosedSolver.candidates(problem, refinements)
         return [{"refinements": refinements, "settings": settings} for settings in offered]
 
     def fit(self, problem: Problem, train: Samples) -> None:
-        self._posed = problem.posed and PosedSolver(problem, self.refinements, **self.settings)
+        self._posed: Any = problem.posed and PosedSolver(problem, self.refinements, **self.settings)
+        if problem.system:
+            from curvbench.baselines.classical.systems import SystemSolver  # slow to import
+
+            self._posed = SystemSolver(problem, self.refinements, **self.settings)
         if problem.physics is None:
             return
         physics, kind = problem.physics, simulation_of(problem.physics)

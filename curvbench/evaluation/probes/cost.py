@@ -24,7 +24,7 @@ WITHOUT_A_COUNT = {"never": "never pays", "unknown": "took an unknown time"}
 def run(subject: Subject) -> Report:
     """The model and the solvers are all timed here and now, on the test split."""
     problem = subject.dataset.problem
-    report = front.run(subject) if problem.physics or problem.posed else _one_step(subject)
+    report = front.run(subject) if problem.has_simulator else _one_step(subject)
     facts = machine.hardware(getattr(subject.predictor, "device", None))
     report = {**report, "hardware": {key: facts[key] for key in ("processor", "cores", "device")}}
     if subject.result.cost["training_seconds"] is None and report["break_even_solves"] != "never":

@@ -19,6 +19,7 @@ from curvbench.evaluation.scoring.metrics import mean_ratio
 
 SECONDS = "inference_seconds_per_sample"
 SPEEDUPS = "speedup", "speedup_cold"
+ROUNDING = 1e-5  # of a stored error
 
 
 def run(subject: Subject) -> Report:
@@ -62,11 +63,14 @@ def run(subject: Subject) -> Report:
 def _speedup_with_interval(
     errors: Floats, left_out: Floats, times: Floats
 ) -> tuple[float, tuple[float, float] | None]:
-    factor, units = _speedup(errors, times.sum(axis=1)), left_out.shape[1]
-    if units < FEWEST_UNITS:
+    """The errors and the times have a margin each, since fewer shapes are timed than are scored."""
+    factor = _speedup(errors, total := times.sum(axis=1))
+    if left_out.shape[1] < FEWEST_UNITS:
         return factor, None
-    each = map(_speedup, left_out.T, _times_without_each(times, units).T)
-    return factor, jackknife_interval(factor, np.fromiter(each, float))
+    parts = [[_speedup(others, total) for others in left_out.T]]
+    if times.shape[1] > 1:
+        parts.append([_speedup(errors, others) for others in without_each(times).T])
+    return factor, jackknife_interval(factor, *map(np.array, parts))
 
 
 def _speedup(errors: Floats, seconds: Floats) -> float:
@@ -85,22 +89,15 @@ def _errors_without_each_unit(terms: Floats, test: Samples) -> Floats:
 
 
 def _units(test: Samples) -> Indices:
-    """Of each trajectory, in the order in which they are timed."""
+    """Of each trajectory."""
     labels = test.shape_index if len(test.domains) > 1 else test.trajectories
     return np.unique(labels, return_inverse=True)[1]
 
 
-def _times_without_each(times: Floats, units: int) -> Floats:
-    """(racer, unit), from those of the shapes that were timed, which are the first units."""
-    if times.shape[1] == 1:
-        return times.repeat(units, axis=1)
-    return without_each(np.pad(times, [(0, 0), (0, units - times.shape[1])]))
-
-
 def _least_error(dataset: Dataset) -> float:
-    """A posed problem's top level repeats the truth, but is no more accurate than that."""
+    """A user's problem's top level repeats the truth, but is no more accurate than that."""
     header = dataset.header
-    return header.estimated_error["state"] if header.posed and header.estimated_error else 0.0
+    return header.estimated_error["state"] if header.is_posed and header.estimated_error else 0.0
 
 
 def unbeaten(seconds: Sequence[float] | Floats, errors: Sequence[float] | Floats) -> list[int]:
@@ -117,8 +114,10 @@ def front_time(errors: Floats, seconds: Floats, error: float) -> tuple[float, st
     if not (front := unbeaten(seconds, errors)[::-1]):
         raise CurvbenchError("Every level of the solver diverged, so there is no front.")
     errors, beyond = np.asarray(errors), None
-    if error < errors[front[0]] or error > errors[np.isfinite(errors)].max():
-        beyond = "more accurate" if error < errors[front[0]] else "less accurate"
+    if error < (1 - ROUNDING) * errors[front[0]]:
+        beyond = "more accurate"
+    elif error > (1 + ROUNDING) * errors[np.isfinite(errors)].max():
+        beyond = "less accurate"
     with np.errstate(divide="ignore"):
         logs = np.interp(np.log(error), np.log(errors[front]), np.log(np.take(seconds, front)))
     return float(np.exp(logs)), beyond

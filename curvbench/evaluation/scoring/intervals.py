@@ -31,9 +31,13 @@ def margin(left_out: Floats) -> float:
     return float(stdtrit(freedom, (1 + CONFIDENCE) / 2) * np.sqrt(variance))
 
 
-def jackknife_interval(estimate: float, left_out: Floats) -> tuple[float, float] | None:
-    """Of a positive statistic, from its value without each unit in turn. None with too few."""
-    if len(left_out) < FEWEST_UNITS or not math.isfinite(h := margin(left_out)):
+def jackknife_interval(estimate: float, *left_out: Floats) -> tuple[float, float] | None:
+    """Of a positive statistic, from its value without each unit in turn. None with too few.
+
+    Each array is for an independent source of noise.
+    """
+    is_too_few = min(map(len, left_out)) < FEWEST_UNITS
+    if is_too_few or not math.isfinite(h := math.hypot(*map(margin, left_out))):
         return None
     return estimate * math.exp(-h), estimate * math.exp(h)
 

@@ -25,6 +25,7 @@ from curvbench.evaluation.scoring.stepping import roll_out
 from curvbench.evaluation.surrogate.experience import Experience
 from curvbench.evaluation.surrogate.places import Place, home_of, is_same_mesh, place_of
 from curvbench.evaluation.surrogate.posed import departures, posed_frames, renumbered_rims
+from curvbench.evaluation.surrogate.systems import system_frames
 from curvbench.evaluation.surrogate.values import fields_from, given_frames
 from curvbench.evaluation.training.fitting import checked_prediction
 from curvbench.evaluation.training.subsets import with_train_size
@@ -161,12 +162,15 @@ class Surrogate:
         if posed := self.dataset.problem.posed:
             place, frames, times = posed_frames(posed, given, place, times)
             heed(renumbered_rims(posed, place.domain.mesh, self.dataset.domains[0].mesh))
+        elif self.dataset.problem.system:
+            place, frames = system_frames(self.dataset, given, place, times)
         else:
             frames = given_frames(self.dataset, given, place, times)
         values = fields_from(frames, self.dataset, len(times))
         if posed:
             heed(departures(posed, values, place.domain.mesh))
-        knows_time = posed and getattr(self._saved.model.cls, "solves_posed", False)
+        is_solver = getattr(self._saved.model.cls, "solves_posed", False)
+        knows_time = is_solver and self.dataset.header.is_posed
         learnt = {name: x for name, x in values.items() if not (knows_time and name == TIME)}
         heed(self._experience.doubts(learnt, place.domain))
         usual = self._experience.largest_target(values)

@@ -18,11 +18,14 @@ from curvbench.datasets.formats.base import GEOMETRY, axes_of
 from curvbench.datasets.given import Given
 from curvbench.datasets.originals import original_of
 from curvbench.datasets.reader import Dataset
+from curvbench.datasets.schema import Split
 from curvbench.datasets.shapes import Domain
 from curvbench.generators.core_suite.recipe import BLOBS
-from curvbench.generators.core_suite.shapes import unseen_blob
+from curvbench.generators.core_suite.shapes import SHAPE_STREAM, unseen_blob
 from curvbench.generators.polyhedra import Polyhedron, bunny_polyhedron, load_polyhedron
 from curvbench.generators.recipe import BUNNY, Recipe
+from curvbench.generators.stored import seeded
+from curvbench.generators.systems.families import HANDLES, family_of
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.original import Correspondence, Original
 from curvbench.manifolds.rims import Rims
@@ -54,12 +57,13 @@ class Place:
 
     def holding(self, fixed: Any, dataset: Dataset) -> Self:
         """With the vertices prescribed that `fixed` names, or else as in the training data."""
-        if dataset.header.posed and fixed is not None:
+        has_conditions = dataset.header.is_posed and dataset.header.truth != "exact"
+        if has_conditions and fixed is not None:
             raise CurvbenchError(
                 "This model was fitted with the --fixed conditions of its problem, which it keeps "
                 "on any mesh. For other conditions, generate and train again."
             )
-        if fixed is None and (self.knows_prescribed or dataset.header.posed):
+        if fixed is None and (self.knows_prescribed or has_conditions):
             return self
         mesh = self.domain.mesh
         if fixed is None:
@@ -126,6 +130,10 @@ def home_of(dataset: Dataset) -> Place:
 def on_surface(dataset: Dataset, name: str, resolution: int | None) -> Place:
     if name == BLOBS:
         return Place(_unheld(unseen_blob(resolution), dataset))
+    if name == HANDLES:
+        family = family_of(name, None, None, None, None, resolution)
+        shape = family.draw(seeded(0, None, SHAPE_STREAM, Split.TEST, 0))
+        return Place(_unheld(shape.mesh, dataset))
     recipe = Recipe(surface=name, resolution=resolution)
     if recipe.has_many_shapes:
         raise CurvbenchError("shapes is a family. Name one surface.")
@@ -146,7 +154,7 @@ def is_same_mesh(one: Mesh, other: Mesh) -> bool:
 def _has_own_units(dataset: Dataset) -> bool:
     """Whether its meshes are at the size that the user gave them."""
     header = dataset.header
-    return bool(header.recipe.get("keep_units") or header.posed) or header.protocol == "fields"
+    return bool(header.recipe.get("keep_units") or header.is_posed) or header.protocol == "fields"
 
 
 def _area_of(dataset: Dataset) -> float:

@@ -19,22 +19,27 @@ from curvbench.pdes.base import COEFFICIENT
 
 
 def given_frames(
-    dataset: Dataset, given: Mapping[str, Any], place: Place, times: Floats
+    dataset: Dataset,
+    given: Mapping[str, Any],
+    place: Place,
+    times: Floats,
+    stated: Mapping[str, Floats] | None = None,
 ) -> dict[str, Floats]:
-    """Of every field. A steady target that nothing prescribes need not be given."""
-    header = dataset.header
+    """Of every field. What is `stated`, or a steady target that is free, need not be given."""
+    header, stated = dataset.header, {n: x for n, x in (stated or {}).items() if n not in given}
+    known = {*given, *stated}
     for name in given:
         lookup("input", name, dict.fromkeys(header.field_names))
-    if missing := [name for name in header.inputs if name not in given]:
+    if missing := [name for name in header.inputs if name not in known]:
         raise CurvbenchError(
             f"This model takes {', '.join(header.inputs)}, and was not given {', '.join(missing)}."
         )
-    if place.domain.dirichlet.any() and (missing := [n for n in header.targets if n not in given]):
+    if place.domain.dirichlet.any() and (missing := [n for n in header.targets if n not in known]):
         raise CurvbenchError(
             f"Give {missing[0]} too. It is prescribed on some vertices, and is read only there."
         )
     fields = (dataset.fields[name] for name in header.field_names)
-    return {f.name: frames_of(f, given.get(f.name, 0), place, times) for f in fields}
+    return {f.name: frames_of(f, given.get(f.name, 0), place, times) for f in fields} | stated
 
 
 def fields_from(frames: Mapping[str, Floats], dataset: Dataset, count: int) -> dict[str, Floats]:

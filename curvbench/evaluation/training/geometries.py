@@ -12,8 +12,8 @@ from typing import IO
 
 import torch
 
+from curvbench.core.cache import cache_folder
 from curvbench.datasets.shapes import Domain
-from curvbench.generators.tasks import cache_folder
 from curvbench.layers.geometry import Geometry
 
 KEPT_BYTES = 7e8

@@ -42,7 +42,8 @@ class LossBatch:
         self._stepper, self._seen, self._frame, self._output = stepper, seen, frame, output
         self.geometry, self._data_loss = stepper.geometry(seen.domain), data_loss
         self._has_given_data_loss = False
-        self.equation, self.dt = problem.equation or problem.physics or problem.posed, problem.dt
+        self.equation = problem.equation or problem.physics or problem.posed or problem.system
+        self.dt = problem.dt
 
     def loss_by(self, own: Callable[..., Tensor], *, asks_h1: bool) -> Tensor:
         stepper, name = self._stepper, f"{type(self._stepper.network).__name__}.loss"

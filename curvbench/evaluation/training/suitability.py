@@ -25,10 +25,10 @@ def require_suited(options: Options, dataset: Dataset) -> None:
         )
     if options.loss == "h1" and not len(dataset.domains[0].mesh.faces):
         raise CurvbenchError("--loss h1 needs faces, and these data are a point cloud.")
-    if options.correct and not (dataset.problem.physics or dataset.problem.posed):
+    if options.correct and not dataset.problem.has_simulator:
         raise CurvbenchError(
-            "--correct needs the model simulator, which solves only the core suite's equations "
-            "and posed problems. These data state none of them."
+            "--correct needs the model simulator, which solves only the core suite's equations, "
+            "posed problems and those of --equation. These data state none of them."
         )
     if options.literature and header.rules.counts_steps and not options.lr:
         raise CurvbenchError(

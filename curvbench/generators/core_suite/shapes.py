@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -83,6 +83,10 @@ class Polyhedra:
     def stored_in(cls, dataset: Dataset) -> Self:
         shapes = (np.unique(dataset.shape_index[dataset.split == split]) for split in Split)
         return cls([[Polyhedron("mesh", dataset.domains[i].mesh) for i in own] for own in shapes])
+
+    def in_own_units(self) -> "Polyhedra":
+        kept = {one: replace(one, area=one.original.area) for one in self}
+        return Polyhedra([[kept[one] for one in own] for own in self.by_split])
 
     def __iter__(self) -> Iterator[Polyhedron]:
         return iter(dict.fromkeys(one for own in self.by_split for one in own))

@@ -4,6 +4,7 @@ import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr
@@ -15,34 +16,44 @@ from curvbench.generators.stored import Key, seeded
 from curvbench.manifolds.mesh import Mesh
 from curvbench.pdes.posed.formula import TIME, Numbers
 from curvbench.pdes.posed.problem import PosedProblem
+from curvbench.pdes.systems.problem import SystemProblem
 
 
 @dataclass(frozen=True, eq=False)
 class Draws:
     """Each name has a stream of its own. Neither the units nor the origin change a draw."""
 
-    problem: PosedProblem
+    problem: PosedProblem | SystemProblem
     surface: Mesh
     seed: int
 
     def numbers(self, keys: Sequence[Key]) -> dict[str, Floats]:
         """(sample,) for each parameter."""
         return {
-            name: np.array([self._stream(key, name).uniform(low, high) for key in keys])
+            name: np.array([self.stream(key, name).uniform(low, high) for key in keys])
             for name, (low, high) in self.problem.ranges.items()
         }
 
     def noises(self, field: str, keys: Sequence[Key], points: Floats) -> tuple[Floats, ...]:
         """(point, sample) for each `random` of a field: smooth, and even between 0 and 1."""
-        formula, surface = self.problem.fields.get(field), self.surface
-        centred = points - np.average(surface.vertices, axis=0, weights=surface.vertex_areas)
-        noises = []
-        for place, length in enumerate(formula.wavelengths if formula else ()):
-            wavenumber = 2 * math.pi / length if length else highest_wavenumber(surface.area)
-            streams = (self._stream(key, f"{field} {place}") for key in keys)
-            normal = [PlaneWaves.draw(rng, wavenumber, 0.0)(centred) for rng in streams]
-            noises.append(ndtr(np.stack(normal, axis=1)))
-        return tuple(noises)
+        each = (
+            np.stack([one(points - self.centre) for one in waves], axis=1)
+            for waves in self.waves(field, keys)
+        )
+        return tuple(map(ndtr, each))
+
+    def waves(self, field: str, keys: Sequence[Key]) -> list[list[PlaneWaves]]:
+        """For each `random` of a field, and each sample: what its noise is made from."""
+        formula, usual = self.problem.fields.get(field), highest_wavenumber(self.surface.area)
+        return [
+            [PlaneWaves.draw(self.stream(key, f"{field} {place}"), wavenumber, 0.0) for key in keys]
+            for place, length in enumerate(formula.wavelengths if formula else ())
+            for wavenumber in [2 * math.pi / length if length else usual]
+        ]
+
+    @cached_property
+    def centre(self) -> Floats:
+        return np.average(self.surface.vertices, axis=0, weights=self.surface.vertex_areas)
 
     def field(self, name: str, keys: Sequence[Key], points: Floats, time: float = 0.0) -> Floats:
         """(point, sample)."""
@@ -50,5 +61,5 @@ class Draws:
         values = self.problem.fields[name](points, numbers, self.noises(name, keys, points))
         return np.broadcast_to(values, (len(points), len(keys))).copy()
 
-    def _stream(self, key: Key, name: str) -> np.random.Generator:
+    def stream(self, key: Key, name: str) -> np.random.Generator:
         return seeded(self.seed, None, *key, zlib.crc32(name.encode()))

@@ -9,7 +9,7 @@ from sympy import Expr, Symbol
 
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
-from curvbench.core.formulas import CONSTANTS, FUNCTIONS, names_in, parse_formula
+from curvbench.core.formulas import CONSTANTS, FUNCTIONS, NONE, Functions, names_in, parse_formula
 from curvbench.core.symbolic import ArrayFunction, has_pole, vectorize
 
 TIME, RANDOM = "t", "random"
@@ -25,16 +25,22 @@ class Formula:
     Each `random(LOW, HIGH)` is LOW + (HIGH − LOW) times a noise of its own, between 0 and 1.
     """
 
-    def __init__(self, option: str, text: str, variables: Mapping[str, Expr]) -> None:
+    def __init__(
+        self, option: str, text: str, variables: Mapping[str, Expr], own: Functions = NONE
+    ) -> None:
         self.option, self.text = option, text
         self.wavelengths: list[float | None] = []  # the shortest in each noise, if it is given
-        self._noises: list[Symbol] = []
+        self.noises: list[Symbol] = []
         try:
-            self.expression = parse_formula(text, {**SPACE, **variables}, {RANDOM: self._random})
+            self.expression = parse_formula(
+                text, {**SPACE, **variables}, {**own, RANDOM: self._random}
+            )
         except CurvbenchError as error:
-            raise CurvbenchError(f"{error}{_remedy(option, text, variables)}") from None
+            raise CurvbenchError(
+                f"{error}{'' if own else _remedy(option, text, variables)}"
+            ) from None
         self.names = [name for name, x in variables.items() if x in self.expression.free_symbols]
-        self._arguments = [*SPACE.values(), *(variables[n] for n in self.names), *self._noises]
+        self._arguments = [*SPACE.values(), *(variables[n] for n in self.names), *self.noises]
 
     def __str__(self) -> str:
         return f"{self.option} {self.text!r}"
@@ -55,7 +61,7 @@ class Formula:
             raise self._not_finite(numbers)
 
     def _values(self, points: Floats, numbers: Numbers, noises: Sequence[Floats]) -> list:
-        noise = noises or [np.array(0.5)] * len(self._noises)
+        noise = noises or [np.array(0.5)] * len(self.noises)
         return [*points.T[..., None], *(numbers[name] for name in self.names), *noise]
 
     @cached_property
@@ -77,8 +83,8 @@ class Formula:
         if (high - low).is_nonpositive:
             raise CurvbenchError("random(LOW, HIGH) needs LOW < HIGH.")
         self.wavelengths.append(float(lengths[0]) if lengths else None)
-        self._noises.append(Symbol(f"noise {len(self._noises)}", real=True))
-        return low + (high - low) * self._noises[-1]
+        self.noises.append(Symbol(f"noise {len(self.noises)}", real=True))
+        return low + (high - low) * self.noises[-1]
 
 
 def _remedy(option: str, text: str, variables: Mapping[str, Expr]) -> str:

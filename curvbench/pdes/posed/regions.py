@@ -92,6 +92,10 @@ class Region:
             edges = edges[is_kept]
         return Patch(vertices, edges)
 
+    def holds_at(self, positions: Floats, rim: Indices, numbers: Numbers) -> Mask:
+        """At any points of the surface. `rim` has the number of each one's, or 0."""
+        return self._test(Points(positions, rim, numbers, SLACK * np.abs(positions).max()))
+
     def _read(self, node: ast.expr) -> Test:
         match node:
             case ast.Call(func=ast.Name(id="rim"), args=[ast.Constant(value=int() as number)]):

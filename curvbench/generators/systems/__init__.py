@@ -1,0 +1,1 @@
+"""Datasets of any system of equations, on any family of shapes."""

@@ -1,0 +1,1 @@
+"""The language of equations: any fields, each with c·∂ₜᵏu = div(flux) + source."""
