@@ -31,7 +31,8 @@ def subject(saved: SavedRun) -> Subject:
 def main(pattern: str = "*") -> None:
     for path in sorted(published_folder().glob(f"{pattern}.json")):
         run = Result.load(path)
-        if run.status == "ok" and ("cost" in run.probes or run.task in SUITES["core"].tasks):
+        is_raced = run.task in SUITES["core"].tasks and run.budget == "cpu"
+        if run.status == "ok" and (is_raced or "cost" in run.probes):
             probes = storable(run_probes(subject(SavedRun.open(path)), ["cost"]))
             replace(run, probes=run.probes | probes).write(path)
             print(f"{path.stem}: {summary('cost', probes['cost'])}", flush=True)

@@ -78,6 +78,8 @@ def verdict(table: Table, cold: bool = False) -> str:
         return "No network is as accurate as the coarsest solver."
     if lead.is_a_win:
         return f"{lead.name} is {lead.times} as fast as the best solver."
+    if lead.factor >= TIMING_NOISE and not lead.speedup.interval(cold):
+        return f"{lead.name} has a speed-up of {lead.times}, but no interval to confirm it."
     if lead.speedup.is_a_bound:
         return f"{lead.name} is more accurate than every solver, but not clearly faster."
     if lead.factor * TIMING_NOISE > 1 or (lead.speedup.interval(cold) or (0, 0))[1] > 1:

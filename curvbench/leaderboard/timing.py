@@ -49,7 +49,7 @@ class Speedup:
         return estimate.interval if estimate.below else None
 
     def is_a_win(self, cold: bool = False) -> bool:
-        low, _ = self.interval(cold) or (math.inf, None)
+        low, _ = self.interval(cold) or (0, None)
         return self.factor(cold) >= TIMING_NOISE and low > 1
 
     def text(self, cold: bool = False) -> str:

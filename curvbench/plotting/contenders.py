@@ -20,6 +20,7 @@ from curvbench.evaluation.results.choice import (
     result_files,
     with_all_data,
 )
+from curvbench.evaluation.results.published import is_published, published_run
 from curvbench.evaluation.results.record import Result
 from curvbench.evaluation.revisions import arguments_of
 from curvbench.evaluation.saved import Run, SavedRun
@@ -57,6 +58,8 @@ def open_runs(
 def _results(run: Run, dataset: Dataset | None) -> list[Result]:
     if isinstance(run, Result):
         return [run]
+    if is_published(run):
+        return [Result.load(published_run(str(run)))]
     if not (path := Path(run)).is_dir():
         return [Result.load(path if path.suffix.lower() == ".json" else path.with_suffix(".json"))]
     found = []

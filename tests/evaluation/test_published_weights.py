@@ -30,12 +30,15 @@ def runs(tmp_path_factory):
         }
         for width in 3, 6:
             evaluate("gat", model_args={"width": width}, **asked)
+        for rings in 0, 2:
+            made[f"{rings} rings"] = evaluate("linear", model_args={"rings": rings}, **asked)
         (folder / made["bare"].weights).unlink()
         yield {name: curvbench.Result.load(run.file) for name, run in made.items()}
 
 
 @pytest.mark.parametrize(
-    ("model", "run"), [("resnet", "first"), ("resnet (width=4)", "narrow"), ("fem", "fem")]
+    ("model", "run"),
+    [("resnet", "first"), ("resnet (width=4)", "narrow"), ("fem", "fem"), ("linear", "2 rings")],
 )
 def test_a_name_is_the_first_seed_of_the_usual_run(runs, model, run):
     assert curvbench.load(f"published:{model}/{TASK}").result == runs[run]
@@ -47,13 +50,19 @@ def test_a_name_is_the_first_seed_of_the_usual_run(runs, model, run):
         ("resnet", "Write a published run as"),
         ("resnet/sphere/hate", "sphere/heat"),
         (f"resnut/{TASK}", "Did you mean 'resnet'"),
-        (f"gcn/{TASK}", "without weights. These load: fem, gat, resnet"),
+        (f"gcn/{TASK}", "without weights. These load: fem, gat, linear, resnet"),
         (f"gat/{TASK}", r"several settings.*published:gat \(width="),
     ],
 )
 def test_a_name_that_loads_nothing_says_why(name, cause):
     with pytest.raises(CurvbenchError, match=cause):
         curvbench.load(f"published:{name}")
+
+
+def test_plot_and_verify_take_a_name(runs, tmp_path):
+    curvbench.plot(TASK, run=f"published:resnet/{TASK}", out=tmp_path / "run.png")
+    assert (tmp_path / "run.png").read_bytes().startswith(b"\x89PNG")
+    assert curvbench.verify(f"published:resnet/{TASK}", quick=True).ok
 
 
 def test_a_probe_leaves_the_published_file_alone(runs, tmp_path):

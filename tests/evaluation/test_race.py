@@ -1,5 +1,6 @@
 """`simulator`, the physical errors, and the speed-up over the front."""
 
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from scipy import stats
 import curvbench
 from curvbench import CurvbenchError, evaluate
 from curvbench.baselines.classical.simulator import Simulator
-from curvbench.evaluation.probes import front, levels, summary
+from curvbench.evaluation.probes import clock, front, levels, summary
 from curvbench.evaluation.probes.base import Subject
 from curvbench.evaluation.probes.clock import Racer
 from curvbench.evaluation.probes.front import front_time
@@ -185,6 +186,29 @@ def test_a_speedups_interval_is_that_of_the_error_on_the_shapes(race):
     assert (report["speedup"], report["speedup_cold"]) == pytest.approx((5, 5))
     assert report["speedup_interval"] == pytest.approx((0.4 / high, 0.4 / low), rel=0.01)
     assert report["break_even_solves"] == pytest.approx(100 / (5 - 1), abs=1)
+
+
+@pytest.mark.parametrize("shapes", [3, 5, 10])
+def test_a_speedups_interval_covers_the_truth(shapes, record_property):
+    """Only five shapes are timed. Here their times are noisy, and the errors are not."""
+    generator, errors, covered = np.random.default_rng(shapes), np.array([0.04, 0.4, 0.004]), 0
+    for _ in range(1000):
+        times = np.c_[[1, 1, 100]] * generator.lognormal(0, 0.2, (3, min(shapes, 5)))
+        _, (low, high) = front._speedup_with_interval(errors, np.tile(errors, (shapes, 1)).T, times)
+        covered += low < 10 < high
+    record_property("coverage", covered / 1000)
+    assert 930 <= covered <= 970
+
+
+def test_a_level_is_not_beyond_its_own_stored_error():
+    errors, seconds = np.array([0.1234564, 0.01234564]), np.array([1, 2])
+    assert front_time(errors, seconds, 0.0123456) == (pytest.approx(2), None)
+
+
+def test_a_clock_with_long_ticks_gives_way_to_the_wall_clock(monkeypatch):
+    fine = time.process_time
+    monkeypatch.setattr(time, "process_time", lambda: int(64 * fine()) / 64)
+    assert clock._cpu_clock.__wrapped__() is time.perf_counter
 
 
 def test_what_is_less_accurate_than_every_level_has_no_speedup_and_never_pays(race):

@@ -93,6 +93,9 @@ def raced(model, error, milliseconds, task="blobs/barkley", pace=1, cold=1, **ch
         "beyond_front": {-1: "more accurate", 0: None, 1: "less accurate"}[np.sign(error - within)],
         "break_even_solves": "never",
     }
+    probe |= {
+        f"{x}_interval": [probe[x] / 1.1, probe[x] * 1.1] for x in ("speedup", "speedup_cold")
+    }
     scored = PROTOCOLS["core"].metrics
     terms = [[(k * error) ** 2, 1.0] for k in (0.9, 0.95, 1, 1.05, 1.1)]
     usual = {

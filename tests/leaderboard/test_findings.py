@@ -41,6 +41,12 @@ def test_each_outcome_of_a_race(network, expected):
     assert verdict(table) == expected
 
 
+def test_a_speedup_without_an_interval_is_no_win():
+    del (network := raced("a", 0.1, 1.5)).probes["cost"]["speedup_interval"]
+    (table,) = rank([network, *ladder()])
+    assert verdict(table) == "a has a speed-up of 2.7×, but no interval to confirm it."
+
+
 def test_a_whole_suite_with_two_wins(words):
     times = dict(zip(CORE, (30, 3.5, 1.5, 0.3, 9), strict=True))
     runs = [raced("curvformer2", 0.1, x, task, cold=100) for task, x in times.items()]

@@ -1,9 +1,12 @@
 import itertools
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy import stats
 
+import curvbench
 from curvbench.evaluation.scoring.intervals import jackknife_interval
 from curvbench.evaluation.scoring.metrics import reduce
 from curvbench.leaderboard.contents import Contents
@@ -152,6 +155,18 @@ def test_ties_are_the_overlaps_of_the_printed_intervals_in_a_small_sweep(shapes)
         (table,) = rank(runs)
         counts.add(printed_ties(task_sheet(table)))
     assert len(counts) > 2
+
+
+@pytest.mark.slow
+def test_the_demo_has_five_test_shapes_and_its_ties_are_its_overlaps(cli):
+    makefile = (Path(__file__).parents[2] / "Makefile").read_text("utf-8").replace("\\\n", "")
+    generate, sweep = map(str.split, re.findall(r"\$\(DEMO\) ((?:generate|sweep) .*)", makefile))
+    Path("demo").mkdir()
+    assert cli(*generate).code == cli(*sweep, "--workers", 1).code == 0
+    assert len(set(curvbench.Dataset("demo/spirals.zarr").samples("test").shape_index)) >= 5
+    (table,) = Contents.gather("demo/runs").tables
+    assert all(row.ties is not None for row in table.rows if row.rank)
+    assert printed_ties(task_sheet(table)) < len(table.rows) ** 2 / 2
 
 
 def test_ties_are_the_overlaps_of_the_printed_intervals_in_the_published_results():

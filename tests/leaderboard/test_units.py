@@ -19,6 +19,8 @@ def report(folder, shapes, **choice):
     groups = [min(i, shapes - 1) for i in range(5)]
     for task in TASKS:
         runs = [raced("quick", 0.02, 1, task), raced("slow", 0.3, 50, task), *ladder(task)]
+        for run in runs if shapes < 3 else ():  # as the probe leaves them
+            run.probes.get("cost", {}).update(speedup_interval=None, speedup_cold_interval=None)
         save((replace(run, groups=groups) for run in runs), folder)
     return Contents.gather(folder, False, **choice)
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import groupby, islice
 from typing import NamedTuple
 from uuid import uuid4
@@ -27,6 +28,7 @@ REPEATS = 3, 20  # The least of so many times counts: more of them, if they are 
 BRIEF = 0.02  # …so many seconds.
 TIMED_SHAPES = 5  # To prepare every solver on all the test shapes takes longer than to train.
 TIMED_RUNS = 10  # on each
+LONGEST_TICK = 1e-4  # seconds
 
 Run = Sequence[Inputs]  # the steps of some trajectories
 
@@ -51,6 +53,18 @@ def one_thread() -> Iterator[None]:
         yield
 
 
+@cache
+def _cpu_clock() -> Callable[[], float]:
+    """Windows counts CPU time in ticks that are longer than a solve, so it gets the wall clock."""
+    ticks = []
+    for _ in range(3):
+        began = time.process_time()
+        while (now := time.process_time()) == began:
+            pass
+        ticks.append(now - began)
+    return time.process_time if min(ticks) < LONGEST_TICK else time.perf_counter
+
+
 def children() -> frozenset[int]:
     return frozenset(child.pid for child in psutil.Process().children())
 
@@ -70,7 +84,7 @@ class Racer:
     @property
     def clock(self) -> Callable[[], float]:
         """A GPU works while its host waits."""
-        return time.process_time if self.device == "cpu" else time.perf_counter
+        return _cpu_clock() if self.device == "cpu" else time.perf_counter
 
     def warm_up(self, run: Run) -> None:
         """It may compile, and load libraries whose threads are then to be held too."""

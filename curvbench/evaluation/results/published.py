@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from curvbench.core.errors import CurvbenchError
+from curvbench.evaluation.registry import find_model, plain_defaults
 from curvbench.evaluation.results.choice import is_model, of_models
 from curvbench.evaluation.results.identity import row_identity
 from curvbench.evaluation.results.record import Result, prefix_of
@@ -37,7 +38,8 @@ def published_run(name: str) -> Path:
     usable = [run for run in runs if run.status == "ok" and (run.weights or not run.history)]
     usable = [run for run in usable if not run.weights or _beside(run, run.weights).exists()]
     if not any(is_model(run, model) for run in usable):
-        of_models(runs, [model], f"on {task} ")
+        if all(run.status != "ok" for run in of_models(runs, [model], f"on {task} ")):
+            raise CurvbenchError(f"{model} is not applicable to {task}.")
         others = ", ".join(sorted({run.model for run in usable})) or "none"
         raise CurvbenchError(
             f"{model} on {task} is published without weights. These load: {others}."
@@ -59,4 +61,7 @@ def _beside(run: Result, name: str) -> Path:
 
 
 def _unusual(run: Result) -> tuple[bool, int]:
-    return run.budget != "cpu", len(run.overrides) + len(run.departures)
+    """A solver's default level is no departure, even where a sweep spelt it out."""
+    usual = plain_defaults(find_model(run.settings["model"]).cls)
+    overrides = [key for key, value in run.overrides.items() if usual.get(key) != value]
+    return run.budget != "cpu", len(overrides) + len(run.departures)

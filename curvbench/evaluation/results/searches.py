@@ -17,7 +17,7 @@ def search_key(run: Result) -> str | None:
 
 
 def earlier_search(run: Result, folder: Path) -> Search | None:
-    """Not the run's own, since to evaluate it again is to ask for all of it afresh."""
+    """Not the run's own, so a run that is alone in its folder is evaluated afresh."""
     if key := search_key(run):
         for path in sorted(folder.glob(f"{prefix_of(run.task, run.model)}*.json")):
             if path.stem != run.stem and (search := _held(path, path.stat().st_mtime_ns).get(key)):
