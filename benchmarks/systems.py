@@ -72,7 +72,7 @@ def scaling() -> None:
     """Eight trajectories on linear elements. An explicit step is given for each of its stages."""
     for name in "three-species", "cahn-hilliard":
         times = []
-        for resolution in 71, 224:
+        for resolution in 142, 448:
             block = block_of(name, surface="torus", resolution=resolution)
             evolution = Evolution(*block.posed(Grid(block.shape.mesh, 0)), block.dt, 1e-3)
             state = evolution.state

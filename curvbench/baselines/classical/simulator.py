@@ -64,6 +64,7 @@ class Simulator(Marching):
             from curvbench.baselines.classical.systems import SystemSolver  # slow to import
 
             self._posed = SystemSolver(problem, self.refinements, **self.settings)
+            self._posed.loosen(train)
         if problem.physics is None:
             return
         physics, kind = problem.physics, simulation_of(problem.physics)

@@ -1,8 +1,10 @@
 """What `simulator` does on a system of equations."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from itertools import islice
 from operator import itemgetter
 from typing import Any
 
@@ -12,7 +14,8 @@ from scipy.spatial.transform import Rotation
 
 from curvbench.baselines.classical.marching import KEPT_NODES, as_targets, latest_frame
 from curvbench.core.arrays import Floats
-from curvbench.datasets.inputs import Inputs, Problem
+from curvbench.datasets.inputs import Batch, Inputs, Problem
+from curvbench.datasets.samples import Samples
 from curvbench.datasets.shapes import Domain
 from curvbench.pdes.posed.formula import TIME, Formula, Numbers
 from curvbench.pdes.systems.calculus import components
@@ -24,6 +27,8 @@ from curvbench.solvers.systems.evolution import BlowUp, Evolution, at_vertices
 from curvbench.solvers.systems.grid import Grid
 
 TOLERANCE = 4e-3  # of a step at level 0. It falls with each level, as the error in space does.
+LOOSEST, SLACK = 0.02, 0.05  # It is loosened while the error grows by less than this share.
+FRAMES = 8  # on which that is tried
 ROUNDING = 1e-6  # of a stored value
 
 
@@ -37,9 +42,40 @@ class SystemSolver:
     def __init__(self, problem: Problem, refinements: int) -> None:
         assert problem.system is not None
         self.problem, self.dt, self.refinements = problem.system, problem.dt, refinements
+        self.tolerance = TOLERANCE / 4**refinements
         nodes = problem.domains.most_vertices * 4**refinements
         self._prepared = lru_cache(max(KEPT_NODES // nodes, 2))(self._prepare)
         self._last: tuple[Inputs, Floats, list[Evolution]] | None = None
+
+    def loosen(self, train: Samples) -> None:
+        """Its steps need be no more accurate than its elements are, on the first trajectories."""
+        if self.dt is None:
+            return
+        steps = list(islice(next(iter(train.sequences(WIDTH))), FRAMES))
+        allowed = (1 + SLACK) * self._error(steps)
+        while self.tolerance < LOOSEST:
+            self.tolerance *= 4
+            if not self._error(steps) <= allowed:
+                self.tolerance /= 4
+                break
+
+    def _error(self, steps: Sequence[Batch]) -> float:
+        """The `field_l2` of a free rollout."""
+        inputs, mass, errors = steps[0].inputs, steps[0].inputs.domain.mass, []
+        shape = self._prepared(inputs.domain)
+        size = 1 if self.problem.has_moving_regions else WIDTH
+        firsts = [step.inputs.map(itemgetter(np.s_[:size])) for step in steps]
+        run = self._begun(shape, firsts[0])
+        for step, now, earlier in zip(steps, firsts, [firsts[0], *firsts], strict=False):
+            run.drive(shape.forcing(now, earlier))
+            try:
+                run.advance()
+            except BlowUp:
+                return math.nan
+            found = as_targets(at_vertices(run.discrete, run.state), now)
+            errors.append(mass @ (found - step.truth[:size]) ** 2)
+        sizes = np.sum([mass @ step.variation[:size] ** 2 for step in steps], axis=0)
+        return float(np.sqrt(np.sum(errors, axis=0) / np.where(sizes, sizes, np.inf)).mean())
 
     def predict(self, inputs: Inputs) -> Floats:
         shape, last, self._last = self._prepared(inputs.domain), self._last, None
@@ -70,7 +106,7 @@ class SystemSolver:
         assert self.dt is not None
         discrete = Discrete(self.problem, shape.grid, shape.forcing(inputs, inputs))
         start = shape.lift(inputs, discrete.forcing)
-        return Evolution(discrete, start, self.dt, TOLERANCE / 4**self.refinements)
+        return Evolution(discrete, start, self.dt, self.tolerance)
 
     def _continues(self, last: Inputs, prediction: Floats, inputs: Inputs) -> bool:
         problem = self.problem

@@ -8,7 +8,7 @@ import numpy as np
 
 from curvbench.core.arrays import Floats
 from curvbench.solvers import rkc
-from curvbench.solvers.lanes import compiled
+from curvbench.solvers.lanes import WIDTH, compiled
 from curvbench.solvers.systems.discrete import Discrete
 
 Rates = Callable[[float, Floats], Floats]  # of a time and a state
@@ -28,7 +28,7 @@ class Chebyshev:
     def __init__(self, discrete: Discrete, rates: Rates) -> None:
         self.grid, self.rates, self._radius, self._age = discrete.grid, rates, 0.0, math.inf
         self._mode = np.random.default_rng(0).normal(
-            size=(len(discrete.evolving), len(self.grid.mass), 1)
+            size=(len(discrete.evolving), len(self.grid.mass), WIDTH)
         )
         self._mode = self._mode * discrete.is_free[discrete.evolving][..., None]
 
@@ -63,17 +63,21 @@ class Chebyshev:
     def _spectral_radius(self, t: float, u: Floats, rate: Floats) -> float:
         """By the power method on differences of the rates, with each field in its own unit."""
         units = self.grid.norms(u)[:, None]
-        units, radius = 1e-7 * np.where(units > 0, units, 1), 0.0
+        units, radius = 1e-8 * np.where(units > 0, units, 1), 0.0
         for _ in range(50):
-            mode = self._mode / np.linalg.norm(self._mode, axis=(0, 1)).clip(np.finfo(float).tiny)
+            mode = self._mode / self._lengths(self._mode).clip(np.finfo(float).tiny)
             image = np.nan_to_num(
                 (self.rates(t, u + units * mode) - rate) / units, posinf=0, neginf=0
             )
-            earlier, radius = radius, float(np.linalg.norm(image, axis=(0, 1)).max())
-            self._mode = np.where(image.any(axis=(0, 1)), image, mode)
+            earlier, radius = radius, float((lengths := self._lengths(image)).max())
+            self._mode = image if lengths.all() else np.where(lengths > 0, image, mode)
             if abs(radius - earlier) <= 0.005 * radius:
                 break
         return radius
+
+    def _lengths(self, mode: Floats) -> Floats:
+        """Of each lane."""
+        return np.linalg.norm(self.grid.norms(mode), axis=0)
 
 
 @lru_cache

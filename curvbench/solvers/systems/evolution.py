@@ -116,11 +116,12 @@ class Evolution:
     def _excess(self, error: Floats, after: Floats, rate: Floats) -> float:
         """The largest error over what is allowed. It is infinite if anything is not finite."""
         grid = self.discrete.grid
-        sizes = np.maximum(grid.variations(after), SETTLED * self.dt * np.abs(grid.shares @ rate))
+        variations = grid.variations(after)
+        sizes = np.maximum(variations, SETTLED * self.dt * np.abs(grid.shares @ rate))
         floor = ROUND_OFF * grid.norms(after) + np.finfo(float).tiny
         allowed = self.tolerance * np.maximum(sizes, SETTLED * self._largest) + floor
         if (excess := (grid.norms(error) / allowed).max()) <= 1:
-            self._largest = np.maximum(self._largest, grid.variations(after))
+            self._largest = np.maximum(self._largest, variations)
         return float(excess) if np.isfinite(excess + rate.sum()) else math.inf
 
     @property

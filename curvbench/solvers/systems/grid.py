@@ -12,7 +12,7 @@ from curvbench.manifolds.interpolation import interpolation
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.rims import Rims
 from curvbench.manifolds.topology import edge_keys
-from curvbench.solvers.lanes import Rows, rows_of
+from curvbench.solvers.lanes import WIDTH, Rows, compiled, load, rows_of, store, zero
 from curvbench.solvers.simulations.elements import degree_and_splits, require_room
 from curvbench.solvers.space import Nodes, Space, assemble
 from curvbench.solvers.systems.factors import minimum_degree
@@ -131,12 +131,24 @@ class Grid:
 
     def norms(self, values: Floats) -> Floats:
         """From (row, node, lane) to the root mean squares (row, lane)."""
-        return np.sqrt(self.shares @ values**2)
+        return _distances(self.shares, values, np.zeros((len(values), WIDTH)))
 
     def variations(self, values: Floats) -> Floats:
-        return self.norms(values - (self.shares @ values)[:, None])
+        return _distances(self.shares, values, self.shares @ values)
 
     @cached_property
     def tangents(self) -> Floats:
         """(cell, node, 2, xyz)."""
         return self.jets[:, 1:] @ self.points[self.cells][:, None]
+
+
+@compiled
+def _distances(shares: Floats, values: Floats, centres: Floats) -> Floats:
+    squares = np.empty_like(centres)
+    for row in range(len(values)):
+        own, centre, total = values[row], load(centres, row), zero(centres)
+        for i in range(len(shares)):
+            gap = load(own, i) - centre
+            total += load(shares, i) * gap * gap
+        store(squares, row, total)
+    return np.sqrt(squares)
