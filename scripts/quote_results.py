@@ -8,6 +8,7 @@ README's picture of the race is drawn again.
 import json
 import math
 import re
+import tempfile
 from functools import partial
 from pathlib import Path
 
@@ -49,9 +50,10 @@ def measure_floors(tables: list[Table]) -> None:
 def cells_of(tables: list[Table]) -> Cells:
     cells = {}
     for table in tables:
+        heading = table.task + ", paper" * (table.division or "").startswith("paper")
         for row in table.rows:
             score = row.mean(table.ranked_by), row.metric_text(table.ranked_by).removesuffix(" ± 0")
-            cells[row.label, table.task] = (math.inf, "n/a") if row.failure else score
+            cells[row.label, heading] = (math.inf, "n/a") if row.failure else score
         for entry in probed_rows(table.rows) if table.task == PROBED_TASK else []:
             time = Reading(table.texts(entry.row)[OVER_FEM], table.clock.over_fem(entry.row))
             readings = entry.readings | {"Test split": entry.unchanged, "Time": time}
@@ -61,7 +63,7 @@ def cells_of(tables: list[Table]) -> Cells:
 
 
 def model_of(label: str) -> str:
-    return re.sub(r" \(revision=\d+\)", "", label)
+    return re.sub(r" \((revision=\d+|earlier protocol)\)|, earlier protocol", "", label)
 
 
 def rewritten(cells: Cells, table: re.Match) -> str:
@@ -83,11 +85,18 @@ def rewritten(cells: Cells, table: re.Match) -> str:
     return "\n".join(lines) + "\n"
 
 
+def draw_race(tables: list[Table]) -> None:
+    """Of the `cpu` budget, since the larger networks were not raced."""
+    with tempfile.TemporaryDirectory() as folder:
+        for run in (run for table in tables for run in table.runs if run.budget == "cpu"):
+            run.save(Path(folder))
+        draw_results(folder, **RACE)["cost"].savefig(ROOT / "docs/race.png", dpi=160)
+
+
 if __name__ == "__main__":
     published = rank(load(None, with_published=True).runs)
     measure_floors(published)
     rewrite = partial(rewritten, cells_of(published))
     for page in (ROOT / name for name in PAGES):
         page.write_text(TABLE.sub(rewrite, page.read_text("utf-8")), "utf-8")
-    race = draw_results(None, with_published=True, **RACE)["cost"]
-    race.savefig(ROOT / "docs/race.png", dpi=160)
+    draw_race(published)

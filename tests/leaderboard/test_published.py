@@ -10,6 +10,7 @@ import curvbench
 from curvbench.evaluation.registry import find_model
 from curvbench.evaluation.results.identity import blank_result
 from curvbench.evaluation.results.marks import has_own_search
+from curvbench.evaluation.results.published import published_run
 from curvbench.evaluation.revisions import arguments_of, is_superseded
 from curvbench.evaluation.suites import SUITES
 from curvbench.evaluation.training.options import Options
@@ -72,6 +73,10 @@ def test_leaving_out_any_model_keeps_the_order_of_the_others(tables):
         assert orders(model) == rest, model
 
 
+def is_at_published_size(table):
+    return (table.division or "").startswith("paper")
+
+
 def cells(page, first_heading):
     """(model, heading): text, in the page's tables whose headings start like this."""
     text, found = (ROOT / page).read_text("utf-8"), {}
@@ -89,7 +94,9 @@ def cells(page, first_heading):
 @pytest.mark.parametrize("page", ["README.md", "docs/results.md"])
 def test_the_manual_quotes_their_scores(tables, page):
     rows = {
-        (row.label, table.task): (row, table.ranked_by) for table in tables for row in table.rows
+        (row.label, table.task + ", paper" * is_at_published_size(table)): (row, table.ranked_by)
+        for table in tables
+        for row in table.rows
     }
     for cell, text in cells(page, "`").items():
         if cell not in rows:
@@ -116,6 +123,21 @@ def test_the_manual_quotes_their_probes(tables):
     assert quoted == pytest.approx({cell: published[cell] for cell in quoted}, rel=5e-3)
 
 
+def test_the_manual_quotes_the_solvers_levels(tables):
+    table = next(x for x in tables if x.task == "blobs/barkley" and not is_at_published_size(x))
+    text = (ROOT / "docs/results.md").read_text("utf-8")
+    for row in (row for row in table.rows if row.model in ("simulator", "calibrated")):
+        error, milliseconds = row.metric_text("field_l2"), 1000 * table.clock.time(row).seconds
+        assert f"| `{row.label}` | {error} | {milliseconds:#.2g} |" in text
+
+
+@pytest.mark.parametrize("model", ["calibrated", "curvformer2"])
+def test_published_weights_are_found(model):
+    run = curvbench.Result.load(published_run(f"published:{model}/blobs/barkley"))
+    assert run.file.with_name(run.weights).exists()
+    assert run.overrides in ({}, {"refinements": 1})
+
+
 def test_the_manual_quotes_our_speedups(tables):
     text = (ROOT / "docs/results.md").read_text("utf-8")
     quoted = set(re.findall(r"^\| `(\S+/\S+)` \|.*\| (\S+×) \| (\S+×) \|$", text, re.M))
@@ -128,7 +150,10 @@ def test_the_manual_quotes_our_speedups(tables):
     assert quoted
     assert quoted <= published
     best = [
-        fastest(table).times for x in SUITES["core"].tasks for table in tables if table.task == x
+        fastest(table).times
+        for task in SUITES["core"].tasks
+        for table in tables
+        if table.task == task and not is_at_published_size(table)
     ]
     assert f"| Speed-up | {' | '.join(best)} |" in (ROOT / "README.md").read_text("utf-8").replace(
         "*", ""
