@@ -3,7 +3,8 @@
     python benchmarks/race.py [DATASET ...]
 
 A dataset holds Barkley's equations, and the default is the task `blobs/barkley`. The speed-up of a
-network is measured on its own, and then beside four processes that stream through memory.
+network is measured on its own, and then beside four processes that only compute, and beside four
+that stream through memory.
 """
 
 import subprocess
@@ -14,10 +15,13 @@ from contextlib import ExitStack
 import numpy as np
 
 import curvbench
-from curvbench.evaluation.probes.front import front_time
+from curvbench.evaluation.probes.front import SPEEDUPS, front_time
 
-BUSY = "import numpy as np\nx = np.ones(2**22)\nwhile True: x = np.sqrt(x)"
-ROUNDS = 3
+LOADS = {
+    "compute": "while True: pass",
+    "stream": "import numpy as np\nx = np.ones(2**22)\nwhile True: x = np.sqrt(x)",
+}
+ROUNDS = 2
 
 
 def against_simulator(report: dict) -> None:
@@ -35,10 +39,10 @@ def against_simulator(report: dict) -> None:
         )
 
 
-def probe(run: curvbench.Result, busy: int) -> dict:
+def probe(run: curvbench.Result, load: str | None = None) -> dict:
     with ExitStack() as stack:
-        for _ in range(busy):
-            process = stack.enter_context(subprocess.Popen([sys.executable, "-c", BUSY]))
+        for _ in range(4 if load else 0):
+            process = stack.enter_context(subprocess.Popen([sys.executable, "-c", LOADS[load]]))
             stack.callback(process.kill)
         return curvbench.evaluate(from_run=run, probes="cost", device="cpu").probes["cost"]
 
@@ -48,12 +52,10 @@ for data in sys.argv[1:] or ["blobs/barkley"]:
         options = {"train_steps": 300, "lr": 0.03, "device": "cpu", "out": folder}
         run = curvbench.evaluate("curvformer2", task=data, **options)
         print(data)
-        against_simulator(probe(run, 0))
+        against_simulator(probe(run))
         for _ in range(ROUNDS):
-            idle, busy = probe(run, 0), probe(run, 4)
-            moves = (
-                f"{key} {busy[key] / idle[key] - 1:+.1%}" for key in ("speedup", "speedup_cold")
-            )
-            print(
-                f"  {idle['speedup']:.3g}× on its own. Beside four: {', '.join(moves)}", flush=True
-            )
+            idle = probe(run)
+            for load in LOADS:
+                busy = probe(run, load)
+                moves = (f"{key} {busy[key] / idle[key] - 1:+.1%}" for key in SPEEDUPS)
+                print(f"  Beside four that {load}: {', '.join(moves)}", flush=True)

@@ -24,7 +24,7 @@ from curvbench.datasets.shapes import Domain
 from curvbench.evaluation.blame import blame
 from curvbench.evaluation.scoring.stepping import Stopwatch, roll_out
 
-REPEATS = 3, 20  # The least of so many times counts: more of them, if they are over within…
+REPEATS = 3, 20  # The median of so many times counts: more of them, if they are over within…
 BRIEF = 0.02  # …so many seconds.
 TIMED_SHAPES = 5  # To prepare every solver on all the test shapes takes longer than to train.
 TIMED_RUNS = 10  # on each
@@ -101,7 +101,7 @@ class Racer:
                 cold, warm = self._seconds(run), list[float]()
                 while len(warm) < REPEATS[sum(warm) < BRIEF]:
                     warm.append(self._seconds(run))
-                total += (min(warm), cold)
+                total += (np.median(warm), cold)  # The least would favour what is brief.
                 total += max(self._elsewhere() - before, 0) / (1 + len(warm))
         return Timing(*total.tolist())
 
