@@ -46,7 +46,8 @@ def environment(code: Path) -> dict[str, str]:
 
 def generate(code: Path, options: str, folder: str) -> tuple[np.ndarray, np.ndarray]:
     """Wall and CPU seconds, and u."""
-    usage = run_command(f"generate {options} --overwrite --out {folder}/d", **environment(code))
+    command = f"generate {options} --workers 1 --overwrite --out {folder}/d"
+    usage = run_command(command, **environment(code))
     return np.array([usage.seconds, usage.cpu_seconds]), curvbench.Dataset(f"{folder}/d").read("u")
 
 

@@ -19,7 +19,7 @@ STAGES = 2  # linear solves in a substep
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        ours = run_command(f"generate --task bunny/heat --out {folder}/d").seconds
+        ours = run_command(f"generate --task bunny/heat --workers 1 --out {folder}/d").seconds
         data = curvbench.Dataset(f"{folder}/d")
         fem = math.sqrt(curvbench.validation_score("fem", data=data) / 100)
         simulation = make_generator(task_recipe("bunny/heat"))
