@@ -41,14 +41,14 @@ def seconds(deed, test, bystanders=None):
     return timings[0, 0, 0] / test.windows
 
 
-def test_it_reads_cpu_time_and_counts_the_least_of_the_prepared_runs(test, monkeypatch):
+def test_it_reads_cpu_time_and_counts_the_median_of_the_prepared_runs(test, monkeypatch):
     now, shapes = [0.0], set()
 
     def work(inputs):
         now[0] += 1 if inputs.domain in shapes else 7
         shapes.add(inputs.domain)
 
-    monkeypatch.setattr(time, "process_time", lambda: now[0])
+    monkeypatch.setattr(clock, "_cpu_clock", lambda: lambda: now[0])
     timings, samples = timed([Racer("model", Doing(work))], test, 8)
     assert timings.tolist() == [[[test.windows, test.windows + 6]]]
     assert samples.tolist() == [len(test)]

@@ -1,4 +1,3 @@
-import time
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -113,7 +112,7 @@ def untuned(monkeypatch):
 
 def test_cost_leaves_out_the_preparation_of_each_shape(small, monkeypatch, untuned):
     clock = SimpleNamespace(now=0)
-    monkeypatch.setattr(time, "process_time", lambda: clock.now)
+    monkeypatch.setattr(Racer, "clock", staticmethod(lambda: clock.now))
 
     class KeepsOneShape(Predictor):
         domain = None

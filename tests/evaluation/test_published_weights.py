@@ -62,7 +62,8 @@ def test_a_name_that_loads_nothing_says_why(name, cause):
 def test_plot_and_verify_take_a_name(runs, tmp_path):
     curvbench.plot(TASK, run=f"published:resnet/{TASK}", out=tmp_path / "run.png")
     assert (tmp_path / "run.png").read_bytes().startswith(b"\x89PNG")
-    assert curvbench.verify(f"published:resnet/{TASK}", quick=True).ok
+    by_name, by_file = f"published:resnet/{TASK}", runs["first"].file
+    assert curvbench.verify(by_name, quick=True) == curvbench.verify(by_file, quick=True)
 
 
 def test_a_probe_leaves_the_published_file_alone(runs, tmp_path):

@@ -164,7 +164,7 @@ def test_the_demo_has_five_test_shapes_and_its_ties_are_its_overlaps(cli):
     Path("demo").mkdir()
     assert cli(*generate).code == cli(*sweep, "--workers", 1).code == 0
     assert len(set(curvbench.Dataset("demo/spirals.zarr").samples("test").shape_index)) >= 5
-    (table,) = Contents.gather("demo/runs").tables
+    (table,) = Contents.gather(Path("demo/runs"), with_published=False).tables
     assert all(row.ties is not None for row in table.rows if row.rank)
     assert printed_ties(task_sheet(table)) < len(table.rows) ** 2 / 2
 
