@@ -1,9 +1,8 @@
 """What every recipe has, and how a dataset's attributes hold one."""
 
 import zlib
-from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from functools import cached_property
 from inspect import signature
 from typing import Any, ClassVar, NamedTuple, Self
@@ -13,6 +12,7 @@ import numpy as np
 from curvbench.core import limits
 from curvbench.core.arrays import Indices
 from curvbench.core.errors import lookup
+from curvbench.core.fingerprints import fingerprint
 from curvbench.datasets.schema import Split, default_split
 
 
@@ -29,7 +29,7 @@ def seeded(seed: int, task: str | None, *key: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream, *key)))
 
 
-class StoredRecipe(ABC):
+class StoredRecipe:
     """The base of a dataclass of options."""
 
     version: ClassVar[tuple[str, int]]  # the attribute that holds it, and its value
@@ -45,8 +45,11 @@ class StoredRecipe(ABC):
         lookup("dtype", self.dtype, dict.fromkeys(["float32", "float64"]))
 
     @property
-    @abstractmethod
-    def fingerprint(self) -> str: ...
+    def fingerprint(self) -> str:
+        """What is at its default is left out, so a new option changes no old fingerprint."""
+        usual = {one.name: one.default for one in fields(self)}  # type: ignore[arg-type]
+        given = {name: x for name, x in self.to_attributes().items() if x or x == 0}
+        return fingerprint({name: x for name, x in given.items() if x != usual.get(name)})
 
     def dataset_name(self, surface: str, pde: str) -> str:
         """Only a task's dataset bears the plain name."""

@@ -1,14 +1,13 @@
 """Everything that decides the values of a dataset that holds a user's own problem."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from inspect import signature
 from typing import Any, Self
 
 from curvbench.core import limits
 from curvbench.core.errors import CurvbenchError, flag
-from curvbench.core.fingerprints import fingerprint
 from curvbench.core.formulas import names_in
 from curvbench.datasets.given import RESERVED
 from curvbench.generators.core_suite.recipe import BLOBS, FRAMES
@@ -105,13 +104,6 @@ class PosedRecipe(StoredRecipe):
         recipe = cls(**options)
         is_counted = "trajectories" in options or recipe.problem().varies
         return recipe if is_counted else replace(recipe, trajectories=ALIKE)
-
-    @property
-    def fingerprint(self) -> str:
-        """What is at its default is left out, so a new option changes no old fingerprint."""
-        usual = {one.name: one.default for one in fields(self)}
-        given = {name: x for name, x in self.to_attributes().items() if x or x == 0}
-        return fingerprint({name: x for name, x in given.items() if x != usual.get(name)})
 
     @cached_property
     def shape(self) -> Recipe:

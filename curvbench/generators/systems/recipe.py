@@ -8,7 +8,6 @@ from typing import Any, Self
 
 from curvbench.core import limits
 from curvbench.core.errors import CurvbenchError, flag
-from curvbench.core.fingerprints import fingerprint
 from curvbench.datasets.given import RESERVED
 from curvbench.generators.core_suite.recipe import FRAMES, MAX_REFINEMENTS, ROLLOUTS
 from curvbench.generators.stored import StoredRecipe
@@ -89,13 +88,6 @@ class SystemRecipe(StoredRecipe):
         if not (recipe.problem.varies or recipe.family.varies):
             usual["trajectories"] = 1
         return cls(**usual | options)
-
-    @property
-    def fingerprint(self) -> str:
-        """What is at its default is left out, so a new option changes no old fingerprint."""
-        usual = {one.name: one.default for one in fields(self)}
-        given = {name: x for name, x in self.to_attributes().items() if x or x == 0}
-        return fingerprint({name: x for name, x in given.items() if x != usual.get(name)})
 
     @cached_property
     def family(self) -> Family:
