@@ -17,8 +17,8 @@ from curvbench.evaluation.training.options import Options
 from curvbench.generators.tasks import load_task
 from curvbench.manifolds.stencils import fit_stencils
 from curvbench.manifolds.surfaces import Torus
-from curvbench.solvers.differences import Differences
-from curvbench.solvers.screening import screened
+from curvbench.solvers.spaces.differences import Differences
+from curvbench.solvers.steppers.screening import screened
 
 TASKS = ("wrinkle/heat", "wrinkle/p-laplacian", "wrinkle/wave")
 RESOLUTIONS = (112, 224, 448)  # up to 100,352 vertices

@@ -22,11 +22,11 @@ import curvbench
 from curvbench.baselines.classical.simulator import Simulator
 from curvbench.core.toml import read_toml
 from curvbench.evaluation.probes.front import SECONDS, front_time
-from curvbench.generators.systems.generator import SystemGenerator
-from curvbench.generators.systems.recipe import STATEMENTS, SystemRecipe
-from curvbench.pdes.systems.problem import SystemProblem
-from curvbench.solvers.systems.evolution import Evolution
-from curvbench.solvers.systems.grid import Grid
+from curvbench.generators.problems.generator import SystemGenerator
+from curvbench.generators.problems.recipe import STATEMENTS, SystemRecipe
+from curvbench.pdes.language.problem import SystemProblem
+from curvbench.solvers.evolution import Evolution
+from curvbench.solvers.spaces.grid import Grid
 
 GALLERY = Path(__file__).parents[1] / "examples/problems"
 STEPS = 10

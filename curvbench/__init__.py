@@ -11,8 +11,8 @@ __version__ = "0.2.0"
 
 _HOMES = {
     "generate": "generators.generate",
-    "import_dataset": "generators.importers.importing",
-    "import_meshes": "generators.importers.meshes",
+    "import_dataset": "importers.importing",
+    "import_meshes": "importers.meshes",
     "load_task": "generators.tasks",
     "inspect_mesh": "manifolds.loading",
     "verify": "evaluation.verify",

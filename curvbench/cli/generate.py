@@ -98,10 +98,10 @@ def generate(
     options = dict(locals())
 
     import curvbench
-    from curvbench.core.formulas import parse_range
     from curvbench.generators.config import configured
     from curvbench.generators.polyhedra import scaling_notice
     from curvbench.pdes.posed.problem import USUAL_START
+    from curvbench.symbolic.formulas import parse_range
 
     ranges = pairs("--param", options.pop("param"), "NAME=LOW:HIGH")
     options["params"] = {key: parse_range(text) for key, text in ranges.items()} or None

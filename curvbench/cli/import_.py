@@ -58,7 +58,7 @@ def import_dataset(
 
 
 def _print_fields(folder: Path) -> None:
-    from curvbench.generators.importers.meshes import list_fields
+    from curvbench.importers.meshes import list_fields
 
     total, found = list_fields(folder)
     rows = [("Field", "Place", "Kind", "Files")]

@@ -14,8 +14,17 @@ from scipy import sparse
 from torch import Tensor
 
 from curvbench.core.arrays import Floats
-from curvbench.solvers.cholesky import Factor, factorize, solve
-from curvbench.solvers.lanes import WIDTH, Rows, compiled, load, row_times, rows_of, store, zero
+from curvbench.solvers.linalg.cholesky import Factor, factorize, solve
+from curvbench.solvers.linalg.simd import (
+    WIDTH,
+    Rows,
+    compiled,
+    load,
+    row_times,
+    rows_of,
+    store,
+    zero,
+)
 
 Kernel = Callable[[Floats], Floats]  # on (channel, vertex, lane)
 

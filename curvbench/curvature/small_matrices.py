@@ -7,7 +7,7 @@ from torch import Tensor
 
 from curvbench.core.arrays import Floats
 from curvbench.layers.spans import arrays, keep_rolled, read, suit_loops, total, write
-from curvbench.solvers.lanes import WIDTH, compiled, zero
+from curvbench.solvers.linalg.simd import WIDTH, compiled, zero
 
 
 def transform(tensor: Tensor, vectors: Tensor) -> Tensor:

@@ -11,9 +11,9 @@ from curvbench.core.arrays import Array, Floats, Indices, like
 from curvbench.datasets.fields import channels_of
 from curvbench.datasets.shapes import Domain, Shapes
 from curvbench.pdes.base import Equation
+from curvbench.pdes.language.problem import SystemProblem
 from curvbench.pdes.physics import Axis, Physics
 from curvbench.pdes.posed.problem import PosedProblem
-from curvbench.pdes.systems.problem import SystemProblem
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,8 +24,8 @@ from curvbench.datasets.schema import FORMAT_KEY, SPLIT_NAMES, Header, Split
 from curvbench.datasets.shapes import Domain, Shapes
 from curvbench.manifolds.mesh import Mesh
 from curvbench.pdes import make_equation, make_physics
+from curvbench.pdes.language.problem import SystemProblem
 from curvbench.pdes.posed.problem import PosedProblem
-from curvbench.pdes.systems.problem import SystemProblem
 
 if TYPE_CHECKING:
     import xarray

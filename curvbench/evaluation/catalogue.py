@@ -11,8 +11,8 @@ from curvbench.evaluation.results.record import storable
 from curvbench.evaluation.suites import SUITES
 from curvbench.generators.core_suite.recipe import BLOBS, RESOLUTIONS
 from curvbench.generators.flat.recipe import FLAT, PROBLEMS
+from curvbench.generators.problems.families import LEVEL_SETS
 from curvbench.generators.recipe import BUNNY
-from curvbench.generators.systems.families import LEVEL_SETS
 from curvbench.generators.tasks import TASKS, task_recipe
 from curvbench.manifolds.bunny import bunny
 from curvbench.manifolds.surfaces import SURFACES

@@ -29,8 +29,8 @@ from curvbench.generators.core_suite.generator import CoreGenerator
 from curvbench.generators.generator import Generator
 from curvbench.generators.manufactured import UNRESOLVED, Manufactured
 from curvbench.generators.posed.generator import PosedGenerator
-from curvbench.generators.systems.generator import SystemGenerator
-from curvbench.generators.systems.order import ORDER
+from curvbench.generators.problems.generator import SystemGenerator
+from curvbench.generators.problems.order import ORDER
 from curvbench.generators.tasks import Data, is_cut, is_task, load_task
 from curvbench.pdes.base import SOURCE
 

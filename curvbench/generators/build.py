@@ -21,10 +21,10 @@ from curvbench.generators.manufactured import Manufactured
 from curvbench.generators.polyhedra import Polyhedron, bunny_polyhedron
 from curvbench.generators.posed.generator import PosedGenerator
 from curvbench.generators.posed.recipe import PosedRecipe
+from curvbench.generators.problems.recipe import SystemRecipe
 from curvbench.generators.recipe import BUNNY, Recipe
 from curvbench.generators.simulated import Simulated
 from curvbench.generators.stored import StoredRecipe
-from curvbench.generators.systems.recipe import SystemRecipe
 
 
 def _on_surface(recipe: Recipe, polyhedron: Polyhedron | None) -> Generator:
@@ -45,7 +45,7 @@ def _core(recipe: CoreRecipe, meshes: Polyhedra | None) -> Generator:
 
 
 def _system(recipe: SystemRecipe, meshes: Polyhedra | None) -> Generator:
-    from curvbench.generators.systems.generator import SystemGenerator  # slow to import
+    from curvbench.generators.problems.generator import SystemGenerator  # slow to import
 
     return SystemGenerator(recipe, meshes).resolved()
 

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from curvbench.core.errors import CurvbenchError, unknown
-from curvbench.core.formulas import parse_range
 from curvbench.core.text import pairs
 from curvbench.core.toml import IN_WORDS, read_toml
-from curvbench.generators.systems.recipe import STATEMENTS
+from curvbench.generators.problems.recipe import STATEMENTS
+from curvbench.symbolic.formulas import parse_range
 
 KEYWORDS = {"param": "params", "pde_arg": "pde_args"}  # of flags that are spelt otherwise
 FILES = ("out", "mesh")

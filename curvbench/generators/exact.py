@@ -3,11 +3,11 @@
 import numpy as np
 
 from curvbench.core.arrays import Floats
-from curvbench.core.waves import Jet
 from curvbench.manifolds.surfaces.base import ExactGeometry
 from curvbench.pdes.base import Equation
 from curvbench.pdes.chain_rule import divergence_form
-from curvbench.solvers.elements import require_diffusive
+from curvbench.solvers.spaces.linear import require_diffusive
+from curvbench.symbolic.waves import Jet
 
 
 def exact_operator(equation: Equation, geometry: ExactGeometry, u: Jet, a: Jet | None) -> Floats:

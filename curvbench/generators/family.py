@@ -9,11 +9,11 @@ import numpy as np
 
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
-from curvbench.core.waves import Jet, PlaneWaves
 from curvbench.generators.fields import FormulaField, LogNormal, SmoothField
 from curvbench.generators.recipe import Recipe
 from curvbench.generators.stored import Key, seeded
 from curvbench.pdes.base import Equation
+from curvbench.symbolic.waves import Jet, PlaneWaves
 
 # A typical ωΔt, by the equation's order. A longer step is not determined by its inputs, and in a
 # shorter one a wave coasts, whatever the geometry.

@@ -10,9 +10,9 @@ from sympy import Expr, Symbol
 
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
-from curvbench.core.formulas import parse_formula
-from curvbench.core.symbolic import ArrayFunction, has_pole, vectorize
-from curvbench.core.waves import History, Jet
+from curvbench.symbolic.formulas import parse_formula
+from curvbench.symbolic.numeric import ArrayFunction, has_pole, vectorize
+from curvbench.symbolic.waves import History, Jet
 
 COORDINATES = ("x", "y", "z", "t")
 

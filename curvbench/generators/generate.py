@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from curvbench.core.errors import CurvbenchError, flag, unknown, warn
-from curvbench.core.formulas import plain_name
 from curvbench.core.workers import Workers
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.writer import require_vacant
@@ -28,13 +27,14 @@ from curvbench.generators.polyhedra import (
 )
 from curvbench.generators.posed.meshes import on_mesh
 from curvbench.generators.posed.recipe import CONDITIONS, POSING, PosedRecipe, posed_by
+from curvbench.generators.problems.families import HANDLES
+from curvbench.generators.problems.recipe import STATEMENTS, SystemRecipe
 from curvbench.generators.recipe import Recipe
 from curvbench.generators.simulated import refinements_of
 from curvbench.generators.stored import StoredRecipe
-from curvbench.generators.systems.families import HANDLES
-from curvbench.generators.systems.recipe import STATEMENTS, SystemRecipe
 from curvbench.generators.tasks import task_recipe
 from curvbench.pdes import PHYSICS
+from curvbench.symbolic.formulas import plain_name
 
 STATED = {*POSING, *STATEMENTS}
 OPTIONS = {*signature(Recipe).parameters, *STATED} - {"probe"}

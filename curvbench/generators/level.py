@@ -12,17 +12,17 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from curvbench.core.arrays import Floats, Indices
 from curvbench.core.errors import CurvbenchError
-from curvbench.core.waves import PlaneWaves
 from curvbench.generators import sines
 from curvbench.generators.fields import SmoothField
 from curvbench.generators.stored import Key
 from curvbench.manifolds.mesh import Mesh
 from curvbench.pdes import Heat
-from curvbench.solvers.elements import FiniteElements
 from curvbench.solvers.implicit import ImplicitSolver
-from curvbench.solvers.integrator import Forcing, Integrator, SimulationFailed
 from curvbench.solvers.lane_solvers import SharedFactor, lane_integrator, suits_lanes
-from curvbench.solvers.lanes import WIDTH
+from curvbench.solvers.linalg.simd import WIDTH
+from curvbench.solvers.spaces.linear import FiniteElements
+from curvbench.solvers.steppers.imex import Forcing, Integrator, SimulationFailed
+from curvbench.symbolic.waves import PlaneWaves
 
 if TYPE_CHECKING:
     from curvbench.generators.simulated import Simulated

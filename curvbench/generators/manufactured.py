@@ -17,7 +17,7 @@ from curvbench.generators.stored import Key
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.surfaces.base import ExactGeometry, ParametricSurface
 from curvbench.manifolds.surfaces.shapes import RandomShape
-from curvbench.solvers.elements import FiniteElements
+from curvbench.solvers.spaces.linear import FiniteElements
 
 BLOCK_VALUES = 2**15  # frames times vertices at once, so that a field's derivatives stay in cache
 TRAJECTORIES_PER_SHAPE = 8

@@ -8,7 +8,6 @@ from typing import Any
 from curvbench.core import limits
 from curvbench.core.errors import CurvbenchError, lookup
 from curvbench.core.fingerprints import fingerprint
-from curvbench.core.formulas import check_parameters
 from curvbench.generators.fields import COORDINATES, parse_field
 from curvbench.generators.stored import StoredRecipe
 from curvbench.manifolds.bunny import bunny
@@ -17,6 +16,7 @@ from curvbench.manifolds.surfaces import SURFACES, ParametricSurface
 from curvbench.manifolds.surfaces.custom import DEFAULT_DOMAIN, CustomSurface
 from curvbench.manifolds.surfaces.shapes import RandomShape
 from curvbench.pdes import Equation, make_equation
+from curvbench.symbolic.formulas import check_parameters
 
 # Raise this whenever the same recipe would give other values. It changes every fingerprint.
 GENERATOR_VERSION = 1

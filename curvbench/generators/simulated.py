@@ -13,8 +13,6 @@ import numpy as np
 from curvbench.core import limits
 from curvbench.core.arrays import Floats, Indices
 from curvbench.core.errors import CurvbenchError
-from curvbench.core.symbolic import vectorize
-from curvbench.core.waves import Jet
 from curvbench.datasets.schema import Split
 from curvbench.datasets.shapes import Domain
 from curvbench.generators.family import Family
@@ -24,6 +22,8 @@ from curvbench.generators.stored import Key
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.triangulations import subdivide
 from curvbench.pdes.base import State
+from curvbench.symbolic.numeric import vectorize
+from curvbench.symbolic.waves import Jet
 
 if TYPE_CHECKING:
     from curvbench.generators.level import Level

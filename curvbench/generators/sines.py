@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from curvbench.core.arrays import Floats
-from curvbench.core.waves import History, PlaneWaves
-from curvbench.solvers.lanes import compiled
+from curvbench.solvers.linalg.simd import compiled
+from curvbench.symbolic.waves import History, PlaneWaves
 
 # Taylor's coefficients, highest first. They are exact to rounding up to an eighth of a turn.
 COSINE = tuple((-1) ** n / math.factorial(2 * n) for n in range(8, -1, -1))

@@ -12,7 +12,6 @@ from sympy import Expr, Symbol
 
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import Flaw
-from curvbench.core.singularities import CELLS, MARGIN, Box, guards, worst_singularity
 from curvbench.generators.family import Family
 from curvbench.generators.fields import parse_field
 from curvbench.generators.stored import Key
@@ -20,6 +19,7 @@ from curvbench.manifolds.operators import face_gradient
 from curvbench.manifolds.surfaces.base import CHART, ParametricSurface
 from curvbench.manifolds.surfaces.immersion import chart_flaws
 from curvbench.pdes.base import State
+from curvbench.symbolic.singularities import CELLS, MARGIN, Box, guards, worst_singularity
 
 if TYPE_CHECKING:
     from curvbench.generators.on_surfaces import SurfaceGenerator

@@ -8,8 +8,8 @@ from curvbench.datasets.reader import Dataset
 from curvbench.generators.build import stored_polyhedron
 from curvbench.generators.core_suite.recipe import BLOB_VERTICES, BLOBS, CoreRecipe
 from curvbench.generators.posed.recipe import PosedRecipe
+from curvbench.generators.problems.recipe import SystemRecipe
 from curvbench.generators.recipe import Recipe
-from curvbench.generators.systems.recipe import SystemRecipe
 from curvbench.generators.tasks import cached_dataset
 
 ROLLOUT_STEPS = 50

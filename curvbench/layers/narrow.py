@@ -14,7 +14,7 @@ from torch.nn.functional import layer_norm
 
 from curvbench.core.arrays import Floats
 from curvbench.layers.spans import arrays, keep_rolled, read, sqrt, suit_loops, write
-from curvbench.solvers.lanes import WIDTH, compiled, zero
+from curvbench.solvers.linalg.simd import WIDTH, compiled, zero
 
 EPSILON = 1e-5  # torch's own
 

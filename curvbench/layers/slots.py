@@ -17,7 +17,7 @@ from curvbench.layers.geometry import Geometry
 from curvbench.layers.graph import Graph
 from curvbench.layers.spans import arrays, exp, greater, keep_rolled, read, suit_loops, write
 from curvbench.layers.sparse import row_starts
-from curvbench.solvers.lanes import WIDTH, compiled, inlined, load, store, zero
+from curvbench.solvers.linalg.simd import WIDTH, compiled, inlined, load, store, zero
 
 Place = tuple[int, int]  # a vertex, and the first of eight samples
 

@@ -13,7 +13,7 @@ from numba.extending import intrinsic
 from torch import Tensor
 
 from curvbench.core.arrays import Floats
-from curvbench.solvers.lanes import WIDTH, Lanes
+from curvbench.solvers.linalg.simd import WIDTH, Lanes
 
 
 def suit_loops(*tensors: Tensor) -> bool:

@@ -8,9 +8,9 @@ import numpy as np
 from sympy import exp, symbols
 
 from curvbench.core.arrays import Floats
-from curvbench.core.operators import XYZ
-from curvbench.core.symbolic import ArrayFunction, vectorize
-from curvbench.manifolds.level_sets import by_order, derivatives
+from curvbench.manifolds.families.level_sets import by_order, derivatives
+from curvbench.symbolic.numeric import ArrayFunction, vectorize
+from curvbench.symbolic.operators import XYZ
 
 BLEND = 0.5  # the width of the fillets, in units of a ring's radius
 NEWTON_STEPS = 20  # at most

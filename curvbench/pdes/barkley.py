@@ -7,10 +7,10 @@ from scipy.special import expit
 
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import Flaw
-from curvbench.core.waves import PlaneWaves
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.quality import side_lengths
 from curvbench.pdes.physics import Evolution, Fields
+from curvbench.symbolic.waves import PlaneWaves
 
 BAND = (2.0, 4.0)  # of the fields that the start is made of
 ALIVE = (0.02, 0.98)  # the excited share of the surface, in every frame

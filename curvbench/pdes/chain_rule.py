@@ -4,8 +4,8 @@ from functools import cache
 
 from sympy import expand_mul, symbols
 
-from curvbench.core.symbolic import ArrayFunction, vectorize
 from curvbench.pdes.base import Equation, State
+from curvbench.symbolic.numeric import ArrayFunction, vectorize
 
 
 @cache

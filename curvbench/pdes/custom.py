@@ -6,8 +6,8 @@ from sympy import Expr
 
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
-from curvbench.core.formulas import parse_formula
 from curvbench.pdes.base import Equation, State
+from curvbench.symbolic.formulas import parse_formula
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,11 +8,11 @@ from scipy.sparse.linalg import factorized
 
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import Flaw
-from curvbench.core.waves import PlaneWaves
 from curvbench.manifolds import operators
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.topology import Edges
 from curvbench.pdes.physics import Evolution, Fields
+from curvbench.symbolic.waves import PlaneWaves
 
 BAND = (2.0, 6.0)  # of the start
 

@@ -12,9 +12,9 @@ from sympy import Expr, Matrix, Rational, eye, sqrt
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import Flaw
 from curvbench.core.limits import require_positive
-from curvbench.core.operators import PROJECTION, Jets, compile_operator, projection_jets
-from curvbench.core.waves import PlaneWaves
 from curvbench.manifolds.mesh import Mesh
+from curvbench.symbolic.operators import PROJECTION, Jets, compile_operator, projection_jets
+from curvbench.symbolic.waves import PlaneWaves
 
 Fields = Mapping[str, Floats]  # each (…, point[, xyz])
 Axis = tuple[float, float, float]  # through the origin, of unit length

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 import numpy as np
 from sympy import Expr, Matrix, exp
 
-from curvbench.core.operators import divergence, gradient, scalar_field
-from curvbench.core.waves import PlaneWaves
 from curvbench.manifolds.mesh import Mesh
 from curvbench.pdes.physics import Steady
+from curvbench.symbolic.operators import divergence, gradient, scalar_field
+from curvbench.symbolic.waves import PlaneWaves
 
 COEFFICIENT_BAND = (1.0, 3.0)
 

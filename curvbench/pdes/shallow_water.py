@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from curvbench.core.arrays import Floats, unit
-from curvbench.core.waves import PlaneWaves
 from curvbench.manifolds.mesh import Mesh
 from curvbench.pdes.physics import Evolution, Fields
+from curvbench.symbolic.waves import PlaneWaves
 
 BAND = (6.0, 10.0)  # the wavenumbers of the start
 

@@ -5,10 +5,10 @@ import numpy as np
 from sympy import Matrix
 
 from curvbench.core.errors import Flaw
-from curvbench.core.operators import divergence, gradient, vector_field
-from curvbench.core.waves import PlaneWaves
 from curvbench.manifolds.mesh import Mesh
 from curvbench.pdes.physics import Steady
+from curvbench.symbolic.operators import divergence, gradient, vector_field
+from curvbench.symbolic.waves import PlaneWaves
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,8 +9,8 @@ from scipy import sparse
 
 from curvbench.core.arrays import Floats, Indices
 from curvbench.pdes.base import State
-from curvbench.solvers.elements import FiniteElements, conductivity, growth
-from curvbench.solvers.lanes import WIDTH, Rows, compiled, inlined, load, store
+from curvbench.solvers.linalg.simd import WIDTH, Rows, compiled, inlined, load, store
+from curvbench.solvers.spaces.linear import FiniteElements, conductivity, growth
 
 
 class LaneElements(FiniteElements):

@@ -13,12 +13,12 @@ from scipy import sparse
 from curvbench.core.arrays import Floats, Indices, Mask
 from curvbench.manifolds.mesh import Mesh
 from curvbench.pdes.base import Equation
-from curvbench.solvers import cholesky, conjugate_gradients
-from curvbench.solvers.elements import FiniteElements
 from curvbench.solvers.implicit import ImplicitSolver, Solve
-from curvbench.solvers.integrator import Integrator, SimulationFailed
 from curvbench.solvers.lane_elements import LaneElements
-from curvbench.solvers.lanes import WIDTH, Rows, times
+from curvbench.solvers.linalg import cholesky, conjugate_gradients
+from curvbench.solvers.linalg.simd import WIDTH, Rows, times
+from curvbench.solvers.spaces.linear import FiniteElements
+from curvbench.solvers.steppers.imex import Integrator, SimulationFailed
 
 MAX_VERTICES = 2**18
 MAX_OWN_VERTICES = 2**17  # with a factor for each lane

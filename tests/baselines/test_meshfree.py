@@ -17,12 +17,12 @@ from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.stencils import fit_stencils
 from curvbench.manifolds.triangulations import icosphere
 from curvbench.pdes import EQUATIONS, Equation, make_equation
-from curvbench.solvers import chebyshev
-from curvbench.solvers.chebyshev import ChebyshevScheme
-from curvbench.solvers.collocation import Collocation
-from curvbench.solvers.differences import Differences
-from curvbench.solvers.elements import FiniteElements
-from curvbench.solvers.screening import screened
+from curvbench.solvers.spaces.collocation import Collocation
+from curvbench.solvers.spaces.differences import Differences
+from curvbench.solvers.spaces.linear import FiniteElements
+from curvbench.solvers.steppers import chebyshev
+from curvbench.solvers.steppers.chebyshev import ChebyshevScheme
+from curvbench.solvers.steppers.screening import screened
 from tests.cases import slow_except
 
 SPHERE = icosphere(3)

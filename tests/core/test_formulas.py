@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from sympy import Symbol
 
 from curvbench import CurvbenchError
-from curvbench.core.formulas import parse_formula, parse_interval
-from curvbench.core.symbolic import vectorize
+from curvbench.symbolic.formulas import parse_formula, parse_interval
+from curvbench.symbolic.numeric import vectorize
 
 X = Symbol("x", real=True)
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)

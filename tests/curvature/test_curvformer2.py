@@ -10,8 +10,8 @@ from curvbench import CurvbenchError
 from curvbench.curvature.curvformer2 import PARTS, Curvformer2
 from curvbench.curvature.scales import GAINS, GRADIENT_SCALE, LAPLACIAN_SCALE, TIMES, Operators
 from curvbench.layers.geometry import Geometry
-from curvbench.manifolds.blobs import Blob
 from curvbench.manifolds.derivatives import fitted_derivatives, linear_derivatives
+from curvbench.manifolds.families.blobs import Blob
 from curvbench.manifolds.frames import tangent_frames
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.triangulations import icosphere

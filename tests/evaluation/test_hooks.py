@@ -23,7 +23,7 @@ from curvbench.leaderboard.rows import labels
 from curvbench.manifolds import operators
 from curvbench.manifolds.surfaces import SURFACES
 from curvbench.pdes import EQUATIONS, make_equation
-from curvbench.solvers.elements import FiniteElements
+from curvbench.solvers.spaces.linear import FiniteElements
 from tests.cases import slow_except
 from tests.datasets.parts import INPUTS, TARGETS, part
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.func import jacfwd, vmap
 
-from curvbench.manifolds.blobs import Blob
+from curvbench.manifolds.families.blobs import Blob
 from curvbench.pdes import Poisson, VectorPoisson
 
 RNG = np.random.default_rng(0)

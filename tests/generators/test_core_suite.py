@@ -13,7 +13,7 @@ from curvbench.generators.core_suite.recipe import CoreRecipe
 from curvbench.generators.core_suite.shapes import Polyhedra
 from curvbench.generators.polyhedra import Polyhedron
 from curvbench.generators.tasks import task_recipe
-from curvbench.manifolds.blobs import Blob
+from curvbench.manifolds.families.blobs import Blob
 from curvbench.manifolds.triangulations import icosphere
 from curvbench.pdes import Barkley
 from tests.cases import slow_except

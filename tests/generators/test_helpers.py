@@ -9,10 +9,10 @@ from curvbench import CurvbenchError, Dataset, generate, load_task
 from curvbench.core import workers
 from curvbench.core.crew import Crew
 from curvbench.core.errors import Flaw
-from curvbench.core.waves import PlaneWaves
 from curvbench.generators import tasks
 from curvbench.generators.core_suite.evolving import EvolvingGenerator
 from curvbench.generators.generator import Generator
+from curvbench.symbolic.waves import PlaneWaves
 
 SPIRALS = {"surface": "blobs", "pde": "barkley", "pde_args": {"diffusivity": 0.04}, "steps": 1}
 SPIRALS |= {"resolution": 200, "trajectories": 3, "refinements": 3, "dtype": "float64"}

@@ -15,9 +15,9 @@ from numpy.testing import assert_array_equal
 from scipy.io import savemat
 
 from curvbench import CurvbenchError, import_dataset
-from curvbench.generators.importers.download import Download
-from curvbench.generators.importers.files import selection
-from curvbench.generators.importers.layouts import LAYOUTS
+from curvbench.importers.download import Download
+from curvbench.importers.files import selection
+from curvbench.importers.layouts import LAYOUTS
 
 
 def numbered(*shape, start=0):

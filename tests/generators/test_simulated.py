@@ -10,7 +10,6 @@ from scipy.spatial.transform import Rotation
 
 import curvbench
 from curvbench import CurvbenchError, CurvbenchWarning, Mesh, generate
-from curvbench.core.waves import PlaneWaves
 from curvbench.generators import sines
 from curvbench.generators.level import Level
 from curvbench.generators.polyhedra import Polyhedron
@@ -22,8 +21,9 @@ from curvbench.manifolds.surfaces import SURFACES
 from curvbench.manifolds.triangulations import grid_faces, icosphere
 from curvbench.pdes import EQUATIONS, make_equation
 from curvbench.solvers import lane_solvers
-from curvbench.solvers.elements import FiniteElements
-from curvbench.solvers.integrator import Forcing, Integrator
+from curvbench.solvers.spaces.linear import FiniteElements
+from curvbench.solvers.steppers.imex import Forcing, Integrator
+from curvbench.symbolic.waves import PlaneWaves
 
 pytestmark = pytest.mark.filterwarnings("ignore::curvbench.CurvbenchWarning")
 

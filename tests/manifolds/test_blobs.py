@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from curvbench.core.waves import PlaneWaves
-from curvbench.manifolds.blobs import Blob
+from curvbench.manifolds.families.blobs import Blob
 from curvbench.manifolds.interpolation import interpolation
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.quality import smallest_angles
 from curvbench.manifolds.triangulations import icosphere
-from curvbench.solvers.space import Nodes
+from curvbench.solvers.spaces.space import Nodes
+from curvbench.symbolic.waves import PlaneWaves
 
 
 @pytest.mark.parametrize("seed", range(6))

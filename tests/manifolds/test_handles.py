@@ -6,10 +6,10 @@ from scipy.spatial.distance import cdist
 
 from curvbench.core.errors import CurvbenchError
 from curvbench.manifolds.contour import contour
-from curvbench.manifolds.handles import LEAST_VERTICES, Handles
+from curvbench.manifolds.families.handles import LEAST_VERTICES, Handles
 from curvbench.manifolds.quality import side_lengths, smallest_angles
 from curvbench.manifolds.topology import Edges, fans
-from curvbench.solvers.space import Nodes, Space
+from curvbench.solvers.spaces.space import Nodes, Space
 from tests.cases import slow_except
 
 SEED_OF_GENUS = {1: 11, 2: 1, 3: 2}

@@ -5,14 +5,14 @@ import pytest
 from scipy import sparse
 from scipy.integrate import solve_ivp
 
-from curvbench.manifolds.blobs import Blob
+from curvbench.manifolds.families.blobs import Blob
 from curvbench.manifolds.triangulations import icosphere
 from curvbench.pdes import Barkley
 from curvbench.solvers.calibrated import diffusion
 from curvbench.solvers.calibrated.barkley import SplitBarkley
 from curvbench.solvers.calibrated.diffusion import Diffusion, multiply
 from curvbench.solvers.calibrated.fitting import fitted
-from curvbench.solvers.lanes import times, to_lanes
+from curvbench.solvers.linalg.simd import times, to_lanes
 
 PLAIN = dict.fromkeys(SplitBarkley.constants, 0.0)
 SPHERE = icosphere(3)

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from curvbench.manifolds.blobs import Blob
+from curvbench.manifolds.families.blobs import Blob
 from curvbench.pdes import Barkley
-from curvbench.solvers import rkc
-from curvbench.solvers.cells import CellMatrix, add_product
+from curvbench.solvers.linalg.cells import CellMatrix, add_product
 from curvbench.solvers.simulations.barkley import STRIDE, BarkleySimulation
-from curvbench.solvers.space import Nodes, assemble
+from curvbench.solvers.spaces.space import Nodes, assemble
+from curvbench.solvers.steppers import rkc
 
 MESH = Blob.draw(np.random.default_rng(3)).mesh(np.random.default_rng(0), 500)
 

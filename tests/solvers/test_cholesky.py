@@ -4,8 +4,8 @@ from scipy import sparse
 
 from curvbench.manifolds import operators
 from curvbench.manifolds.triangulations import icosphere, shaken_sphere
-from curvbench.solvers import cholesky
-from curvbench.solvers.lanes import from_lanes, rows_of, times, to_lanes
+from curvbench.solvers.linalg import cholesky
+from curvbench.solvers.linalg.simd import from_lanes, rows_of, times, to_lanes
 
 PRECISIONS = [("f4", 2e-4), ("f8", 1e-12)]
 MESH = shaken_sphere(icosphere(2), np.random.default_rng(0))

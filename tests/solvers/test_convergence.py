@@ -9,9 +9,9 @@ from curvbench.generators.stored import Key
 from curvbench.manifolds.operators import stiffness
 from curvbench.manifolds.surfaces import SURFACES
 from curvbench.pdes import EQUATIONS, make_equation
-from curvbench.solvers.elements import FiniteElements
-from curvbench.solvers.integrator import Forcing, Integrator
-from curvbench.solvers.theta import ThetaScheme
+from curvbench.solvers.spaces.linear import FiniteElements
+from curvbench.solvers.steppers.imex import Forcing, Integrator
+from curvbench.solvers.steppers.theta import ThetaScheme
 
 FORCED = [name for name, equation in EQUATIONS.items() if equation.natural_step is None]
 RESOLUTIONS = {"sphere": (3, 4), "torus": (32, 64), "wrinkle": (49, 97)}

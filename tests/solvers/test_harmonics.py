@@ -3,19 +3,19 @@ import pytest
 from scipy.linalg import block_diag
 from scipy.special import sph_harm_y
 
-from curvbench.core.waves import PlaneWaves, random_directions
 from curvbench.manifolds.triangulations import icosphere
-from curvbench.solvers.blocks import blocks_of, blocks_times
-from curvbench.solvers.gaussian_grid import GaussianGrid, analyse, synthesise
-from curvbench.solvers.harmonics import (
+from curvbench.solvers.linalg.blocks import blocks_of, blocks_times
+from curvbench.solvers.linalg.simd import WIDTH
+from curvbench.solvers.spaces.gaussian_grid import GaussianGrid, analyse, synthesise
+from curvbench.solvers.spaces.harmonics import (
     angles_of,
     curl_and_divergence,
     degrees_and_orders,
     harmonics,
     wind,
 )
-from curvbench.solvers.lanes import WIDTH
-from curvbench.solvers.sphere_samples import SphereSamples
+from curvbench.solvers.spaces.sphere_samples import SphereSamples
+from curvbench.symbolic.waves import PlaneWaves, random_directions
 
 
 def scipys(truncation, latitudes, longitudes):

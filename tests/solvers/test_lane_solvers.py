@@ -9,12 +9,12 @@ from scipy import sparse
 from curvbench.manifolds.operators import stiffness
 from curvbench.manifolds.surfaces import SURFACES
 from curvbench.pdes import make_equation
-from curvbench.solvers import conjugate_gradients
-from curvbench.solvers.elements import FiniteElements
-from curvbench.solvers.integrator import Forcing, Integrator, SimulationFailed
 from curvbench.solvers.lane_elements import LaneElements
 from curvbench.solvers.lane_solvers import MAX_VERTICES, lane_integrator, suits_lanes
-from curvbench.solvers.lanes import rows_of
+from curvbench.solvers.linalg import conjugate_gradients
+from curvbench.solvers.linalg.simd import rows_of
+from curvbench.solvers.spaces.linear import FiniteElements
+from curvbench.solvers.steppers.imex import Forcing, Integrator, SimulationFailed
 
 MESH = SURFACES["wrinkle"].mesh(9)
 X, Y = MESH.vertices.T[:2, :, None] / 3

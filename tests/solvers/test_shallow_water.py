@@ -11,9 +11,9 @@ from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.triangulations import icosphere
 from curvbench.pdes import make_physics
 from curvbench.pdes.shallow_water import ShallowWater
-from curvbench.solvers.gaussian_grid import GaussianGrid, synthesise
-from curvbench.solvers.harmonics import angles_of, compass
 from curvbench.solvers.simulations import simulation_of
+from curvbench.solvers.spaces.gaussian_grid import GaussianGrid, synthesise
+from curvbench.solvers.spaces.harmonics import angles_of, compass
 
 WATER, SPHERE, COARSE = make_physics("shallow-water"), icosphere(3), icosphere(2)
 Solver = simulation_of(WATER)

@@ -11,12 +11,12 @@ from scipy.sparse.linalg import spsolve
 from scipy.spatial import KDTree
 
 from curvbench.core.arrays import unit
-from curvbench.core.waves import PlaneWaves
-from curvbench.manifolds.blobs import Blob
+from curvbench.manifolds.families.blobs import Blob
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.triangulations import grid_faces, icosphere
 from curvbench.pdes import Barkley, NavierStokes, Poisson, VectorPoisson
 from curvbench.solvers.simulations import simulation_of
+from curvbench.symbolic.waves import PlaneWaves
 
 BLOB = Blob.draw(np.random.default_rng(3))
 MESH = BLOB.mesh(np.random.default_rng(0), 200)

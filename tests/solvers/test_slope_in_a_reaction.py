@@ -7,9 +7,9 @@ from curvbench.manifolds.stencils import fit_stencils
 from curvbench.manifolds.surfaces import SURFACES
 from curvbench.manifolds.triangulations import icosphere
 from curvbench.pdes.base import Equation
-from curvbench.solvers.collocation import Collocation
-from curvbench.solvers.differences import Differences
-from curvbench.solvers.elements import FiniteElements
+from curvbench.solvers.spaces.collocation import Collocation
+from curvbench.solvers.spaces.differences import Differences
+from curvbench.solvers.spaces.linear import FiniteElements
 
 SPHERE = icosphere(3)
 Z = SPHERE.vertices[None, :, 2:]  # Δz = −2z, and |∇z|² = 1 − z²

@@ -10,8 +10,8 @@ from scipy.sparse.linalg import eigsh
 from curvbench.core.arrays import unit
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.triangulations import icosphere
-from curvbench.solvers.space import Nodes, Space
-from curvbench.solvers.triangles import gauss_rule, triangle
+from curvbench.solvers.spaces.space import Nodes, Space
+from curvbench.solvers.spaces.triangles import gauss_rule, triangle
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ from curvbench.manifolds.stencils import fit_stencils
 from curvbench.manifolds.surfaces import SURFACES
 from curvbench.manifolds.surfaces.custom import CustomSurface
 from curvbench.manifolds.triangulations import icosphere
-from curvbench.solvers.differences import Differences
-from curvbench.solvers.screening import screened
+from curvbench.solvers.spaces.differences import Differences
+from curvbench.solvers.steppers.screening import screened
 
 WAVE = np.array([1.1, -0.7, 0.9])
 # Its turns lie closer together than its vertices do, and no plane sees it as a height field.

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from curvbench.manifolds.operators import lumped_mass, stiffness
 from curvbench.manifolds.triangulations import icosphere
-from curvbench.solvers.integrator import Forcing, Integrator
+from curvbench.solvers.steppers.imex import Forcing, Integrator
 from curvbench.solvers.system import System
 
 SPHERE = icosphere(4)

@@ -20,7 +20,7 @@ from curvbench.datasets.shapes import Domain
 from curvbench.solvers.calibrated import SPLITTINGS
 from curvbench.solvers.calibrated.diffusion import Diffusion
 from curvbench.solvers.calibrated.fitting import fitted
-from curvbench.solvers.lanes import WIDTH
+from curvbench.solvers.linalg.simd import WIDTH
 from curvbench.solvers.simulations.elements import OnElements
 
 # By level, the rounds of the fit: on how many blocks of eight trajectories each is.

@@ -11,9 +11,9 @@ from curvbench.datasets.inputs import Inputs, Problem
 from curvbench.datasets.samples import Samples
 from curvbench.datasets.shapes import Domain
 from curvbench.pdes.base import COEFFICIENT, SOURCE
-from curvbench.solvers.elements import CONSISTENT_SHARE, FiniteElements
+from curvbench.solvers.spaces.linear import CONSISTENT_SHARE, FiniteElements
+from curvbench.solvers.steppers.theta import ThetaScheme
 from curvbench.solvers.system import Linearisation
-from curvbench.solvers.theta import ThetaScheme
 
 # By the equation's order. For waves, 1/12 is Numerov's method and ¼ the trapezoidal rule. Beyond 1,
 # θ damps the mesh's own error in the operator, which pays where the mesh is coarse.

@@ -14,10 +14,10 @@ from curvbench.datasets.samples import Samples
 from curvbench.datasets.shapes import Domain
 from curvbench.manifolds.stencils import Stencils, fit_stencils
 from curvbench.pdes.base import COEFFICIENT, SOURCE
-from curvbench.solvers.chebyshev import ChebyshevScheme
-from curvbench.solvers.collocation import Collocation
-from curvbench.solvers.differences import Differences
-from curvbench.solvers.screening import screened
+from curvbench.solvers.spaces.collocation import Collocation
+from curvbench.solvers.spaces.differences import Differences
+from curvbench.solvers.steppers.chebyshev import ChebyshevScheme
+from curvbench.solvers.steppers.screening import screened
 
 TOLERANCES = (100.0, 3.0, 0.3, 0.0)  # At 0, no stencil is trusted.
 THETAS = (0.0, 0.5, 1.0, 3.0, 8.0)

@@ -17,14 +17,14 @@ from curvbench.generators.simulated import refinements_of
 from curvbench.manifolds.interpolation import interpolation
 from curvbench.manifolds.mesh import Mesh
 from curvbench.pdes.base import COEFFICIENT, SOURCE
-from curvbench.pdes.posed.formula import TIME, Numbers
+from curvbench.pdes.language.formula import TIME, Numbers
 from curvbench.pdes.posed.problem import STATE, PosedProblem
-from curvbench.solvers.elements import CONSISTENT_SHARE
 from curvbench.solvers.posed.drive import Drive
 from curvbench.solvers.posed.equilibrium import equilibrium
 from curvbench.solvers.posed.frames import Frames
 from curvbench.solvers.posed.refinement import Refinement
 from curvbench.solvers.posed.system import PosedSystem, Systems
+from curvbench.solvers.spaces.linear import CONSISTENT_SHARE
 
 ROUNDING = 1e-6  # of a stored value
 

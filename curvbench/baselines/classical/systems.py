@@ -17,14 +17,14 @@ from curvbench.core.arrays import Floats
 from curvbench.datasets.inputs import Batch, Inputs, Problem
 from curvbench.datasets.samples import Samples
 from curvbench.datasets.shapes import Domain
-from curvbench.pdes.posed.formula import TIME, Formula, Numbers
-from curvbench.pdes.systems.calculus import components
-from curvbench.pdes.systems.problem import SystemProblem
-from curvbench.solvers.lanes import WIDTH
-from curvbench.solvers.systems.discrete import Discrete, Forcing, Values
-from curvbench.solvers.systems.equilibrium import equilibrium
-from curvbench.solvers.systems.evolution import BlowUp, Evolution, at_vertices
-from curvbench.solvers.systems.grid import Grid
+from curvbench.pdes.language.calculus import components
+from curvbench.pdes.language.formula import TIME, Formula, Numbers
+from curvbench.pdes.language.problem import SystemProblem
+from curvbench.solvers.discrete import Discrete, Forcing, Values
+from curvbench.solvers.equilibrium import equilibrium
+from curvbench.solvers.evolution import BlowUp, Evolution, at_vertices
+from curvbench.solvers.linalg.simd import WIDTH
+from curvbench.solvers.spaces.grid import Grid
 
 TOLERANCE = 4e-3  # of a step at level 0. It falls with each level, as the error in space does.
 LOOSEST, SLACK = 0.02, 0.05  # It is loosened while the error grows by less than this share.

@@ -10,7 +10,7 @@ from curvbench.layers.blocks import mlp, with_positions
 from curvbench.layers.geometry import Geometry, invariant
 from curvbench.layers.network import Need, Network
 from curvbench.manifolds.roundness import from_centre
-from curvbench.solvers.harmonics import angles_of, degrees_and_orders, harmonics
+from curvbench.solvers.spaces.harmonics import angles_of, degrees_and_orders, harmonics
 
 HARMONICS_PER_VERTEX = 0.7  # at most, or the fit would amplify noise
 UNSEEN = 0.1  # A combination of harmonics that the vertices show this faintly is left out.

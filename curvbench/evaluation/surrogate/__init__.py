@@ -31,7 +31,7 @@ from curvbench.evaluation.training.fitting import checked_prediction
 from curvbench.evaluation.training.subsets import with_train_size
 from curvbench.generators.tasks import Data
 from curvbench.manifolds.mesh import Mesh
-from curvbench.pdes.posed.formula import TIME
+from curvbench.pdes.language.formula import TIME
 
 if TYPE_CHECKING:
     import xarray

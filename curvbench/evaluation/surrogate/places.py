@@ -23,13 +23,13 @@ from curvbench.datasets.shapes import Domain
 from curvbench.generators.core_suite.recipe import BLOBS
 from curvbench.generators.core_suite.shapes import SHAPE_STREAM, unseen_blob
 from curvbench.generators.polyhedra import Polyhedron, bunny_polyhedron, load_polyhedron
+from curvbench.generators.problems.families import HANDLES, family_of
 from curvbench.generators.recipe import BUNNY, Recipe
 from curvbench.generators.stored import seeded
-from curvbench.generators.systems.families import HANDLES, family_of
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.original import Correspondence, Original
 from curvbench.manifolds.rims import Rims
-from curvbench.pdes.posed.regions import Region
+from curvbench.pdes.language.regions import Region
 
 if TYPE_CHECKING:
     import xarray

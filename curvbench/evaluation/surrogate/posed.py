@@ -8,17 +8,17 @@ import numpy as np
 
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError, Flaw, lookup
-from curvbench.core.formulas import plain_name
 from curvbench.datasets.fields import Field
 from curvbench.evaluation.surrogate.places import Place
 from curvbench.evaluation.surrogate.values import constant, frames_of
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.rims import Rims
 from curvbench.pdes.base import SOURCE
+from curvbench.pdes.language.formula import TIME
+from curvbench.pdes.language.regions import rims_of
 from curvbench.pdes.posed import conditions
-from curvbench.pdes.posed.formula import TIME
 from curvbench.pdes.posed.problem import STATE, PosedProblem
-from curvbench.pdes.posed.regions import rims_of
+from curvbench.symbolic.formulas import plain_name
 
 ROUNDING = 1e-4  # of a field, whose parameters may have been stored in single precision
 

@@ -10,14 +10,14 @@ from curvbench.core.arrays import Floats
 from curvbench.datasets.reader import Dataset
 from curvbench.evaluation.surrogate.places import Place
 from curvbench.evaluation.surrogate.values import constant, frames_of, given_frames
-from curvbench.generators.systems.accuracy import first_level
+from curvbench.generators.problems.accuracy import first_level
 from curvbench.manifolds.mesh import Mesh
-from curvbench.pdes.posed.formula import TIME, Formula
-from curvbench.pdes.systems.calculus import components
-from curvbench.pdes.systems.problem import SystemProblem
-from curvbench.solvers.systems.discrete import Discrete, Forcing
-from curvbench.solvers.systems.evolution import Evolution, at_vertices, started
-from curvbench.solvers.systems.grid import Grid
+from curvbench.pdes.language.calculus import components
+from curvbench.pdes.language.formula import TIME, Formula
+from curvbench.pdes.language.problem import SystemProblem
+from curvbench.solvers.discrete import Discrete, Forcing
+from curvbench.solvers.evolution import Evolution, at_vertices, started
+from curvbench.solvers.spaces.grid import Grid
 
 TOLERANCE = 1e-4
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError, lookup
-from curvbench.core.formulas import split_formulas
 from curvbench.datasets.checking import checked_floats, read_array
 from curvbench.datasets.fields import AXES, Field
 from curvbench.datasets.reader import Dataset
@@ -16,6 +15,7 @@ from curvbench.evaluation.surrogate.files import field_in, named_file
 from curvbench.evaluation.surrogate.places import Place
 from curvbench.generators.fields import FormulaField
 from curvbench.pdes.base import COEFFICIENT
+from curvbench.symbolic.formulas import split_formulas
 
 
 def given_frames(

@@ -27,7 +27,7 @@ from curvbench.generators.core_suite.recipe import (
 )
 from curvbench.generators.polyhedra import Polyhedron, bunny_polyhedron, load_polyhedron
 from curvbench.generators.stored import Key, seeded
-from curvbench.manifolds.blobs import Blob
+from curvbench.manifolds.families.blobs import Blob
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.surfaces import SURFACES
 from curvbench.manifolds.triangulations import icosphere
@@ -56,7 +56,7 @@ class Polyhedra:
     @classmethod
     def load(cls, path: str | PathLike[str], remesh: int | None, seed: int) -> Self:
         """A folder is split by its train/, validation/ and test/ folders, or else by the seed."""
-        from curvbench.generators.importers.folder import find_meshes, importing, split_by_folders
+        from curvbench.importers.folder import find_meshes, importing, split_by_folders
 
         files, loaded = find_meshes(Path(path)), dict[str, Polyhedron]()
         if len(files) == 1:

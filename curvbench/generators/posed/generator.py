@@ -18,13 +18,13 @@ from curvbench.datasets.streams import variable_names
 from curvbench.generators.generator import Generator
 from curvbench.generators.polyhedra import length_unit_of
 from curvbench.generators.posed import checks
-from curvbench.generators.posed.draws import Draws
 from curvbench.generators.posed.recipe import PosedRecipe
+from curvbench.generators.problems.draws import Draws
 from curvbench.generators.simulated import refinements_of
 from curvbench.generators.stored import Key
 from curvbench.pdes.base import COEFFICIENT, SOURCE, State
+from curvbench.pdes.language.formula import TIME
 from curvbench.pdes.posed.conditions import place, require_agreement
-from curvbench.pdes.posed.formula import TIME
 from curvbench.pdes.posed.problem import STATE
 from curvbench.solvers.posed.drive import Drive
 from curvbench.solvers.posed.equilibrium import equilibrium

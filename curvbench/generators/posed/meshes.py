@@ -13,7 +13,7 @@ from curvbench.generators.polyhedra import Polyhedron, load_polyhedron
 from curvbench.generators.posed.recipe import CONDITIONS, PosedRecipe
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.rims import Rims
-from curvbench.pdes.posed.regions import RIM
+from curvbench.pdes.language.regions import RIM
 
 
 def on_mesh(

@@ -8,7 +8,6 @@ from typing import Any, Self
 
 from curvbench.core import limits
 from curvbench.core.errors import CurvbenchError, flag
-from curvbench.core.formulas import names_in
 from curvbench.datasets.given import RESERVED
 from curvbench.generators.core_suite.recipe import BLOBS, FRAMES
 from curvbench.generators.flat.recipe import FLAT, PROBLEMS
@@ -18,6 +17,7 @@ from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.surfaces.shapes import RandomShape
 from curvbench.pdes import PHYSICS
 from curvbench.pdes.posed.problem import PosedProblem
+from curvbench.symbolic.formulas import names_in
 
 # Raise this whenever the same recipe would give other values. It changes every posed fingerprint.
 POSED_GENERATOR_VERSION = 1

@@ -11,9 +11,9 @@ from sympy import Expr, Matrix, Symbol, symbols
 
 from curvbench.core.arrays import Floats, Indices, Mask, unit
 from curvbench.core.errors import CurvbenchError
-from curvbench.core.symbolic import ArrayFunction, vectorize
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.triangulations import grid_faces
+from curvbench.symbolic.numeric import ArrayFunction, vectorize
 
 Interval = tuple[float, float]
 

@@ -10,9 +10,9 @@ from sympy import Expr, Matrix, Symbol
 
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
-from curvbench.core.formulas import parse_formula, parse_formulas, parse_interval
-from curvbench.core.symbolic import has_pole, vectorize
 from curvbench.manifolds.surfaces.base import CHART, Interval, ParametricSurface
+from curvbench.symbolic.formulas import parse_formula, parse_formulas, parse_interval
+from curvbench.symbolic.numeric import has_pole, vectorize
 
 DEFAULT_DOMAIN = "-1:1"
 

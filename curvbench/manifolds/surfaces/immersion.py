@@ -7,8 +7,8 @@ import numpy as np
 
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import Flaw
-from curvbench.core.singularities import Box, nearest_zeros
 from curvbench.manifolds.surfaces.base import ParametricSurface
+from curvbench.symbolic.singularities import Box, nearest_zeros
 
 POINTS = 40  # along a side
 SLIT = 0.03  # A gap is a slit if it is less than this share of the way round.

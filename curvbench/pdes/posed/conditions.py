@@ -8,12 +8,12 @@ from sympy import Expr
 
 from curvbench.core.arrays import Floats, Indices
 from curvbench.core.errors import CurvbenchError
-from curvbench.core.formulas import split_formulas
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.rims import Rims
 from curvbench.manifolds.topology import edge_keys
-from curvbench.pdes.posed.formula import Formula, Numbers, drawn
-from curvbench.pdes.posed.regions import Patch, Region, rims_of
+from curvbench.pdes.language.formula import Formula, Numbers, drawn
+from curvbench.pdes.language.regions import Patch, Region, rims_of
+from curvbench.symbolic.formulas import split_formulas
 
 AGREEMENT = 1e-6  # of two fixed values at one vertex, relative to the largest of either
 

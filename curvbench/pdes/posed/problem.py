@@ -8,14 +8,14 @@ from sympy import Expr, Float, Symbol
 
 from curvbench.core.arrays import Floats, Mask
 from curvbench.core.errors import CurvbenchError
-from curvbench.core.formulas import check_parameters, names_in
 from curvbench.manifolds.mesh import Mesh
 from curvbench.pdes import make_equation
 from curvbench.pdes.base import COEFFICIENT, SOURCE, Equation, State
 from curvbench.pdes.custom import CustomEquation
+from curvbench.pdes.language.formula import RANDOM, SPACE, TIME, Formula, Numbers, drawn
+from curvbench.pdes.language.regions import RIMS
 from curvbench.pdes.posed.conditions import Convection, Fixed, Flux, place
-from curvbench.pdes.posed.formula import RANDOM, SPACE, TIME, Formula, Numbers, drawn
-from curvbench.pdes.posed.regions import RIMS
+from curvbench.symbolic.formulas import check_parameters, names_in
 
 STATE = "u"
 USUAL_START, USUAL_COEFFICIENT = "random(-1, 1)", "exp(random(-1, 1))"

@@ -15,7 +15,7 @@ from curvbench.pdes.barkley import Barkley
 from curvbench.pdes.physics import Fields
 from curvbench.solvers.calibrated import diffusion
 from curvbench.solvers.calibrated.diffusion import Constants, Diffusion, multiply
-from curvbench.solvers.lanes import WIDTH, aligned, from_lanes, times, to_lanes
+from curvbench.solvers.linalg.simd import WIDTH, aligned, from_lanes, times, to_lanes
 
 LONGEST_STEP = 2.3  # in logit(u)
 FLOOR = 1e-12  # It keeps u from subnormal numbers, which are slow.

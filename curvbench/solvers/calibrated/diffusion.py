@@ -9,8 +9,8 @@ from curvbench.core import limits
 from curvbench.core.arrays import Floats, Indices
 from curvbench.manifolds.interpolation import interpolation
 from curvbench.manifolds.mesh import Mesh
-from curvbench.solvers.lanes import compiled, load, rows_of, store, zero
-from curvbench.solvers.space import numbered
+from curvbench.solvers.linalg.simd import compiled, load, rows_of, store, zero
+from curvbench.solvers.spaces.space import numbered
 
 Constants = Mapping[str, float]
 # A matrix's rows, columns and values: `STENCIL` entries of each row in turn, and then the rest.

@@ -7,7 +7,7 @@ import numpy as np
 
 from curvbench.core.arrays import Floats
 from curvbench.pdes.base import SOURCE
-from curvbench.pdes.posed.formula import TIME, Formula, Numbers
+from curvbench.pdes.language.formula import TIME, Formula, Numbers
 from curvbench.solvers.posed.system import PosedSystem
 
 

@@ -12,7 +12,7 @@ from curvbench.manifolds.mesh import Mesh
 from curvbench.solvers.implicit import Solve, factorize
 
 if TYPE_CHECKING:
-    from curvbench.solvers.cholesky import Pattern
+    from curvbench.solvers.linalg.cholesky import Pattern
 
 LANES, LEAST_IN_LANES = 8, 3  # samples. Empty lanes cost as much as full ones.
 ASYMMETRY = 1e-12
@@ -54,7 +54,7 @@ def _is_symmetric(matrix: sparse.csr_array) -> bool:
 
 def _in_lanes(matrices: Sequence[sparse.csr_array], mesh: Mesh) -> Solve:
     """Any number of samples may share a matrix, and up to eight may have their own."""
-    from curvbench.solvers import cholesky  # numba is slow to import.
+    from curvbench.solvers.linalg import cholesky  # numba is slow to import.
 
     if len(matrices) == 1:
         factor = cholesky.factorize(matrices[0])
@@ -77,6 +77,6 @@ def _in_lanes(matrices: Sequence[sparse.csr_array], mesh: Mesh) -> Solve:
 
 @lru_cache(4)
 def _pattern_of(mesh: Mesh) -> "Pattern":
-    from curvbench.solvers.cholesky import Pattern
+    from curvbench.solvers.linalg.cholesky import Pattern
 
     return Pattern(mesh.adjacency + sparse.eye_array(mesh.vertex_count))

@@ -7,9 +7,9 @@ import numpy as np
 from curvbench.core.arrays import Floats, Indices, Mask
 from curvbench.core.errors import CurvbenchError
 from curvbench.pdes.base import State
-from curvbench.pdes.posed.formula import TIME
-from curvbench.solvers.integrator import GAMMA, SimulationFailed
+from curvbench.pdes.language.formula import TIME
 from curvbench.solvers.posed.drive import Drive
+from curvbench.solvers.steppers.imex import GAMMA, SimulationFailed
 
 TOLERANCE = 0.01  # of a frame, on the unrefined mesh
 MAX_STEPS = 2048  # in a frame

@@ -12,7 +12,7 @@ from curvbench.core.arrays import Floats, Indices, Mask
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.rims import Rims
 from curvbench.manifolds.triangulations import subdivide
-from curvbench.pdes.posed.regions import Patch
+from curvbench.pdes.language.regions import Patch
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,15 +9,15 @@ from sympy import Expr
 
 from curvbench.core.arrays import Floats, Indices
 from curvbench.core.errors import CurvbenchError
-from curvbench.core.symbolic import ArrayFunction, vectorize
 from curvbench.pdes.base import COEFFICIENT, State
+from curvbench.pdes.language.formula import Numbers
 from curvbench.pdes.posed.conditions import Convection, Fixed, Flux, place
-from curvbench.pdes.posed.formula import Numbers
 from curvbench.pdes.posed.problem import PosedProblem
-from curvbench.solvers.elements import FiniteElements
 from curvbench.solvers.posed.factors import LANES, Factors
 from curvbench.solvers.posed.refinement import Refinement
+from curvbench.solvers.spaces.linear import FiniteElements
 from curvbench.solvers.system import Linearisation
+from curvbench.symbolic.numeric import ArrayFunction, vectorize
 
 KEPT_NODES = 1_000_000  # over the factorisations that one system keeps
 MAX_OWN_NODES = 2**17  # with a factor in each lane

@@ -9,10 +9,10 @@ import numpy as np
 from curvbench.core.arrays import Floats, Indices
 from curvbench.pdes.barkley import Barkley
 from curvbench.pdes.physics import Fields
-from curvbench.solvers import rkc
-from curvbench.solvers.cells import CellMatrix, add_product
-from curvbench.solvers.lanes import Rows, aligned, compiled, inlined, load, row_times, store
+from curvbench.solvers.linalg.cells import CellMatrix, add_product
+from curvbench.solvers.linalg.simd import Rows, aligned, compiled, inlined, load, row_times, store
 from curvbench.solvers.simulations.elements import OnElements, State
+from curvbench.solvers.steppers import rkc
 
 TRUTH_STEP = 0.2
 # By rung. A coarse mesh slows a front down, which more diffusion makes up for.

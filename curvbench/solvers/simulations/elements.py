@@ -15,10 +15,10 @@ from curvbench.core.errors import CurvbenchError
 from curvbench.manifolds.interpolation import interpolation
 from curvbench.manifolds.mesh import Mesh
 from curvbench.pdes.physics import Fields
-from curvbench.solvers.lanes import WIDTH, Rows, from_lanes, rows_of, times, to_lanes
+from curvbench.solvers.linalg.simd import WIDTH, Rows, from_lanes, rows_of, times, to_lanes
 from curvbench.solvers.simulations.base import Projection, Simulation
-from curvbench.solvers.space import Nodes, Space
-from curvbench.solvers.triangles import triangle
+from curvbench.solvers.spaces.space import Nodes, Space
+from curvbench.solvers.spaces.triangles import triangle
 
 MAX_EVALUATIONS = 20_000  # of the right-hand side in a frame
 BYTES_PER_ENTRY = 400  # of a cell's matrix, with the factor

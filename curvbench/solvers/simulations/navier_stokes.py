@@ -15,10 +15,10 @@ from curvbench.core.arrays import Floats
 from curvbench.manifolds.curvature import gaussian_curvature
 from curvbench.pdes.navier_stokes import NavierStokes, pinned
 from curvbench.pdes.physics import Fields
-from curvbench.solvers import cholesky
-from curvbench.solvers.lanes import Rows, compiled, load, store, times
+from curvbench.solvers.linalg import cholesky
+from curvbench.solvers.linalg.simd import Rows, compiled, load, store, times
 from curvbench.solvers.simulations.elements import MAX_EVALUATIONS, OnElements, State
-from curvbench.solvers.triangles import Triangle, gauss_rule
+from curvbench.solvers.spaces.triangles import Triangle, gauss_rule
 
 REACH = 2.7  # A substep is stable up to this over the fastest frequency, or rate of decay.
 

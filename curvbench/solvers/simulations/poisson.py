@@ -4,8 +4,8 @@ import numpy as np
 from scipy import sparse
 
 from curvbench.core.arrays import Floats
-from curvbench.solvers import cholesky
-from curvbench.solvers.lanes import times
+from curvbench.solvers.linalg import cholesky
+from curvbench.solvers.linalg.simd import times
 from curvbench.solvers.simulations.elements import OnElements
 
 

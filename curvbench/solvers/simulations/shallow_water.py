@@ -21,10 +21,7 @@ from curvbench.core.limits import MAX_STEPS
 from curvbench.manifolds.mesh import Mesh
 from curvbench.pdes.physics import Fields
 from curvbench.pdes.shallow_water import ShallowWater
-from curvbench.solvers.exponential import Function, tableau
-from curvbench.solvers.gaussian_grid import GaussianGrid, Transform, analyse, synthesise
-from curvbench.solvers.harmonics import compass, curl_and_divergence, eigenvalues, wind
-from curvbench.solvers.lanes import (
+from curvbench.solvers.linalg.simd import (
     WIDTH,
     Rows,
     compiled,
@@ -36,7 +33,10 @@ from curvbench.solvers.lanes import (
     to_lanes,
 )
 from curvbench.solvers.simulations.base import Projection, Simulation
-from curvbench.solvers.sphere_samples import SphereSamples
+from curvbench.solvers.spaces.gaussian_grid import GaussianGrid, Transform, analyse, synthesise
+from curvbench.solvers.spaces.harmonics import compass, curl_and_divergence, eigenvalues, wind
+from curvbench.solvers.spaces.sphere_samples import SphereSamples
+from curvbench.solvers.steppers.exponential import Function, tableau
 
 DEFAULT_VERTICES = 642
 

@@ -10,10 +10,10 @@ from scipy import sparse
 
 from curvbench.core.arrays import Floats, unit
 from curvbench.pdes.physics import Fields
-from curvbench.solvers import cholesky
-from curvbench.solvers.lanes import times
+from curvbench.solvers.linalg import cholesky
+from curvbench.solvers.linalg.simd import times
 from curvbench.solvers.simulations.elements import OnElements, State
-from curvbench.solvers.space import assemble
+from curvbench.solvers.spaces.space import assemble
 
 
 class VectorPoissonSimulation(OnElements):

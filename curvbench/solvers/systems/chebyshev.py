@@ -7,9 +7,9 @@ from functools import lru_cache
 import numpy as np
 
 from curvbench.core.arrays import Floats
-from curvbench.solvers import rkc
-from curvbench.solvers.lanes import WIDTH, compiled
-from curvbench.solvers.systems.discrete import Discrete
+from curvbench.solvers.discrete import Discrete
+from curvbench.solvers.linalg.simd import WIDTH, compiled
+from curvbench.solvers.steppers import rkc
 
 Rates = Callable[[float, Floats], Floats]  # of a time and a state
 

@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import SuperLU, splu
 
 from curvbench.core.arrays import Floats, Indices
-from curvbench.solvers.lanes import WIDTH, Rows, compiled, load, row_times, store
+from curvbench.solvers.linalg.simd import WIDTH, Rows, compiled, load, row_times, store
 
 
 class Singular(ArithmeticError):

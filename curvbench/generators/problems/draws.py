@@ -1,0 +1,65 @@
+"""What is random in one trajectory of a posed problem."""
+
+import math
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtr
+
+from curvbench.core.arrays import Floats
+from curvbench.generators.family import highest_wavenumber
+from curvbench.generators.stored import Key, seeded
+from curvbench.manifolds.mesh import Mesh
+from curvbench.pdes.language.formula import TIME, Numbers
+from curvbench.pdes.language.problem import SystemProblem
+from curvbench.pdes.posed.problem import PosedProblem
+from curvbench.symbolic.waves import PlaneWaves
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """Each name has a stream of its own. Neither the units nor the origin change a draw."""
+
+    problem: PosedProblem | SystemProblem
+    surface: Mesh
+    seed: int
+
+    def numbers(self, keys: Sequence[Key]) -> dict[str, Floats]:
+        """(sample,) for each parameter."""
+        return {
+            name: np.array([self.stream(key, name).uniform(low, high) for key in keys])
+            for name, (low, high) in self.problem.ranges.items()
+        }
+
+    def noises(self, field: str, keys: Sequence[Key], points: Floats) -> tuple[Floats, ...]:
+        """(point, sample) for each `random` of a field: smooth, and even between 0 and 1."""
+        each = (
+            np.stack([one(points - self.centre) for one in waves], axis=1)
+            for waves in self.waves(field, keys)
+        )
+        return tuple(map(ndtr, each))
+
+    def waves(self, field: str, keys: Sequence[Key]) -> list[list[PlaneWaves]]:
+        """For each `random` of a field, and each sample: what its noise is made from."""
+        formula, usual = self.problem.fields.get(field), highest_wavenumber(self.surface.area)
+        return [
+            [PlaneWaves.draw(self.stream(key, f"{field} {place}"), wavenumber, 0.0) for key in keys]
+            for place, length in enumerate(formula.wavelengths if formula else ())
+            for wavenumber in [2 * math.pi / length if length else usual]
+        ]
+
+    @cached_property
+    def centre(self) -> Floats:
+        return np.average(self.surface.vertices, axis=0, weights=self.surface.vertex_areas)
+
+    def field(self, name: str, keys: Sequence[Key], points: Floats, time: float = 0.0) -> Floats:
+        """(point, sample)."""
+        numbers: Numbers = {**self.numbers(keys), TIME: time}
+        values = self.problem.fields[name](points, numbers, self.noises(name, keys, points))
+        return np.broadcast_to(values, (len(points), len(keys))).copy()
+
+    def stream(self, key: Key, name: str) -> np.random.Generator:
+        return seeded(self.seed, None, *key, zlib.crc32(name.encode()))

@@ -1,0 +1,55 @@
+"""The solution of a steady problem, if it has exactly one."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from curvbench.core.arrays import Floats
+from curvbench.core.errors import CurvbenchError
+from curvbench.solvers.discrete import Discrete, Values
+from curvbench.solvers.evolution import started
+from curvbench.solvers.steppers.newton import Newton, NoSolution
+
+TOLERANCE = 1e-7
+ELSEWHERE = -2, 2  # times a solution's size: where others are looked for
+
+
+@np.errstate(all="ignore")
+def equilibrium(discrete: Discrete, guess: Values) -> Floats:
+    """The state, which has no rows. The solution is among the constrained ones."""
+    state = started(discrete, guess)
+    for e, row in enumerate(discrete.compiled.unknowns):
+        if row not in guess:  # Some diffusivities vanish at zero.
+            values, is_free = discrete.constraints[e], discrete.is_free[e]
+            usual = values[~is_free].sum(axis=0) / max((~is_free).sum(), 1)
+            values[is_free] = np.where(
+                usual == 0, not discrete.compiled.is_linear(discrete.constrained), usual
+            )
+    try:
+        Newton(discrete, TOLERANCE).solve(state)
+    except NoSolution:
+        raise CurvbenchError(
+            "No steady state was found. Check that the sources are finite and cannot run away, "
+            "give a first guess with --initial, or follow the problem in time."
+        ) from None
+    return state
+
+
+@np.errstate(all="ignore")
+def require_unique(discrete: Discrete, state: Floats) -> None:
+    """Once it is solved. A first guess of the user's own chooses among separate solutions."""
+    if discrete.compiled.is_linear(discrete.constrained):  # Its factorisation has shown that.
+        return
+    Newton(discrete, TOLERANCE).require_unique(state)
+    z, grid, found = discrete.constraints, discrete.grid, discrete.constraints.copy()
+    for factor in ELSEWHERE if not discrete.problem.starts else ():
+        z[:] = factor * np.abs(found).max(axis=1, keepdims=True)
+        discrete.impose(state)
+        with suppress(NoSolution):
+            Newton(discrete, TOLERANCE).solve(state)
+            if (grid.norms(z - found) > 1e-3 * grid.norms(found)).any():
+                raise CurvbenchError(
+                    "The steady problem has no unique solution: two first guesses lead to two "
+                    "different ones. Choose with --initial, or follow the problem in time."
+                )
+    z[:] = found

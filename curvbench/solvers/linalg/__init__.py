@@ -1,0 +1,1 @@
+"""Sparse and blocked linear algebra, for eight samples at once."""

@@ -1,0 +1,1 @@
+"""Discretisations of a surface: finite elements, stencils and spherical harmonics."""

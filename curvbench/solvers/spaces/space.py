@@ -1,0 +1,132 @@
+"""Continuous functions of high order on curved triangles, and their matrices.
+
+The surface is described by the same functions as the solution. Rows of arrays over the cells are
+(cell, point, …), at the points of a Gauss rule.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+from curvbench.core.arrays import Floats, Indices, unit
+from curvbench.manifolds.mesh import Mesh
+from curvbench.manifolds.topology import first_equal_row
+from curvbench.manifolds.triangulations import subdivide
+from curvbench.solvers.spaces.triangles import gauss_rule, triangle
+
+
+class Nodes:
+    """Where the functions on a mesh have their values. Neighbours have close numbers, for speed."""
+
+    def __init__(self, mesh: Mesh, degree: int, splits: int = 0) -> None:
+        self.element = triangle(degree)
+        fine, hats = mesh, sparse.eye_array(mesh.vertex_count, format="csr")
+        for _ in range(splits):
+            hats = sparse.vstack([hats, (hats[fine.edges[:, 0]] + hats[fine.edges[:, 1]]) / 2])
+            fine = subdivide(fine)
+        self.cells, barycentric = numbered(fine, self.element.nodes)
+        self.linear: sparse.csr_array = barycentric @ hats  # interpolation, (node, vertex)
+        self.of_vertices: Indices = self.linear.argmax(axis=0)
+
+
+def numbered(mesh: Mesh, nodes: Floats) -> tuple[Indices, sparse.csr_array]:
+    """Each face's nodes, and their barycentric weights (node, vertex), which identify them."""
+    ranks = reverse_cuthill_mckee(mesh.adjacency, symmetric_mode=True).argsort()
+    faces = mesh.faces[ranks[mesh.faces].sum(axis=1).argsort(kind="stable")]
+    corners, weights = (x.reshape(-1, 3) for x in np.broadcast_arrays(faces[:, None], nodes))
+    labels = np.unique(weights, return_inverse=True)[1].reshape(weights.shape)
+    names = np.sort((corners << 8 | labels) * (weights > 0), axis=1)
+    first, numbers = np.unique(first_equal_row(names), return_inverse=True)
+    rows = np.arange(len(first)).repeat(3)
+    matrix = sparse.csr_array((weights[first].ravel(), (rows, corners[first].ravel())))
+    matrix.eliminate_zeros()
+    return numbers.reshape(len(faces), -1), matrix
+
+
+class Space:
+    """The functions, and the surface, with their nodes at `points`."""
+
+    def __init__(self, nodes: Nodes, points: Floats) -> None:
+        self.cells, self.element, self.points = nodes.cells, nodes.element, points
+        degree = self.element.degree
+        rule, self._weights = gauss_rule(1 if degree == 1 else degree + 1)
+        self.values, self.derivatives = self.element.values(rule), self.element.derivatives(rule)
+
+    @cached_property
+    def mass(self) -> Floats:
+        """(node,): the diagonal."""
+        return self._onto_nodes(np.linalg.norm(self._nodal_areas, axis=-1))
+
+    @cached_property
+    def normals(self) -> Floats:
+        """(node, xyz), of unit length: a mean of those of the cells that meet there."""
+        sums = [self._onto_nodes(self._nodal_areas[..., axis]) for axis in range(3)]
+        return unit(np.stack(sums, axis=1))
+
+    def at_points(self, field: Floats) -> Floats:
+        """Of a field (node, k): (cell, point, k)."""
+        return self.values @ field[self.cells]
+
+    def differential(self, field: Floats) -> Floats:
+        """Of a field (node, k), by the reference triangle's coordinates: (cell, point, 2, k)."""
+        return _differential(self.derivatives, field[self.cells])
+
+    @cached_property
+    def tangents(self) -> Floats:
+        return self.differential(self.points)
+
+    @cached_property
+    def areas(self) -> Floats:
+        """What each point counts for in an integral."""
+        return self._weights * np.linalg.norm(_cross(self.tangents), axis=-1)
+
+    @cached_property
+    def metric(self) -> Floats:
+        """(cell, point, 2, 2): the inverse metric times `areas`, with which gradients multiply."""
+        (e, f), (_, g) = np.einsum("cpax,cpbx->abcp", self.tangents, self.tangents)
+        inverse = np.stack([g, -f, -f, e], axis=-1) * (self.areas / (e * g - f**2))[..., None]
+        return inverse.reshape(*e.shape, 2, 2)
+
+    @cached_property
+    def gaussian_curvature(self) -> Floats:
+        """The area that the normals sweep out, for each unit of the surface's."""
+        normals = self.at_points(self.normals)
+        swept = (_cross(self.differential(self.normals)) * normals).sum(axis=-1)
+        return swept / np.linalg.norm(normals, axis=-1) ** 3 * self._weights / self.areas
+
+    def stiffness(self, coefficient: Floats | float = 1.0) -> sparse.csr_array:
+        """∫ coefficient ∇φᵢ·∇φⱼ."""
+        return assemble(self.cells, self.cell_stiffness(coefficient))
+
+    def cell_stiffness(self, coefficient: Floats | float = 1.0) -> Floats:
+        """(cell, node, node): each cell's share of `stiffness`."""
+        products = np.einsum("pai,pbj->pabij", self.derivatives, self.derivatives)
+        weights = self.metric * np.asarray(coefficient)[..., None, None]
+        return np.tensordot(weights, products, 3)
+
+    @cached_property
+    def _nodal_areas(self) -> Floats:
+        """(cell, node, xyz): the vector area of the cell that each node stands for."""
+        derivatives = self.element.derivatives(self.element.nodes)
+        tangents = _differential(derivatives, self.points[self.cells])
+        return self.element.weights[:, None] * _cross(tangents)
+
+    def _onto_nodes(self, values: Floats) -> Floats:
+        return np.bincount(self.cells.ravel(), values.ravel()).astype(float)
+
+
+def assemble(cells: Indices, blocks: Floats) -> sparse.csr_array:
+    """The sum of each cell's block (cell, unknown, unknown)."""
+    rows, columns = np.broadcast_arrays(cells[:, :, None], cells[:, None])
+    return sparse.csr_array((blocks.ravel(), (rows.ravel(), columns.ravel())))
+
+
+def _differential(derivatives: Floats, values: Floats) -> Floats:
+    rows = derivatives.reshape(-1, values.shape[1]) @ values
+    return rows.reshape(len(values), -1, 2, values.shape[2])
+
+
+def _cross(pairs: Floats) -> Floats:
+    return np.cross(pairs[..., 0, :], pairs[..., 1, :])

@@ -1,0 +1,1 @@
+"""Steps in time, a method a file, and Newton's method."""

@@ -1,0 +1,1 @@
+"""Formulas, their derivatives and singular points, and random fields."""
