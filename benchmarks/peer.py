@@ -52,10 +52,12 @@ def cahn_hilliard(lap, c, eps):
 RATES = {"three-species": three_species, "cahn-hilliard": cahn_hilliard, "chemotaxis": chemotaxis}
 # Chosen on training and validation data: the element, the order in time, about how many steps a
 # frame takes, their grading, and the D or ε of the implicit part, which is 0 for explicit steps.
+# Blending makes the shortest waves stiffer, so its implicit part is larger.
 LEVELS = {
     "three-species": [
         ("P1", 2, 12, 1, 0),
-        ("P1 blended", 4, 5, 1.3, 0.0055),
+        ("P1 blended", 4, 4, 1.5, 0.008),
+        ("P1 blended", 4, 5, 1.5, 0.008),
         ("P2", 4, 6, 1.3, 0.0055),
         ("P2", 3, 8, 1.3, 0.0055),
         ("P2", 3, 12, 1.5, 0.0055),
@@ -202,14 +204,12 @@ class Peer(curvbench.Predictor):
             k = self.stiff * (1j * tau**0.5 if is_fourth_order else tau)
             return surface.resolvent(k)(residual).real if k else residual
 
-        # Explicit steps of second order are stable while τDλ < 4/3.
-        fewest = 0 if self.stiff else 0.75 * self.dt * params["D"].max() * surface.radius()
+        # Explicit steps of second order are stable while τ(Dλ + 1) < 4/3. The 1 is the reaction's.
+        fewest = 0 if self.stiff else 0.75 * self.dt * (params["D"].max() * surface.radius() + 1)
         ends = graded(self.dt, max(self.steps, fewest), self.power)
         for state in march(partial(self.rate, surface.lap, **params), damped, y, ends, self.order):
-            fields = (
-                [*state, potential(surface.lap, *state, **params)] if is_fourth_order else state
-            )
-            yield np.array([u[:vertices] for u in fields]).T
+            mu = [potential(surface.lap, *state, **params)] if is_fourth_order else []
+            yield np.array([u[:vertices] for u in (*state, *mu)]).T
 
 
 def compare(system, folder):
