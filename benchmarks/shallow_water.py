@@ -67,7 +67,7 @@ def main() -> None:
     print(f"truth: {seconds(lambda: truth(SIMULATION.truth), 1) / BATCH:.2f} s a trajectory")
     print(f"against a finer solve: {field_l2(frames, truth(SIMULATION.truth + 1)[1]):.4f}")
     print(f"persistence: {field_l2(first, frames):.2f}")
-    for rung in range(SIMULATION.rungs):
+    for rung in range(SIMULATION.levels):
         report(rung, first, frames)
 
 

@@ -13,6 +13,7 @@ import curvbench
 from curvbench.generators.build import make_generator
 from curvbench.generators.tasks import task_recipe
 from curvbench.manifolds.operators import lumped_mass, stiffness
+from curvbench.solvers.steppers.ars import GAMMA
 
 STAGES = 2  # linear solves in a substep
 
@@ -24,9 +25,10 @@ def main() -> None:
         fem = math.sqrt(curvbench.validation_score("fem", data=data) / 100)
         simulation = make_generator(task_recipe("bunny/heat"))
     level = simulation.level(simulation.refinements)
-    matrix = lumped_mass(level.mesh) + level.integrator.solver.weight * stiffness(level.mesh)
+    mesh, _ = simulation.refine(simulation.refinements)
+    matrix = lumped_mass(mesh) + GAMMA * level.integrator.step * stiffness(mesh)
     durations = []
-    for right_side in np.random.default_rng(0).normal(size=(7, level.mesh.vertex_count)):
+    for right_side in np.random.default_rng(0).normal(size=(7, mesh.vertex_count)):
         start = time.perf_counter()
         spsolve(matrix.tocsc(), right_side)
         durations.append(time.perf_counter() - start)

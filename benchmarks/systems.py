@@ -1,36 +1,33 @@
-"""The solver of `--equation`, in CPU time on one thread.
+"""The compiled solver, in CPU time on one thread.
 
-    python benchmarks/systems.py [compiling] [scaling] [by_hand]
+    python benchmarks/systems.py compiling   # the gallery, with nothing cached
+    python benchmarks/systems.py scaling     # a step on 10,000 and on 100,000 vertices
+    python benchmarks/systems.py by_hand COMMIT …
 
-It times the compiling of the gallery, a step on ever larger meshes, and two core tasks against the
-solvers that were written for them by hand, at equal error.
+The last races two core tasks, as they are and as a user would write them, against the solvers that
+each commit had written for them by hand. Every measurement has a process of its own.
 """
 
+import json
 import os
 import resource
+import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 from dataclasses import replace
-from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from processes import ROOT, checkout
 
 import curvbench
 from curvbench.baselines.classical.simulator import Simulator
-from curvbench.core.toml import read_toml
-from curvbench.evaluation.probes.front import SECONDS, front_time
-from curvbench.generators.problems.generator import SystemGenerator
-from curvbench.generators.problems.recipe import STATEMENTS, SystemRecipe
-from curvbench.pdes.language.problem import SystemProblem
-from curvbench.solvers.evolution import Evolution
-from curvbench.solvers.spaces.grid import Grid
+from curvbench.core.allocator import keep_freed_memory
+from curvbench.evaluation.probes.front import front_time
 
-GALLERY = Path(__file__).parents[1] / "examples/problems"
-STEPS = 10
-CORE = {
+GALLERY = ROOT / "examples/problems"
+WRITTEN = {
     "blobs/barkley": {
         "equation": [
             "dt(u) = 0.01*lap(u) + u*(1 - u)*(u - (v + 0.02)/0.75)/0.03",
@@ -44,13 +41,10 @@ CORE = {
 }
 
 
-def block_of(name: str, **changes):
-    options = read_toml(GALLERY / f"{name}.toml") | changes
-    options |= {key: np.atleast_1d(options[key]).tolist() for key in options.keys() & STATEMENTS}
-    params = {key: np.resize(x, 2).tolist() for key, x in options.pop("param", {}).items()}
-    del options["name"]
-    generator = SystemGenerator(SystemRecipe.of(**options, params=params))
-    return generator.block(generator.keys(range(8)))
+def elsewhere(function, *arguments, code=ROOT, **environment):
+    call = [sys.executable, __file__, function.__name__, *map(str, arguments)]
+    environment |= {"PYTHONPATH": str(code), "OMP_NUM_THREADS": "1"}
+    return json.loads(subprocess.check_output(call, env=os.environ | environment))
 
 
 def seconds(function, *arguments) -> float:
@@ -59,57 +53,108 @@ def seconds(function, *arguments) -> float:
     return time.process_time() - began
 
 
+def block_of(name: str, **changes):
+    from curvbench.generators.problems.generator import ProblemGenerator
+    from curvbench.generators.problems.recipe import STATEMENTS, ProblemRecipe
+
+    options = tomllib.loads((GALLERY / f"{name}.toml").read_text()) | changes
+    options |= {key: np.atleast_1d(options[key]).tolist() for key in options.keys() & STATEMENTS}
+    params = {key: np.resize(x, 2).tolist() for key, x in options.pop("param", {}).items()}
+    del options["name"]
+    generator = ProblemGenerator(ProblemRecipe.of(**options, params=params))
+    return generator.block(generator.keys(range(8)))
+
+
+def first_solve(name: str) -> float:
+    from curvbench.generators.problems.refining import truth
+
+    block = block_of(name)
+    return seconds(truth, block, 2) - seconds(truth, block, 2)
+
+
 def compiling() -> None:
     for name in sorted(file.stem for file in GALLERY.glob("*.toml")):
-        with tempfile.TemporaryDirectory() as empty, patch.dict(os.environ, CURVBENCH_CACHE=empty):
-            block = block_of(name)
-            grid = Grid(block.shape.mesh, 0, block.shape.locate)
-            first, second = (seconds(block.simulated, grid, 1e-2) for _ in range(2))
-        print(f"{name} compiles in {first - second:.1f} s", flush=True)
+        with tempfile.TemporaryDirectory() as empty:
+            fresh = elsewhere(first_solve, name, CURVBENCH_CACHE=empty, NUMBA_CACHE_DIR=empty)
+        with tempfile.TemporaryDirectory() as empty:
+            later = elsewhere(first_solve, name, CURVBENCH_CACHE=empty)
+        print(f"{name}: {fresh:.1f} s on a new machine, and {later:.1f} s after any other equation")
+
+
+def step(name: str, resolution: str) -> list[float]:
+    """Of eight trajectories on linear elements. An explicit one is given for each of its stages."""
+    from curvbench.solvers.evolution import Evolution, Stepping
+    from curvbench.solvers.spaces.grid import Grid
+
+    keep_freed_memory()
+    block = block_of(name, surface="torus", resolution=int(resolution))
+    evolution = Evolution(*block.posed(Grid(block.shape.mesh, 0)), block.dt, Stepping())
+    discrete, state, times = evolution.discrete, evolution.state, []
+    for _ in range(12):
+        work, out = discrete.work, discrete.scratch("after", len(state))
+        taken = seconds(evolution.method.attempt, 0, block.dt / 64, state, out)
+        times.append(taken if evolution.newton else taken / (discrete.work - work) * state.size)
+    return [np.median(times), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6]
 
 
 def scaling() -> None:
-    """Eight trajectories on linear elements. An explicit step is given for each of its stages."""
-    for name in "three-species", "cahn-hilliard":
-        times = []
-        for resolution in 142, 448:
-            block = block_of(name, surface="torus", resolution=resolution)
-            evolution = Evolution(*block.posed(Grid(block.shape.mesh, 0)), block.dt, 1e-3)
-            state = evolution.state
-            step = evolution.method.attempt, 0, block.dt / 64, state, evolution.rate()
-            work = step if evolution.newton else (evolution.rates, 0, state)
-            times.append(np.median([seconds(*work) for _ in range(STEPS)]))
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    for name in "three-species", "chemotaxis", "cahn-hilliard":
+        (small, _), (large, peak) = (elsewhere(step, name, n) for n in (142, 448))
         print(
-            f"{name}: {block.shape.mesh.vertex_count:,} vertices take {times[1] / times[0]:.1f}× "
-            f"the time of a tenth as many, and at most {peak:.1f} GB",
-            flush=True,
+            f"{name}: ten times the vertices take {large / small:.1f}× the time, in {peak:.1f} GB"
         )
 
 
-class General(Simulator):
+class Written(Simulator):
     @classmethod
     def candidates(cls, problem, refinements=2):
         return [{"refinements": refinements}]
 
     def fit(self, problem, train):
-        system = SystemProblem.of(CORE[f"blobs/{problem.physics.name}"] | {"is_curved": True})
-        super().fit(replace(problem, physics=None, system=system), train)
+        from curvbench.pdes.problem import BoundaryValueProblem
+
+        posed = BoundaryValueProblem(**WRITTEN[f"blobs/{problem.physics.name}"], is_symbolic=True)
+        super().fit(replace(problem, physics=None, posed=posed), train)
 
 
-def by_hand() -> None:
-    for task in CORE:
-        for level in 1, 2:
-            options = {"model_args": {"refinements": level}, "probes": "cost"}
-            run = curvbench.evaluate(General, task=task, **options)
-            cost, error = run.probes["cost"], run.metrics["field_l2"]
-            front = [
-                (x["error"], x["seconds"]) for x in cost["front"] if x["solver"] == "simulator"
-            ]
-            ratio = cost[SECONDS] / front_time(*np.transpose(front), error)[0]
-            print(f"{task}, level {level}: {error:.3g}, in {ratio:.2g}× the time", flush=True)
+def curve(task: str, how: str) -> list[list[float]]:
+    """Each level's error on the test split, and its seconds for a frame on a prepared shape."""
+    keep_freed_memory()
+    data, points = curvbench.load_task(task), []
+    runs = [[batch.inputs for batch in steps] for steps in data.samples("test").scored(8)][:5]
+    for level in range(4):
+        kind = Written if how == "written" else Simulator
+        result = curvbench.evaluate(kind, task=task, model_args={"refinements": level})
+        (solver := kind(**result.chosen)).fit(data.problem, data.samples("train"))
+
+        def rollout(steps, solver=solver):
+            state, total = None, 0.0
+            for inputs in steps:
+                if state is not None:
+                    frames = np.moveaxis(state, -1, 0)[:, :, None]
+                    inputs = replace(inputs, fields=dict(zip(inputs.targets, frames, strict=True)))
+                began, state = time.process_time(), solver.predict(inputs)
+                total += time.process_time() - began
+            return total / len(steps) / 8
+
+        times = [np.median([rollout(steps) for _ in range(15)]) for steps in runs]
+        points.append([result.metrics["field_l2"], np.mean(times)])
+    return points
 
 
-with threadpool_limits(1):
-    for part in sys.argv[1:] or ["compiling", "scaling", "by_hand"]:
-        {"compiling": compiling, "scaling": scaling, "by_hand": by_hand}[part]()
+def by_hand(*commits: str) -> None:
+    for task in WRITTEN:
+        curves = {how: elsewhere(curve, task, how) for how in ("named", "written")}
+        for commit in commits:
+            with checkout(commit) as code:
+                errors, times = np.transpose(elsewhere(curve, task, "named", code=code))
+            for how, points in curves.items():
+                ratios = (
+                    f"{t / front_time(errors, times, e)[0]:.2f}× at {e:.2g}" for e, t in points
+                )
+                print(f"{task}, {how}, over {commit}: {', '.join(ratios)}", flush=True)
+
+
+if __name__ == "__main__":
+    if (found := globals()[sys.argv[1]](*sys.argv[2:])) is not None:
+        print(json.dumps(found))

@@ -100,7 +100,6 @@ def generate(
     import curvbench
     from curvbench.generators.config import configured
     from curvbench.generators.polyhedra import scaling_notice
-    from curvbench.pdes.posed.problem import USUAL_START
     from curvbench.symbolic.formulas import parse_range
 
     ranges = pairs("--param", options.pop("param"), "NAME=LOW:HIGH")
@@ -127,9 +126,8 @@ def generate(
         notice := scaling_notice(header.scale, can_keep_units=not header.physics)
     ):
         print(notice)
-    if header.posed and not (options.get("initial") or options.get("steady")):
-        print(f"No --initial was given, so u starts from {USUAL_START}.")
-    if (system := dataset.problem.system) and system.unstarted:
-        print(f"With no --initial, {' and '.join(system.unstarted)} started from {USUAL_START}.")
+    if posed := dataset.problem.posed:
+        for name in posed.unstarted:
+            print(f"No --initial was given, so {name} starts from {posed.starts[name].text}.")
     if header.note:
         print(header.note)

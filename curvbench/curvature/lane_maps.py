@@ -14,7 +14,7 @@ from scipy import sparse
 from torch import Tensor
 
 from curvbench.core.arrays import Floats
-from curvbench.solvers.linalg.cholesky import Factor, factorize, solve
+from curvbench.solvers.linalg.factors import Factor, factorize, solve
 from curvbench.solvers.linalg.simd import (
     WIDTH,
     Rows,

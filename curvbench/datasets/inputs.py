@@ -11,9 +11,8 @@ from curvbench.core.arrays import Array, Floats, Indices, like
 from curvbench.datasets.fields import channels_of
 from curvbench.datasets.shapes import Domain, Shapes
 from curvbench.pdes.base import Equation
-from curvbench.pdes.language.problem import SystemProblem
 from curvbench.pdes.physics import Axis, Physics
-from curvbench.pdes.posed.problem import PosedProblem
+from curvbench.pdes.problem import BoundaryValueProblem
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,9 +28,8 @@ class Problem:
         is_task: Whether the data are those of a named task.
         physics: In place of `equation`, an equation of the core suite. Its attributes are its
             `name` and the constants that `--pde-arg` sets.
-        posed: In place of `equation`, a posed problem. Of the solvers, only `fem` and `simulator`
-            apply its conditions.
-        system: In place of `equation`, a problem that was stated with `--equation`.
+        posed: In place of `equation`, a problem of your own. Of the solvers, only `fem` and
+            `simulator` apply its conditions.
     """
 
     equation: Equation | None
@@ -40,13 +38,12 @@ class Problem:
     targets: Sequence[str]
     is_task: bool = False
     physics: Physics | None = None
-    posed: PosedProblem | None = None
-    system: SystemProblem | None = None
+    posed: BoundaryValueProblem | None = None
 
     @property
     def has_simulator(self) -> bool:
         """Whether the model `simulator` solves it."""
-        return bool(self.physics or self.posed or self.system)
+        return bool(self.physics or self.posed)
 
     @property
     def axis(self) -> Axis | None:

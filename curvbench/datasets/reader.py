@@ -24,8 +24,7 @@ from curvbench.datasets.schema import FORMAT_KEY, SPLIT_NAMES, Header, Split
 from curvbench.datasets.shapes import Domain, Shapes
 from curvbench.manifolds.mesh import Mesh
 from curvbench.pdes import make_equation, make_physics
-from curvbench.pdes.language.problem import SystemProblem
-from curvbench.pdes.posed.problem import PosedProblem
+from curvbench.pdes.problem import BoundaryValueProblem
 
 if TYPE_CHECKING:
     import xarray
@@ -251,10 +250,9 @@ class Dataset:
         header = self.header
         equation = make_equation(**header.equation) if header.equation else None
         physics = make_physics(**header.physics) if header.physics else None
-        posed = PosedProblem(**header.posed) if header.posed else None
-        system = SystemProblem.of(header.system) if header.system else None
+        posed = BoundaryValueProblem.of(header.posed) if header.posed else None
         facts = header.dt, self.domains, header.targets, header.is_task
-        return Problem(equation, *facts, physics, posed, system)
+        return Problem(equation, *facts, physics, posed)
 
     def samples(self, split: str, *more: str) -> Samples:
         """The `Samples` of a `split` ("train", "validation" or "test"), and of any `more`."""

@@ -63,8 +63,7 @@ class Header:
     dt: float | None = None
     equation: dict[str, Any] | None = None  # the arguments of `make_equation`
     physics: dict[str, Any] | None = None  # those of `make_physics`, in the core suite's equations
-    posed: dict[str, Any] | None = None  # those of `PosedProblem`, in a user's own problem
-    system: dict[str, Any] | None = None  # those of `SystemProblem`, in data made with --equation
+    posed: dict[str, Any] | None = None  # those of `BoundaryValueProblem`, in a user's own
     truth: str = "numerical"  # or "exact"; "predicted" in a model's output
     estimated_error: dict[str, float] | None = None
     scale: float = 1.0  # the stored vertices over those of the user's file
@@ -89,11 +88,6 @@ class Header:
     @property
     def is_task(self) -> bool:
         return bool(self.recipe.get("task"))
-
-    @property
-    def is_posed(self) -> bool:
-        """Whether it holds a user's own problem, with its conditions and in its units."""
-        return bool(self.posed or self.system)
 
     @property
     def field_names(self) -> list[str]:

@@ -17,7 +17,7 @@ from curvbench.datasets.formats import READERS, WRITERS
 from curvbench.datasets.originals import GROUP, OriginalsWriter
 from curvbench.datasets.schema import Header, layout_of
 from curvbench.datasets.source import Source, Trajectory
-from curvbench.pdes.base import SOURCE
+from curvbench.pdes.named import SOURCE
 
 
 def write_dataset(

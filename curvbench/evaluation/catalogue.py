@@ -9,9 +9,8 @@ from curvbench.core.errors import CurvbenchError, lookup
 from curvbench.evaluation.registry import find_model, plain_defaults, registered_models
 from curvbench.evaluation.results.record import storable
 from curvbench.evaluation.suites import SUITES
-from curvbench.generators.core_suite.recipe import BLOBS, RESOLUTIONS
+from curvbench.generators.families import LEVEL_SETS, USUAL_VERTICES
 from curvbench.generators.flat.recipe import FLAT, PROBLEMS
-from curvbench.generators.problems.families import LEVEL_SETS
 from curvbench.generators.recipe import BUNNY
 from curvbench.generators.tasks import TASKS, task_recipe
 from curvbench.manifolds.bunny import bunny
@@ -52,7 +51,7 @@ def _surfaces() -> Entries:
         for name, surface in {**SURFACES, RandomShape.name: RandomShape()}.items()
     ]
     scan = {"name": BUNNY, "vertices": bunny().vertex_count, "resolution": None}
-    size = RESOLUTIONS[BLOBS]
+    size = USUAL_VERTICES
     flat = {"name": FLAT, "vertices": None, "resolution": None}
     return [
         *symbolic,

@@ -50,8 +50,6 @@ def require_applicable(model: Model, problem: Problem) -> None:
                 f"{model.name} is not applicable: it would ignore the conditions and the "
                 "parameters of this posed problem. fem and simulator honour them."
             )
-        if problem.system and need == "physics" and getattr(model.cls, "solves_systems", False):
-            continue
         is_met, what = lookup("need", need, NEEDS)
         if not is_met(problem):
             raise NotApplicable(f"{model.name} is not applicable: it needs {what}.")

@@ -23,7 +23,7 @@ from curvbench.evaluation.surrogate.files import SUFFIXES
 from curvbench.evaluation.surrogate.places import Place, home_of, on_surface, place_of
 from curvbench.generators.tasks import Data
 from curvbench.manifolds.paraview import EXPORTS, export, on_every_vertex, require_free
-from curvbench.pdes.base import COEFFICIENT, SOURCE
+from curvbench.pdes.named import COEFFICIENT, SOURCE
 
 STEPS = 50  # by default, for a model that was scored on single steps
 # A dataset is a folder, which must not pass for one of these files.
@@ -150,7 +150,7 @@ def _by_name(
     defaults |= {n: f"{place.file}:{n}" for n in place.fields_in_file if n not in stated}
     given = {name: defaults[name] for name in header.inputs if name in defaults} | given
     missing = [name for name in header.inputs if name not in given]
-    if missing and not header.is_posed:  # Its formulas may supply them.
+    if missing and not header.posed:  # Its formulas may supply them.
         flags = (
             "--initial VALUE" if n in header.targets else f"--input {n}=VALUE" for n in missing
         )

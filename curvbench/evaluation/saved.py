@@ -120,6 +120,8 @@ class SavedRun:
         scores = (score_forecast(forecast, some, size, h1=False)[metric] for _ in range(REDRAWS))
         if is_same_score(metric, now := next(scores), then):
             return predictor
+        if self.model.source_digest is None and not result.weights and now < then:
+            return predictor  # A built-in solver has become more accurate.
         # A model that samples from a generator of its own never repeats a score.
         if not abs(now - then) <= 2 * np.ptp([now, *scores]):
             raise CurvbenchError(

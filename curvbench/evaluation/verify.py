@@ -25,14 +25,13 @@ from curvbench.evaluation.scoring.scores import Scores, score, score_forecast
 from curvbench.evaluation.training.fitting import fit_model
 from curvbench.evaluation.training.options import Options
 from curvbench.generators.build import generator_of
-from curvbench.generators.core_suite.generator import CoreGenerator
 from curvbench.generators.generator import Generator
 from curvbench.generators.manufactured import UNRESOLVED, Manufactured
-from curvbench.generators.posed.generator import PosedGenerator
-from curvbench.generators.problems.generator import SystemGenerator
+from curvbench.generators.on_families import FamilyGenerator
+from curvbench.generators.problems.generator import ProblemGenerator
 from curvbench.generators.problems.order import ORDER
 from curvbench.generators.tasks import Data, is_cut, is_task, load_task
-from curvbench.pdes.base import SOURCE
+from curvbench.pdes.named import SOURCE
 
 TOLERANCE = {"float32": 1e-5, "float64": 1e-9}
 SIMULATION_TOLERANCE = 1e-4  # Newton's method may stop an iteration sooner on another processor.
@@ -144,20 +143,16 @@ def _independently(dataset: Dataset, generator: Generator) -> Iterator[Check]:
         space, time = generator.discretisation_errors
         detail = f"finite elements differ by {space:.1%}, and differences in time by {time:.1%}"
         yield Check("truth", True, detail, "warning" if max(space, time) > UNRESOLVED else "ok")
-    if isinstance(generator, CoreGenerator) and not generator.flaws:
-        yield Check("truth", True, f"an independent solve differs by {generator.error:.1e}")
-    if isinstance(generator, PosedGenerator) and not generator.flaws:
-        yield Check("truth", True, f"three refinements put its error at {generator.error.size:.1e}")
-    if isinstance(generator, SystemGenerator):
-        yield from _of_a_system(dataset, generator)
-    yield from (Check.of("usefulness", flaw) for flaw in generator.flaws_in(dataset))
-
-
-def _of_a_system(dataset: Dataset, generator: SystemGenerator) -> Iterator[Check]:
-    if not generator.flaws:
+    if isinstance(generator, FamilyGenerator) and not generator.flaws:
         estimate = generator.estimate
         how = "finite elements differ by" if estimate.is_exact else "refining puts its error at"
         yield Check("truth", True, f"{how} {estimate.error:.1e}")
+    if isinstance(generator, ProblemGenerator):
+        yield from _order(dataset, generator)
+    yield from (Check.of("usefulness", flaw) for flaw in generator.flaws_in(dataset))
+
+
+def _order(dataset: Dataset, generator: ProblemGenerator) -> Iterator[Check]:
     try:
         found = generator.convergence(dataset)
     except CurvbenchError as error:

@@ -12,16 +12,14 @@ from curvbench.datasets.schema import Header
 from curvbench.datasets.writer import require_vacant, write_dataset
 from curvbench.generators.core_suite.evolving import EvolvingGenerator
 from curvbench.generators.core_suite.recipe import CoreRecipe
-from curvbench.generators.core_suite.shapes import Polyhedra
 from curvbench.generators.core_suite.steady import SteadyGenerator
 from curvbench.generators.flat.generator import FlatGenerator
 from curvbench.generators.flat.recipe import FlatRecipe
+from curvbench.generators.folders import Polyhedra
 from curvbench.generators.generator import Generator
 from curvbench.generators.manufactured import Manufactured
 from curvbench.generators.polyhedra import Polyhedron, bunny_polyhedron
-from curvbench.generators.posed.generator import PosedGenerator
-from curvbench.generators.posed.recipe import PosedRecipe
-from curvbench.generators.problems.recipe import SystemRecipe
+from curvbench.generators.problems.recipe import ProblemRecipe
 from curvbench.generators.recipe import BUNNY, Recipe
 from curvbench.generators.simulated import Simulated
 from curvbench.generators.stored import StoredRecipe
@@ -34,20 +32,14 @@ def _on_surface(recipe: Recipe, polyhedron: Polyhedron | None) -> Generator:
     return (Manufactured if recipe.is_exact else Simulated)(recipe, polyhedron)
 
 
-def _posed(recipe: PosedRecipe, polyhedron: Polyhedron | None) -> Generator:
-    if recipe.surface == BUNNY:
-        polyhedron = Polyhedron(BUNNY, bunny_polyhedron().mesh)
-    return PosedGenerator(recipe, polyhedron and replace(polyhedron, area=polyhedron.original.area))
-
-
 def _core(recipe: CoreRecipe, meshes: Polyhedra | None) -> Generator:
     return (EvolvingGenerator if recipe.steps else SteadyGenerator)(recipe, meshes)
 
 
-def _system(recipe: SystemRecipe, meshes: Polyhedra | None) -> Generator:
-    from curvbench.generators.problems.generator import SystemGenerator  # slow to import
+def _problem(recipe: ProblemRecipe, meshes: Polyhedra | None) -> Generator:
+    from curvbench.generators.problems.generator import ProblemGenerator  # slow to import
 
-    return SystemGenerator(recipe, meshes).resolved()
+    return ProblemGenerator(recipe, meshes and meshes.in_own_units()).resolved()
 
 
 Given = Polyhedron | Polyhedra | None  # the user's mesh or meshes
@@ -56,8 +48,7 @@ GENERATORS: dict[type[StoredRecipe], Callable[[Any, Any], Generator]] = {
     Recipe: _on_surface,
     FlatRecipe: FlatGenerator,
     CoreRecipe: _core,
-    PosedRecipe: _posed,
-    SystemRecipe: _system,
+    ProblemRecipe: _problem,
 }
 
 
@@ -80,7 +71,7 @@ def stored_polyhedron(dataset: Dataset) -> Given:
     """The user's mesh or meshes, if the recipe is on any."""
     if not dataset.header.recipe.get("mesh"):
         return None
-    if dataset.header.physics or dataset.header.system:
+    if dataset.header.physics or dataset.header.posed:
         return Polyhedra.stored_in(dataset)
     return Polyhedron("mesh", dataset.domains[0].mesh)
 

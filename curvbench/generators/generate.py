@@ -16,24 +16,24 @@ from curvbench.datasets.reader import Dataset
 from curvbench.datasets.writer import require_vacant
 from curvbench.generators.build import Given, build
 from curvbench.generators.config import configured
-from curvbench.generators.core_suite.recipe import BLOBS, CoreRecipe
-from curvbench.generators.core_suite.shapes import Polyhedra
+from curvbench.generators.core_suite.recipe import CoreRecipe
+from curvbench.generators.families import LEVEL_SETS, FamilyRecipe
 from curvbench.generators.flat.recipe import FLAT, PROBLEMS, FlatRecipe
+from curvbench.generators.folders import Polyhedra
 from curvbench.generators.polyhedra import (
     Polyhedron,
     bunny_polyhedron,
     load_polyhedron,
     scaling_notice,
 )
-from curvbench.generators.posed.meshes import on_mesh
-from curvbench.generators.posed.recipe import CONDITIONS, POSING, PosedRecipe, posed_by
-from curvbench.generators.problems.families import HANDLES
-from curvbench.generators.problems.recipe import STATEMENTS, SystemRecipe
+from curvbench.generators.problems.recipe import POSING, STATEMENTS, ProblemRecipe, posed_by
+from curvbench.generators.problems.rims import renumbered
 from curvbench.generators.recipe import Recipe
 from curvbench.generators.simulated import refinements_of
 from curvbench.generators.stored import StoredRecipe
 from curvbench.generators.tasks import task_recipe
-from curvbench.pdes import PHYSICS
+from curvbench.manifolds.surfaces.shapes import RandomShape
+from curvbench.pdes import PHYSICS, make_equation
 from curvbench.symbolic.formulas import plain_name
 
 STATED = {*POSING, *STATEMENTS}
@@ -57,12 +57,12 @@ def generate(
     """Compute a dataset, write it to disk, and open it.
 
     Give a `task`, or one of `surface`, `mesh`, `height` and `chart`. `equation` states any system
-    of your own: see docs/your-system.md. With a built-in `pde`, any of `initial`, `source`,
-    `fixed`, `flux`, `convection` and `steady` poses a problem: see docs/your-problem.md. Both keep
-    the mesh file's units.
+    of your own, and `pde` names a built-in one. With `equation`, or with any of `initial`,
+    `source`, `fixed`, `flux`, `convection` and `steady`, a mesh keeps its file's units. See
+    docs/your-problem.md.
 
     The surface "flat" takes only `pde`, `pde_args`, `resolution`, `trajectories`, `seed` and
-    `dtype`. The equations of the core suite take no formulas.
+    `dtype`.
 
     Args:
         out: The path of the new dataset, such as "heat.zarr".
@@ -70,7 +70,7 @@ def generate(
         name: The dataset's name in results and tables, before the start of its fingerprint.
         task: The name of a task, such as "wrinkle/heat". A task is frozen, so it takes no option
             that would change its data.
-        mesh: A mesh file. For the equations of the core suite, it may be a folder of them.
+        mesh: A mesh file, or a folder of them.
         remesh: Resample `mesh` to about this many evenly spaced vertices.
         workers: The number of processes to use on this machine. By default there is one for each
             usable core, as far as the memory allows.
@@ -101,8 +101,7 @@ def generate(
     out, team = Path(out), Workers(workers, scheduler)
     for key in options.keys() - OPTIONS:
         raise unknown("option", key, sorted(OPTIONS), listed=len(OPTIONS))
-    is_system = bool(options.get("equation"))
-    options = {key: _plain(key, x, is_system) for key, x in options.items() if x is not None}
+    options = {key: _plain(key, x) for key, x in options.items() if x is not None}
     options = {key: x for key, x in options.items() if key not in STATED or x not in (False, [])}
     if remesh is not None and mesh is None:
         raise CurvbenchError("--remesh goes with --mesh. Symbolic surfaces take --resolution.")
@@ -115,54 +114,67 @@ def generate(
                 "--surface and --pde instead."
             )
         recipe = task_recipe(task)
-    elif is_system:
-        recipe = SystemRecipe.of(**options, **({} if mesh is None else {"mesh": ""}))
-        if mesh is not None:
-            require_vacant(out, overwrite)
-            polyhedron = meshes = Polyhedra.load(mesh, remesh, recipe.seed).in_own_units()
-            count = max(recipe.trajectories, meshes.trajectories_for_all * _is_folder(mesh))
-            count = options.get("trajectories", count)
-            recipe = replace(recipe, mesh=meshes.fingerprint, trajectories=count)
-    elif "given" in options or options.get("surface") == HANDLES:
-        raise CurvbenchError("--given and --surface handles go with --equation.")
-    elif posed_by(options) and mesh is None:
-        recipe = PosedRecipe.of(**options)
-    elif posed_by(options):
-        assert mesh is not None
-        posed = PosedRecipe.of(mesh="", **options)
-        require_vacant(out, overwrite)
-        recipe, polyhedron = on_mesh(posed, mesh, remesh)
-    elif options.get("surface") == FLAT and mesh is None:
+    elif options.get("surface") == FLAT and mesh is None and not posed_by(options):
         del options["surface"]
         recipe = FlatRecipe.of(**options)
-    elif options.get("pde") in PHYSICS or options.get("surface") == BLOBS or _is_folder(mesh):
-        recipe = CoreRecipe.of(**options, **({} if mesh is None else {"mesh": ""}))
+    elif options.get("pde") in PROBLEMS.keys() - PHYSICS.keys():
+        raise CurvbenchError(
+            f"--pde {options['pde']} comes with problems of its own. It goes with --surface flat, "
+            "and with no --mesh, other surface or condition."
+        )
+    elif kind := _kind_on_a_family(options, mesh):
+        recipe = kind.of(**options, **({} if mesh is None else {"mesh": ""}))
+        if mesh is not None:
+            require_vacant(out, overwrite)  # A mistake shows before a long load.
+            recipe, polyhedron = _on_meshes(recipe, mesh, remesh, "trajectories" in options)
+    else:
+        if len(solutions := options.pop("solution", [None])) > 1:
+            raise CurvbenchError("Several fields, each with its --solution, need --equation.")
+        recipe = Recipe(**options, solution=solutions[0], mesh=None if mesh is None else "")
         if mesh is not None:
             require_vacant(out, overwrite)
-            polyhedron = meshes = Polyhedra.load(mesh, remesh, recipe.seed)
-            enough = max(recipe.trajectories, meshes.trajectories_for_all)
-            count = options.get("trajectories", enough)
-            recipe = replace(recipe, mesh=meshes.fingerprint, trajectories=count)
-    elif options.get("pde") in PROBLEMS:
-        raise CurvbenchError(
-            f"--pde {options['pde']} goes with --surface flat, and with no --mesh or other surface."
-        )
-    elif mesh is not None:
-        Recipe(mesh="", **options)  # A mistake in the options shows before a long load.
-        require_vacant(out, overwrite)
-        polyhedron = load_polyhedron(mesh, remesh)
-        recipe = Recipe(mesh=polyhedron.fingerprint, **options)
-        _warn_of_units(recipe, polyhedron)
-    else:
-        recipe = Recipe(**options)
+            polyhedron = load_polyhedron(mesh, remesh)
+            _warn_of_units(recipe := replace(recipe, mesh=polyhedron.fingerprint), polyhedron)
     if isinstance(recipe, Recipe) and recipe.refinements:
         assert not isinstance(polyhedron, Polyhedra)
         recipe = _without_default_refinements(recipe, polyhedron)
     return build(out, recipe, polyhedron, workers=team, overwrite=overwrite, name=name)
 
 
-def _is_folder(mesh: str | PathLike[str] | None) -> bool:
-    return mesh is not None and Path(mesh).is_dir()
+def _kind_on_a_family(
+    options: dict[str, Any], mesh: str | PathLike[str] | None
+) -> type[ProblemRecipe] | type[CoreRecipe] | None:
+    """None where a named equation is as in the one-step tasks, which fix how it is drawn."""
+    if posed_by(options):
+        return ProblemRecipe
+    if (pde := options.get("pde", Recipe.pde)) in PHYSICS:
+        is_own = options.keys() & {"solution", "coefficient", "params", "keep_units"}
+        return ProblemRecipe if is_own and PHYSICS[pde].text else CoreRecipe
+    is_free = options.get("unforced") or (
+        make_equation(pde).natural_step and "solution" not in options
+    )
+    is_family = options.get("surface") in (*LEVEL_SETS, *[RandomShape.name] * bool(is_free))
+    return ProblemRecipe if is_family or (mesh is not None and Path(mesh).is_dir()) else None
+
+
+def _on_meshes(
+    recipe: Any, path: str | PathLike[str], remesh: int | None, is_counted: bool
+) -> tuple[FamilyRecipe, Polyhedra]:
+    formulas = recipe.problem.fields.values() if isinstance(recipe, ProblemRecipe) else ()
+    has_waves = any(None in formula.wavelengths for formula in formulas)
+    meshes = Polyhedra.load(path, remesh, recipe.seed, has_waves)
+    if remesh is not None and getattr(recipe, "problem", None) and recipe.problem.rims:
+        from curvbench.manifolds.loading import load_mesh  # slow to import
+
+        if Path(path).is_dir():
+            raise CurvbenchError(
+                "Remeshing may renumber each mesh's rims in its own way. In a folder, name the "
+                "regions by x, y and z, or leave out --remesh."
+            )
+        recipe = renumbered(recipe, load_mesh(path).mesh, next(iter(meshes)).original)
+    if not is_counted and len(list(meshes)) > 1:
+        recipe = replace(recipe, trajectories=max(recipe.trajectories, meshes.trajectories_for_all))
+    return replace(recipe, mesh=meshes.fingerprint), meshes
 
 
 def _warn_of_units(recipe: Recipe, polyhedron: Polyhedron) -> None:
@@ -182,7 +194,7 @@ def _without_default_refinements(recipe: Recipe, polyhedron: Polyhedron | None) 
     )
 
 
-def _plain(name: str, value: Any, is_system: bool) -> Any:
+def _plain(name: str, value: Any) -> Any:
     """The value as JSON holds it, so that 2, 2.0 and numpy's 2 make the same recipe."""
     try:
         if name == "params":
@@ -199,17 +211,13 @@ def _plain(name: str, value: Any, is_system: bool) -> Any:
             return float(value)
     except (TypeError, ValueError, AttributeError):
         raise CurvbenchError(f"{name} must hold numbers, which {value!r} does not.") from None
-    if name in ("initial", "solution") and not is_system and isinstance(value, list | tuple):
-        if len(value) > 1:
-            raise CurvbenchError(f"Several fields, each with its {flag(name)}, need --equation.")
-        return _plain(name, value[0], False) if value else []
-    if name in (STATEMENTS if is_system else (*CONDITIONS, "equation", "given")):
+    if name in STATEMENTS:
         value = [value] if isinstance(value, str) else value
         if not isinstance(value, list | tuple) or not all(isinstance(x, str) for x in value):
             raise CurvbenchError(
                 f'{name} takes a text like "rim 1: 400", or a list, not {value!r}.'
             )
         return list(value)
-    if name in ("initial", "source") and not isinstance(value, str):
+    if name == "source" and not isinstance(value, str):
         raise CurvbenchError(f"{name} takes one formula in x, y and z, as text, or a number.")
     return value.item() if isinstance(value, np.generic) else value

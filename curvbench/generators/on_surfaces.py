@@ -17,7 +17,7 @@ from curvbench.generators.recipe import Recipe
 from curvbench.generators.smoothness import rough_formulas
 from curvbench.generators.stored import Key
 from curvbench.manifolds.surfaces.base import ParametricSurface
-from curvbench.pdes.base import COEFFICIENT, SOURCE
+from curvbench.pdes.named import COEFFICIENT, SOURCE
 
 UNCONFIRMED = "An independent check did not confirm this truth. `curvbench verify` says why."
 

@@ -26,7 +26,7 @@ from curvbench.symbolic.numeric import vectorize
 from curvbench.symbolic.waves import Jet
 
 if TYPE_CHECKING:
-    from curvbench.generators.level import Level
+    from curvbench.generators.level import RefinementLevel
 
 # A plane wave of random direction has two thirds of its |k|² in a given plane.
 IN_PLANE = 2 / 3
@@ -123,13 +123,15 @@ class Simulated(SurfaceGenerator):
         mesh = self.domain.mesh
         return subdivide(mesh, levels), np.arange(mesh.vertex_count)
 
-    def level(self, refinements: int) -> "Level":
-        from curvbench.generators.level import Level  # It needs numba, which is slow to import.
+    def level(self, refinements: int) -> "RefinementLevel":
+        from curvbench.generators.level import (
+            RefinementLevel,  # It needs numba, which is slow to import.
+        )
 
-        return Level(self, refinements)
+        return RefinementLevel(self, refinements)
 
     @cached_property
-    def _finest(self) -> "Level":
+    def _finest(self) -> "RefinementLevel":
         return self.level(self.refinements)
 
     def _rough_terms(self, u: Jet, a: Jet | None) -> list[Floats]:

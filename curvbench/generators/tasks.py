@@ -16,7 +16,8 @@ from curvbench.datasets.reader import Dataset
 from curvbench.datasets.samples import Samples
 from curvbench.datasets.schema import layout_of
 from curvbench.generators.build import Given, build, recipe_of
-from curvbench.generators.core_suite.recipe import BLOBS, CoreRecipe
+from curvbench.generators.core_suite.recipe import CoreRecipe
+from curvbench.generators.families import BLOBS
 from curvbench.generators.flat.recipe import FLAT, FlatRecipe
 from curvbench.generators.recipe import Recipe
 from curvbench.generators.stored import StoredRecipe

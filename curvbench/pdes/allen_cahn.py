@@ -2,11 +2,10 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from sympy import Expr, Float
 
 from curvbench.core.arrays import Floats
 from curvbench.core.limits import require_positive
-from curvbench.pdes.base import Equation, State
+from curvbench.pdes.base import Equation
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +17,7 @@ class AllenCahn(Equation):
     """
 
     name = "allen-cahn"
+    text = ("dt(u) = diffusivity*lap(u) + u - u^3",)
     natural_step = 0.1
     settling_steps = 10
 
@@ -29,12 +29,6 @@ class AllenCahn(Equation):
 
     def on_area(self, area: float) -> Self:
         return replace(self, diffusivity=self.diffusivity or area / 400)
-
-    def conductivity(self, state: State) -> Expr:
-        return Float(self.diffusivity or 1, 17)
-
-    def reaction(self, state: State) -> Expr:
-        return state.u - state.u**3
 
     def initial_state(self, noise: Floats) -> Floats:
         return np.tanh(noise)

@@ -1,6 +1,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from types import MappingProxyType
 
 import numpy as np
 from scipy.special import expit
@@ -22,8 +23,13 @@ class Barkley(Evolution):
     """∂u/∂t = DΔu + u(1 − u)(u − (v + b)/a)/ε, ∂v/∂t = u − v: spiral waves, as in heart tissue."""
 
     name = "barkley"
+    text = (
+        "dt(u) = diffusivity*lap(u) + u*(1 - u)*(u - (v + b)/a)/epsilon",
+        "dt(v) = recovery_diffusivity*lap(v) + u - v",
+    )
+    starts = MappingProxyType({"u": "random(0, 1)", "v": "random(0, 0.6)"})
     inputs = targets = ("u", "v")
-    dt = 0.5
+    dt = natural_step = 0.5
     settling = 3.0
 
     diffusivity: float = 0.01  # D

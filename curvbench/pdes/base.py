@@ -1,17 +1,16 @@
-"""An equation ∂ₜᵏu = div(κ∇u) + r + f states k, κ and r once, for sources and solvers alike.
-
-Subclasses of `Equation` are frozen dataclasses, whose fields are the equation's options.
-"""
+"""The one-step equations ∂ₜᵏu = div(κ∇u) + r + f, whose sources and solvers need only κ and r."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, Self, TypeAlias
+from functools import lru_cache
+from typing import ClassVar, Literal, NamedTuple, Self
 
-from sympy import Expr, Rational, S, Symbol
+from sympy import Expr, S, Symbol, expand_mul
 
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
-
-SOURCE, COEFFICIENT = "f", "a"  # as datasets name them
+from curvbench.pdes.language.calculus import gradient_of, symbol
+from curvbench.pdes.language.equations import System
+from curvbench.pdes.named import COEFFICIENT, Named
 
 
 class State(NamedTuple):
@@ -23,10 +22,7 @@ class State(NamedTuple):
     a: Symbol = Symbol("a", positive=True)
 
 
-Term: TypeAlias = Expr | tuple[Expr, ...]  # one expression, or one for each field
-
-
-class Equation:
+class Equation(Named):
     """An equation ∂ₜᵏu = div(κ∇u) + r + f. Its options, such as `p`, are attributes too.
 
     Attributes:
@@ -36,19 +32,16 @@ class Equation:
         coefficient: Whether its input a is "static" or "moving", or None if it has no such input.
     """
 
-    name: str
-    order: int = 1
-    fields: tuple[str, ...] = ("u",)
-    coefficient: Literal["static", "moving"] | None = None
-    # An equation with dynamics of its own runs unforced by default, with this time step.
-    natural_step: float | None = None
-    settling_steps: int = 3  # simulated and discarded, while the initial state's transient dies
+    coefficient: ClassVar[Literal["static", "moving"] | None] = None
+    settling_steps: ClassVar[int] = 3  # simulated and discarded, while the start's transient dies
 
-    def conductivity(self, state: State) -> Term:
-        return S.One
+    @property
+    def order(self) -> int:
+        return max(_system(self).orders.values())
 
-    def reaction(self, state: State) -> Term:
-        return S.Zero
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return tuple(_system(self).orders)
 
     def initial_state(self, noise: Floats) -> Floats:
         """The state that an unforced run starts from, given unit noise (field, …)."""
@@ -60,11 +53,27 @@ class Equation:
 
     def terms(self) -> tuple[Sequence[Expr], Sequence[Expr]]:
         """κ and r, each with a SymPy expression in u, v, `slope` (|∇u|) and a for every field."""
-        kappa, reaction = (
-            term if isinstance(term, tuple) else (term,) * len(self.fields)
-            for term in (self.conductivity(State()), self.reaction(State()))
+        return _terms(self)
+
+
+@lru_cache(256)
+def _system(equation: Equation) -> System:
+    return equation.system()
+
+
+@lru_cache(256)
+def _terms(equation: Equation) -> tuple[Sequence[Expr], Sequence[Expr]]:
+    system, (_, _, slope, a), terms = _system(equation), State(), []
+    balances = {one.field: one for one in system.balances}
+    for name in system.orders:
+        one = balances[system.forced(name)]
+        uphill = dict(zip(gradient_of(name), (slope, S.Zero, S.Zero), strict=True))
+        uphill[symbol(COEFFICIENT)] = a
+        terms.append(
+            (expand_mul(one.flux[0].xreplace(uphill) / slope), one.source.xreplace(uphill))
         )
-        return kappa, reaction
+    kappa, reaction = zip(*terms, strict=True)
+    return kappa, reaction
 
 
 def require_exponent(name: str, value: float) -> None:
@@ -73,8 +82,3 @@ def require_exponent(name: str, value: float) -> None:
             f"The exponent {name} must be from 2 to 10, not {value:g}. "
             "Below 2 the source is infinite wherever ∇u = 0."
         )
-
-
-def power_law(slope: Symbol, exponent: float) -> Expr:
-    """|∇u|^(exponent − 2). The power is exact, so that the zeroth is 1 even where ∇u = 0."""
-    return slope ** (Rational(str(exponent)) - 2)

@@ -1,12 +1,14 @@
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Any, Self
 
-from sympy import Expr
+from sympy import Expr, sqrt
 
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
 from curvbench.pdes.base import Equation, State
+from curvbench.pdes.language.calculus import gradient_of, symbol
+from curvbench.pdes.named import COEFFICIENT, USUAL_COEFFICIENT
 from curvbench.symbolic.formulas import parse_formula
 
 
@@ -17,12 +19,18 @@ class CustomEquation(Equation):
     name = "custom"
 
     base: Equation
-    order: int
-    coefficient: Literal["static", "moving"] | None
-    natural_step: float | None
-    settling_steps: int
     kappa: Expr
     r: Expr
+
+    def __post_init__(self) -> None:
+        base, left = self.base, "dt(u)" if self.base.order == 1 else "dt(dt(u))"
+        has_coefficient = self.kappa.has(State().a) or self.r.has(State().a)
+        facts: dict[str, Any] = vars(self)  # Of other equations, these are the class's.
+        facts |= {"natural_step": base.natural_step, "settling_steps": base.settling_steps}
+        facts["text"] = (f"{left} = div(kappa*grad(u)) + r",)
+        if has_coefficient:
+            facts["coefficient"] = base.coefficient or "static"
+            facts["givens"] = {COEFFICIENT: USUAL_COEFFICIENT}
 
     @classmethod
     def from_formulas(
@@ -40,22 +48,16 @@ class CustomEquation(Equation):
             kappa = parse_formula(conductivity, {"u": u, "slope": slope, "a": a, **parameters})
         if reaction is not None:
             r = parse_formula(reaction, {"u": u, "a": a, **parameters})
-        coefficient = (base.coefficient or "static") if kappa.has(a) or r.has(a) else None
-        return cls(
-            base=base,
-            natural_step=base.natural_step,
-            settling_steps=base.settling_steps,
-            order=base.order,
-            coefficient=coefficient,
-            kappa=kappa,
-            r=r,
-        )
+        return cls(base=base, kappa=kappa, r=r)
 
-    def conductivity(self, state: State) -> Expr:
-        return self.kappa
+    @property
+    def definitions(self) -> dict[str, Expr]:
+        (_, _, slope, a), gradient = State(), gradient_of("u")
+        spelt = {slope: sqrt(gradient.dot(gradient)), a: symbol(COEFFICIENT)}
+        return {"kappa": self.kappa.xreplace(spelt), "r": self.r.xreplace(spelt)}
 
-    def reaction(self, state: State) -> Expr:
-        return self.r
+    def terms(self) -> tuple[Sequence[Expr], Sequence[Expr]]:
+        return [self.kappa], [self.r]
 
     def initial_state(self, noise: Floats) -> Floats:
         return self.base.initial_state(noise)

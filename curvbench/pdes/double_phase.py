@@ -1,8 +1,8 @@
 from dataclasses import dataclass
+from types import MappingProxyType
 
-from sympy import Expr
-
-from curvbench.pdes.base import Equation, State, power_law, require_exponent
+from curvbench.pdes.base import Equation, require_exponent
+from curvbench.pdes.named import USUAL_COEFFICIENT
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -10,6 +10,8 @@ class DoublePhase(Equation):
     """∂u/∂t = div((|∇u|^(p−2) + a |∇u|^(q−2)) ∇u) + f, with a(x, t) > 0"""
 
     name = "double-phase"
+    text = ("dt(u) = div((norm(grad(u))^(p - 2) + a*norm(grad(u))^(q - 2))*grad(u))",)
+    givens = MappingProxyType({"a": USUAL_COEFFICIENT})
     coefficient = "moving"
 
     p: float = 2.0
@@ -18,6 +20,3 @@ class DoublePhase(Equation):
     def __post_init__(self) -> None:
         require_exponent("p", self.p)
         require_exponent("q", self.q)
-
-    def conductivity(self, state: State) -> Expr:
-        return power_law(state.slope, self.p) + state.a * power_law(state.slope, self.q)

@@ -1,12 +1,12 @@
 from dataclasses import dataclass, replace
+from types import MappingProxyType
 from typing import Self
 
 import numpy as np
-from sympy import Float
 
 from curvbench.core.arrays import Floats
 from curvbench.core.limits import require_positive
-from curvbench.pdes.base import Equation, State, Term
+from curvbench.pdes.base import Equation
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +17,11 @@ class GrayScott(Equation):
     """
 
     name = "gray-scott"
-    fields = ("u", "v")
+    text = (
+        "dt(u) = diffusivity*lap(u) - u*v^2 + feed*(1 - u)",
+        "dt(v) = diffusivity/2*lap(v) + u*v^2 - (feed + kill)*v",
+    )
+    starts = MappingProxyType({"u": "random(0.5, 1)", "v": "(1 - u)/2"})
     natural_step = 1.0
     settling_steps = 10
 
@@ -32,14 +36,6 @@ class GrayScott(Equation):
 
     def on_area(self, area: float) -> Self:
         return replace(self, diffusivity=self.diffusivity or area / 3000)
-
-    def conductivity(self, state: State) -> Term:
-        diffusivity = Float(self.diffusivity or 1, 17)
-        return diffusivity, diffusivity / 2
-
-    def reaction(self, state: State) -> Term:
-        u, v = state.u, state.v
-        return self.feed * (1 - u) - u * v**2, u * v**2 - (self.feed + self.kill) * v
 
     def initial_state(self, noise: Floats) -> Floats:
         """Patches near (½, ¼) in the empty state (1, 0)."""

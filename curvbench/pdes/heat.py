@@ -8,3 +8,4 @@ class Heat(Equation):
     """∂u/∂t = Δu + f"""
 
     name = "heat"
+    text = ("dt(u) = lap(u)",)

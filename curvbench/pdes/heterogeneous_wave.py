@@ -8,4 +8,4 @@ class HeterogeneousWave(HeterogeneousHeat):
     """∂²u/∂t² = div(a∇u) + f, with a(x) > 0"""
 
     name = "heterogeneous-wave"
-    order = 2
+    text = ("dt(dt(u)) = div(a*grad(u))",)

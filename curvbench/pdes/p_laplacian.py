@@ -1,8 +1,6 @@
 from dataclasses import dataclass
 
-from sympy import Expr
-
-from curvbench.pdes.base import Equation, State, power_law, require_exponent
+from curvbench.pdes.base import Equation, require_exponent
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -10,11 +8,9 @@ class PLaplacian(Equation):
     """∂u/∂t = div(|∇u|^(p−2) ∇u) + f"""
 
     name = "p-laplacian"
+    text = ("dt(u) = div(norm(grad(u))^(p - 2)*grad(u))",)
 
     p: float = 3.0
 
     def __post_init__(self) -> None:
         require_exponent("p", self.p)
-
-    def conductivity(self, state: State) -> Expr:
-        return power_law(state.slope, self.p)

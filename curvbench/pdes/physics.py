@@ -1,4 +1,4 @@
-"""The equations of the core suite, which have no form in κ and r."""
+"""The equations of the core suite, with how their samples are drawn."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,6 +13,7 @@ from curvbench.core.arrays import Floats
 from curvbench.core.errors import Flaw
 from curvbench.core.limits import require_positive
 from curvbench.manifolds.mesh import Mesh
+from curvbench.pdes.named import Named
 from curvbench.symbolic.operators import PROJECTION, Jets, compile_operator, projection_jets
 from curvbench.symbolic.waves import PlaneWaves
 
@@ -21,10 +22,7 @@ Axis = tuple[float, float, float]  # through the origin, of unit length
 
 
 @dataclass(frozen=True, kw_only=True)
-class Physics:
-    """The fields of a subclass are the equation's constants, which `--pde-arg` sets."""
-
-    name: ClassVar[str]
+class Physics(Named):
     inputs: ClassVar[tuple[str, ...]]
     targets: ClassVar[tuple[str, ...]]
     vectors: ClassVar[tuple[str, ...]] = ()

@@ -1,10 +1,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 
 import numpy as np
 from sympy import Expr, Matrix, exp
 
 from curvbench.manifolds.mesh import Mesh
+from curvbench.pdes.named import USUAL_COEFFICIENT, USUAL_FIELD
 from curvbench.pdes.physics import Steady
 from curvbench.symbolic.operators import divergence, gradient, scalar_field
 from curvbench.symbolic.waves import PlaneWaves
@@ -17,6 +19,8 @@ class Poisson(Steady):
     """u − div(a∇u) = f: a global solve, with a coefficient that varies 30-fold."""
 
     name = "poisson"
+    text = ("u - div(a*grad(u)) = f",)
+    givens = MappingProxyType({"f": USUAL_FIELD, "a": USUAL_COEFFICIENT})
     inputs = ("a", "f")
     targets = ("u",)
 

@@ -8,4 +8,4 @@ class Wave(Equation):
     """∂²u/∂t² = Δu + f"""
 
     name = "wave"
-    order = 2
+    text = ("dt(dt(u)) = lap(u)",)

@@ -1,26 +1,31 @@
 """A problem on a grid, for up to eight samples: its rates and its residuals."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property
 from itertools import combinations
+from typing import Any
 
 import numpy as np
-from sympy import Expr
+from scipy import sparse
 
-from curvbench.core.arrays import Floats, Mask
+from curvbench.core.arrays import Floats, Indices
 from curvbench.core.errors import CurvbenchError
 from curvbench.pdes.language.calculus import POSITION, symbol
 from curvbench.pdes.language.formula import TIME
-from curvbench.pdes.language.problem import SystemProblem
-from curvbench.pdes.posed.conditions import AGREEMENT
-from curvbench.solvers.boundary import Fixed, fixed_on, fluxes_on
-from curvbench.solvers.kernels.compiled import Compiled, Known, evaluate
-from curvbench.solvers.linalg.simd import WIDTH, aligned
+from curvbench.pdes.problem import BoundaryValueProblem
+from curvbench.solvers.boundary import Conditions, Fixed
+from curvbench.solvers.kernels.compiled import CONDUCTION, Compiled, Known, Part, evaluate
+from curvbench.solvers.linalg.factors import Inverse
+from curvbench.solvers.linalg.simd import WIDTH, Rows, aligned, in_lanes, rows_of, times
 from curvbench.solvers.spaces.grid import Grid
 
 Values = Mapping[str, Floats]  # by row, each (node, sample)
+
+AGREEMENT = 1e-6  # of two fixed values at one node, relative to the largest of either
+CALL = 20_000  # operations on lanes, which take as long as the Python round a compiled loop
+RATES = np.array([1.0, 0, 0, 0, 0, 0])  # the weights of a stage that is just the rates
 
 
 @dataclass(frozen=True)
@@ -30,118 +35,186 @@ class Forcing:
     numbers: Mapping[str, Floats]  # each (sample,), with the time at which each begins
     static: Values
     moving: Callable[[float], Values] | None = None  # at a time after that
-    # With a manufactured solution: the unknowns, and their rates, on the boundary's nodes.
-    on_boundary: Callable[[float], tuple[Values, Values]] | None = None
+    # What is added to some fixed values, at such a time. With an order of 1, its rate.
+    offset: Callable[[Fixed, float, int], Floats] | None = None
 
     @property
     def samples(self) -> int:
         return len(self.numbers[TIME])
 
 
-def in_lanes(values: Floats) -> Floats:
-    """From (…, sample). The last one fills any lanes that are left."""
-    return values[..., np.arange(WIDTH).clip(max=values.shape[-1] - 1)]
-
-
 class Discrete:
-    """A state is (evolving row, node, lane). The other rows, and the time, are kept here."""
+    """A state is (evolving row, node, lane). The other rows, and the time, are kept here.
 
-    def __init__(self, problem: SystemProblem, grid: Grid, forcing: Forcing) -> None:
+    With an `excess`, the mass matrix is the diagonal one and that, in the stiffness's pattern.
+    """
+
+    def __init__(
+        self,
+        problem: BoundaryValueProblem,
+        grid: Grid,
+        forcing: Forcing,
+        conditions: Conditions | None = None,
+        excess: sparse.csr_array | None = None,
+    ) -> None:
         self.compiled = compiled = Compiled(problem)
-        self.problem, self.grid = problem, grid
+        self.problem, self.grid, self.excess = problem, grid, excess
         self.evolving, self.constrained = compiled.evolving, compiled.constrained
-        self.others = aligned((len(compiled.rows) - len(self.evolving), len(grid.mass)), float)
+        self.others = self.zeros(len(compiled.rows) - len(self.evolving))
         self.constraints = self.others[: len(self.constrained)]
+        self.stabilise: Callable[[Floats, Floats], None] | None = None  # adds to a state's loads
+        self.work = 0.0  # a measure of cost that no clock disturbs: about the operations on lanes
         self.drive(forcing)
-        first = {
-            name: values[0] for name, values in zip(compiled.numbers, self.numbers, strict=True)
-        }
-        self.fixed = list(fixed_on(grid, compiled, first))
-        self.fluxes = list(fluxes_on(grid, compiled, first))
-        self.is_free = np.ones((len(compiled.unknowns), len(grid.mass)), bool)
-        for one in self.fixed:
-            self.is_free[one.row, one.nodes] = False
-        self._require_agreement()
+        first = dict(zip(compiled.numbers, self.numbers[:, 0], strict=True))
+        self.conditions = conditions or Conditions(grid, compiled, first)
+        self.fixed, self.is_free = self.conditions.fixed, self.conditions.is_free
 
     @property
-    def is_prescribed(self) -> Mask:
-        """A vertex counts as that where every field is."""
-        return np.asarray(~self.is_free[:, self.grid.nodes.of_vertices].any(axis=0))
+    def is_conditioned(self) -> bool:
+        """Whether a state's rates depend on the time, or on more than the state."""
+        return bool(self.fixed or self.constrained or TIME in self.problem.numbers)
+
+    def zeros(self, rows: int) -> Floats:
+        return aligned((rows, len(self.grid.mass)), self.grid.dtype)
+
+    def scratch(self, name: str, rows: int) -> Floats:
+        """All samples with these conditions use the same, so it stays in the processor's cache."""
+        if (found := self.conditions.kept.get((name, rows))) is None:
+            found = self.conditions.kept[name, rows] = self.zeros(rows)
+        return found
 
     def drive(self, forcing: Forcing) -> None:
-        """From its time zero on."""
-        numbers = {name: np.array([x]) for name, x in self.problem.constants.items()}
-        numbers |= forcing.numbers
-        unused = np.zeros(1)  # A parameter of the start alone need not be known.
-        self.numbers = np.array([in_lanes(numbers.get(x, unused)) for x in self.compiled.numbers])
+        """From its time zero on. A parameter of the start alone need not be known."""
+        known: dict[str, Any] = {CONDUCTION: 1.0, **self.problem.constants, **forcing.numbers}
+        self.numbers = np.empty((len(self.compiled.numbers), WIDTH))
+        for lanes, name in zip(self.numbers, self.compiled.numbers, strict=True):
+            lanes[:] = in_lanes(value) if np.ndim(value := known.get(name, 0.0)) else value
+        self.rounded = self.numbers.astype(self.grid.dtype)
         self.forcing, self._began, self._time = forcing, self.numbers[-1].copy(), math.nan
-        self._hold(forcing.static)
+        self.hold(forcing.static)
         self.at(0.0)
 
     def at(self, time: float) -> None:
         if time != self._time:
             self._time, self.numbers[-1] = time, self._began + time
-            self._hold(self.forcing.moving(time) if self.forcing.moving else {})
+            self.rounded[-1] = self.numbers[-1]
+            self.hold(self.forcing.moving(time) if self.forcing.moving else {})
 
-    def evaluate(self, part: range, state: Floats) -> Floats:
+    def hold(self, values: Values) -> None:
+        for row, samples in values.items():
+            self.others[self.compiled.rows.index(row) - len(self.evolving)] = in_lanes(samples)
+
+    def stage(
+        self, part: Part, weights: Floats, state: Floats, earlier: Sequence[Floats], out: Floats
+    ) -> None:
+        """See `Part.stage`. What it gives on the fixed nodes means nothing."""
+        grid, count = self.grid, len(state)
+        laplacians, loads, work = self._buffers[part.start]
+        self.work += work
+        for k, row in enumerate(part.spread):
+            grid.laplacian(state[row] if row < count else self.others[row - count], laplacians[k])
+        if any(part.loaded):
+            self._load(part, state, loads)
+        known = self.rounded, weights, grid.at_nodes, state, self.others
+        part.stage(*known, laplacians, loads, *earlier, out)
+
+    def add_excess(
+        self, part: Part, weights: Floats, state: Floats, earlier: Sequence[Floats], out: Floats
+    ) -> None:
+        """To such a stage. The mass matrix also weighs all that is not a derivative in space."""
+        if self.excess is not None:
+            none, local = self.scratch("zeros", len(self.compiled.rows)), np.empty_like(out)
+            known = self.rounded, weights, self.grid.at_nodes, state, self.others
+            part.stage(*known, none, none, *earlier, local)
+            for total, values in zip(out, local, strict=True):
+                total += times(self._blend, values)
+            self.work += self._buffers[part.start][2]
+
+    def solve(self, inverse: Inverse, b: Floats) -> Floats:
+        """A factorisation counts for nothing if it is kept with the shape."""
+        self.work += CALL + 2 * len(inverse.factor.rows)
+        return inverse(b)
+
+    def evaluate(self, part: Part, state: Floats) -> Floats:
         """The rates of the evolving rows, or the residuals of the constrained ones."""
-        grid, kernels = self.grid, self.compiled.kernels[part]
-        out = aligned((len(part), len(grid.mass)), float)
-        for flux in (flux for flux in self.fluxes if flux.row in part):
-            (inflow,) = evaluate([flux.value], self.known_at(state, flux.nodes))
-            out[flux.row - part.start, flux.nodes] += flux.lengths * inflow
-        if kernels.in_cells:
-            kernels.in_cells(state, self.others, self.numbers, out, *grid.in_cells)
-        at_nodes = grid.points.ravel(), grid.mass, grid.laplacian_rows
-        kernels.at_nodes(state, self.others, self.numbers, out, *at_nodes)
+        out = np.empty((len(part), *state.shape[1:]), state.dtype)
+        own = state if part is self.evolving else self.constraints
+        self.stage(part, RATES, state, (own, own, own), out)
+        self.add_excess(part, RATES, state, (own, own, own), out)
         for one in (one for one in self.fixed if one.row in part):
-            row, is_rate = one.row - part.start, part is self.evolving
-            held = self._held(one, is_rate)
-            out[row, one.nodes] = held if is_rate else held - self.constraints[row, one.nodes]
+            out[one.row - part.start, one.nodes] = self.held(one, 1) if own is state else 0
         return out
 
     def impose(self, state: Floats) -> None:
         for one in self.fixed:
-            self.rows(state)[one.row][one.nodes] = self._held(one, False)
+            self.rows(state)[one.row][one.nodes] = self.held(one)
 
     def rows(self, state: Floats) -> list[Floats]:
         return [*state, *self.others]
 
-    def _hold(self, values: Values) -> None:
-        for row, samples in values.items():
-            self.others[self.compiled.rows.index(row) - len(self.evolving)] = in_lanes(samples)
-
-    def _held(self, one: Fixed, is_rate: bool) -> Floats:
-        if one.value is None:
-            assert self.forcing.on_boundary
-            return in_lanes(
-                self.forcing.on_boundary(self._time)[is_rate][self.compiled.rows[one.row]]
-            )
-        value = _rate_of(one.value) if is_rate else one.value
-        (held,) = evaluate([value], self.known_at(None, one.nodes))
+    def held(self, one: Fixed, order: int = 0) -> Floats:
+        """(node, lane): the values, or with an order of 1 their rates."""
+        value, offset = one.values[order], self.forcing.offset
+        held = (
+            float(value)
+            if value.is_number
+            else evaluate([value], self.known_at(None, one.nodes))[0]
+        )
+        held = held + in_lanes(offset(one, self._time, order)) if offset else held
         return np.broadcast_to(held, (len(one.nodes), WIDTH))
 
-    def _require_agreement(self) -> None:
-        for one, other in combinations(self.fixed, 2):
-            _, *places = np.intersect1d(one.nodes, other.nodes, return_indices=True)
-            if one.row == other.row and len(places[0]):
-                first, second = self._held(one, False), self._held(other, False)
-                size = max(np.abs(first).max(), np.abs(second).max())
-                if np.abs(first[places[0]] - second[places[1]]).max() > AGREEMENT * size:
-                    raise CurvbenchError(
-                        f"{one.label} and {other.label} conflict: they hold the same points at "
-                        'different values. Narrow one region, as in "x < 0.01 and y > 0.01".'
-                    )
-
-    def known_at(self, state: Floats | None, nodes: np.ndarray | slice) -> Known:
-        known = dict(zip(map(symbol, self.compiled.numbers), self.numbers, strict=True))
+    def known_at(self, state: Floats | None, nodes: Indices | slice) -> Known:
+        known = dict(zip(self.compiled.symbols, self.numbers, strict=True))
         known |= zip(POSITION, self.grid.points[nodes].T[..., None], strict=True)
         if state is not None:
             pairs = zip(self.compiled.rows, self.rows(state), strict=True)
             known |= {symbol(row): values[nodes] for row, values in pairs}
         return known
 
+    def require_agreement(self) -> None:
+        """Of the conditions, now."""
+        for one, other in combinations(self.fixed, 2):
+            shared, *places = np.intersect1d(one.nodes, other.nodes, return_indices=True)
+            if one.row == other.row and len(shared):
+                first, second = self.held(one), self.held(other)
+                size = max(np.abs(first).max(), np.abs(second).max())
+                if np.abs(first[places[0]] - second[places[1]]).max() > AGREEMENT * size:
+                    where = ", ".join(f"{x:.6g}" for x in self.grid.points[shared[0]])
+                    raise CurvbenchError(
+                        f"{one.label} and {other.label} conflict: they hold the same points, such "
+                        f'as ({where}), at different values. Narrow one region, as in "x < 0.01 '
+                        'and y > 0.01".'
+                    )
+        for flux, _, nodes, _ in self.conditions.fluxes:
+            if flux.transfer.free_symbols <= (known := self.known_at(None, nodes)).keys():
+                flux.require_transfer(evaluate([flux.transfer], known)[0])
 
-@lru_cache(256)
-def _rate_of(value: Expr) -> Expr:
-    return value.diff(symbol(TIME))
+    @property
+    def _blend(self) -> Rows:
+        if (rows := self.conditions.kept.get("blend")) is None:
+            matrix = sparse.diags_array(1 / self.grid.mass) @ self.excess
+            rows = self.conditions.kept["blend"] = rows_of(matrix, self.grid.dtype)
+        return rows
+
+    @cached_property
+    def _buffers(self) -> dict[int, tuple[Floats, Floats, float]]:
+        return {
+            part.start: (
+                self.scratch("laplacians", len(part.spread)),
+                self.scratch("loads", len(part) * any(part.loaded)),
+                CALL
+                + len(self.grid.mass) * (10 * len(part) + 15 * len(part.spread))
+                + 30 * self.grid.cells.size * sum(part.loaded),
+            )
+            for part in (self.evolving, self.constrained)
+            if part
+        }
+
+    def _load(self, part: Part, state: Floats, loads: Floats) -> None:
+        loads.fill(0)
+        for one, row, nodes, lengths in (x for x in self.conditions.fluxes if x.row in part):
+            (inflow,) = evaluate([one.value], self.known_at(state, nodes))
+            loads[row - part.start, nodes] += lengths * inflow
+        part.weak_forms.add_to(loads, self.grid.quadrature, self.rows(state), self.rounded)
+        if self.stabilise and part is self.evolving:
+            self.stabilise(state, loads)

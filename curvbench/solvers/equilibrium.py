@@ -7,7 +7,7 @@ import numpy as np
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
 from curvbench.solvers.discrete import Discrete, Values
-from curvbench.solvers.evolution import started
+from curvbench.solvers.evolution import BlowUp, started
 from curvbench.solvers.steppers.newton import Newton, NoSolution
 
 TOLERANCE = 1e-7
@@ -15,30 +15,29 @@ ELSEWHERE = -2, 2  # times a solution's size: where others are looked for
 
 
 @np.errstate(all="ignore")
-def equilibrium(discrete: Discrete, guess: Values) -> Floats:
+def equilibrium(discrete: Discrete, guess: Values, tolerance: float = TOLERANCE) -> Floats:
     """The state, which has no rows. The solution is among the constrained ones."""
     state = started(discrete, guess)
     for e, row in enumerate(discrete.compiled.unknowns):
-        if row not in guess:  # Some diffusivities vanish at zero.
+        if row not in guess and (discrete.fixed or not discrete.constrained.is_linear):
             values, is_free = discrete.constraints[e], discrete.is_free[e]
             usual = values[~is_free].sum(axis=0) / max((~is_free).sum(), 1)
-            values[is_free] = np.where(
-                usual == 0, not discrete.compiled.is_linear(discrete.constrained), usual
-            )
-    try:
-        Newton(discrete, TOLERANCE).solve(state)
-    except NoSolution:
-        raise CurvbenchError(
-            "No steady state was found. Check that the sources are finite and cannot run away, "
-            "give a first guess with --initial, or follow the problem in time."
-        ) from None
-    return state
+            # Some diffusivities vanish at zero.
+            values[is_free] = np.where(usual == 0, not discrete.constrained.is_linear, usual)
+    with suppress(NoSolution):
+        Newton(discrete, tolerance).solve(state)
+        if np.isfinite(discrete.constraints.sum()):
+            return state
+    raise BlowUp(
+        "No steady state was found. Check that the sources are finite and cannot run away, give a "
+        "first guess with --initial, or follow the problem in time."
+    )
 
 
 @np.errstate(all="ignore")
 def require_unique(discrete: Discrete, state: Floats) -> None:
     """Once it is solved. A first guess of the user's own chooses among separate solutions."""
-    if discrete.compiled.is_linear(discrete.constrained):  # Its factorisation has shown that.
+    if discrete.constrained.is_linear:  # Its factorisation has shown that.
         return
     Newton(discrete, TOLERANCE).require_unique(state)
     z, grid, found = discrete.constraints, discrete.grid, discrete.constraints.copy()

@@ -2,18 +2,23 @@
 
 import math
 from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
 from curvbench.pdes.language.formula import TIME
-from curvbench.solvers.discrete import Discrete, Forcing, Values, in_lanes
+from curvbench.solvers.discrete import Discrete, Forcing, Values
+from curvbench.solvers.jacobian import Jacobian
+from curvbench.solvers.linalg.simd import in_lanes
+from curvbench.solvers.spaces.grid import Grid
 from curvbench.solvers.stabilisation import Stabilisation
+from curvbench.solvers.steppers.bdf import BDF, Linear, shares
 from curvbench.solvers.steppers.newton import ROUND_OFF, Newton, NoSolution
+from curvbench.solvers.steppers.rkc import RKC, TooStiff
 from curvbench.solvers.steppers.rosenbrock import Rosenbrock
-from curvbench.solvers.systems.chebyshev import Chebyshev, TooStiff
-from curvbench.solvers.systems.factors import Singular
 
 MAX_STEPS = 20_000  # in a frame
 SHORTEST = 2.0**-20  # of a frame. At a jump, or as a field leaves zero, a few such steps may err.
@@ -27,43 +32,68 @@ class BlowUp(CurvbenchError):
     pass
 
 
-class Evolution:
-    """Steps are explicit while all fields diffuse and react mildly, and else linearly implicit.
+@dataclass(frozen=True)
+class Stepping:
+    """Each step's error is within `tolerance` of how much each field varies over the surface.
 
-    Each step's error is within `tolerance` of how much each field varies over the surface.
+    Or a frame has so many `steps`. With a `linear` part they are IMEX steps of this `order`, which
+    grow by their `grading`. Else they are equal and explicit, for rates of decay of at most
+    `diffusivity` times the Laplacian's, and `rate`.
     """
 
-    def __init__(self, discrete: Discrete, start: Values, dt: float, tolerance: float) -> None:
-        self.discrete, self.dt, self.tolerance = discrete, dt, tolerance
-        self.newton = Newton(discrete, NEWTON_SHARE * tolerance) if discrete.constrained else None
-        self.time, self.state = 0.0, started(discrete, start)
+    tolerance: float = 1e-3
+    steps: int | None = None
+    diffusivity: float = 0.0
+    rate: float = 0.0
+    linear: Linear = ()
+    order: int = 2
+    grading: float = 1.5
+
+    def radius(self, grid: Grid) -> float:
+        return (self.diffusivity * grid.fastest_decay if self.diffusivity else 0) + self.rate
+
+
+class Evolution:
+    """Steps are explicit while all fields diffuse and react mildly, and else linearly implicit."""
+
+    def __init__(self, discrete: Discrete, start: Values, dt: float, stepping: Stepping) -> None:
+        self.discrete, self.dt, self.stepping = discrete, dt, stepping
+        tolerance = NEWTON_SHARE * stepping.tolerance
+        self.newton = Newton(discrete, tolerance) if discrete.constrained else None
+        self.time, self._frames, self.state = 0.0, 0, started(discrete, start)
         has_waves = 2 in discrete.problem.system.orders.values()
-        self.method: Chebyshev | Rosenbrock = Chebyshev(discrete, self.rates)
-        if has_waves or discrete.constrained:
-            self.method = Rosenbrock(discrete, self.rates, dt)
+        self.method: Any
+        if stepping.steps and stepping.linear:
+            self.method = BDF(discrete, self.update, stepping.order, stepping.linear)
+        elif stepping.steps:
+            self.method = RKC(discrete, self.update, stepping.radius(discrete.grid))
+        elif has_waves or discrete.constrained or discrete.excess is not None:
+            self.method = Rosenbrock(discrete, self.update, dt)
+        else:
+            self.method = RKC(discrete, self.update)
         self._longest = FORCED if TIME in discrete.problem.numbers else 1.0
-        self._wanted = min(1 / 8, self._longest)
-        self._largest = np.zeros(1)
-        self._stabilisation: Stabilisation | None = None
+        self._wanted, self._largest = min(1 / 8, self._longest), np.zeros(1)
 
     def drive(self, forcing: Forcing) -> None:
         """From now on. Only what depends on the time may differ from before."""
         self.time = 0.0
         self.discrete.drive(forcing)
 
-    def rates(self, t: float, state: Floats) -> Floats:
+    def update(self, t: float, state: Floats) -> None:
+        """The known rows, the fixed values and the constrained rows."""
         self.discrete.at(t)
         if self.newton:
             self.newton.solve(state)
-        rates = self.discrete.evaluate(self.discrete.evolving, state)
-        if self._stabilisation:
-            self._stabilisation.add_to(rates, state)
-        return rates
+        elif not isinstance(self.method, Rosenbrock):
+            self.discrete.impose(state)
 
     def rate(self) -> Floats:
         """Now, with the constrained fields brought up to date."""
         with np.errstate(all="ignore"), suppress(NoSolution):
-            if np.isfinite(rate := self.rates(self.time, self.state)).all():
+            self.update(self.time, self.state)
+            if np.isfinite(
+                rate := self.discrete.evaluate(self.discrete.evolving, self.state)
+            ).all():
                 return rate
         raise BlowUp(
             f"The equations are not finite, or have no solution, at t = {self._now:.4g}. Keep "
@@ -72,25 +102,47 @@ class Evolution:
 
     @np.errstate(all="ignore")
     def advance(self) -> None:
-        if self.discrete.compiled.carried:
-            self.rate()
-            self._stabilisation = Stabilisation(self.discrete, self.state)
-        try:
-            self.state = self._frame()
-        except TooStiff:
-            self.method = Rosenbrock(self.discrete, self.rates, self.dt)
-            self.state = self._frame()
+        """Fixed steps that fail leave values that are not finite."""
+        discrete = self.discrete
+        if discrete.evolving.carried:
+            self.update(self.time, self.state)
+            discrete.stabilise = Stabilisation(discrete, self.state)
+        if self.stepping.steps:
+            try:
+                self._fixed_steps(self.stepping.steps)
+            except NoSolution:
+                self.state[:] = np.nan
+        else:
+            try:
+                self._frame()
+            except TooStiff:
+                self.method = Rosenbrock(discrete, self.update, self.dt)
+                self._frame()
         self.time += self.dt
+        if discrete.fixed:
+            discrete.impose(self.state)
 
-    def _frame(self) -> Floats:
-        discrete, method, u, rate = self.discrete, self.method, self.state, self.rate()
-        left, lapses, constraints = 1.0, 0, discrete.constraints.copy()
+    def _fixed_steps(self, steps: int) -> None:
+        t, is_graded = self.time, isinstance(self.method, BDF)
+        for share in (
+            shares(self._frames, steps, self.stepping.grading) if is_graded else [1 / steps] * steps
+        ):
+            self.method.step(t, share * self.dt, self.state, self.state)
+            t += share * self.dt
+        self._frames += 1
+        if is_graded:
+            self.update(self.time + self.dt, self.state)
+
+    def _frame(self) -> None:
+        self.rate()
+        discrete, method = self.discrete, self.method
+        u, after = (discrete.scratch(name, len(self.state)) for name in ("u", "after"))
+        u[:], left, lapses, constraints = self.state, 1.0, 0, discrete.constraints.copy()
         for _ in range(MAX_STEPS):
             share, t = method.suited(self._wanted, left), self.time + (1 - left) * self.dt
             try:
-                after, later, error = method.attempt(t, share * self.dt, u, rate)
-                excess = self._excess(error, after, later)
-            except (NoSolution, Singular):
+                excess = self._excess(method.attempt(t, share * self.dt, u, after), u, after, share)
+            except NoSolution:
                 excess = np.inf
             factor = np.clip(0.85 * max(excess, 1e-9) ** (-1 / (1 + method.order)), 0.1, 4)
             self._wanted = np.clip(share * factor, SHORTEST, self._longest).item()
@@ -101,28 +153,31 @@ class Evolution:
                 method.rejected()
                 discrete.constraints[:] = constraints
                 continue
-            u, rate, constraints[:] = after, later, discrete.constraints
+            u, after, constraints[:] = after, u, discrete.constraints
             if excess <= 1:  # A step that is cut short to fit says nothing against a longer one.
                 self._wanted = max(self._wanted, min(share, self._longest))
             discrete.impose(u)
             if (left := left - share) < SHORTEST / 4:
-                return u
+                self.state[:] = u
+                return
         raise BlowUp(
             f"The solution blew up, or needs over {MAX_STEPS:,} steps in a frame, by t = "
             f"{self._now + (1 - left) * self.dt:.4g}. Check the signs and the sizes of the terms, "
             "or use a smaller --dt and fewer --steps."
         )
 
-    def _excess(self, error: Floats, after: Floats, rate: Floats) -> float:
+    def _excess(self, error: Floats, before: Floats, after: Floats, share: float) -> float:
         """The largest error over what is allowed. It is infinite if anything is not finite."""
         grid = self.discrete.grid
-        variations = grid.variations(after)
-        sizes = np.maximum(variations, SETTLED * self.dt * np.abs(grid.shares @ rate))
-        floor = ROUND_OFF * grid.norms(after) + np.finfo(float).tiny
-        allowed = self.tolerance * np.maximum(sizes, SETTLED * self._largest) + floor
+        variations, means = grid.variations(after), grid.means(after)
+        sizes = np.maximum(variations, SETTLED * np.abs(means - grid.means(before)) / share)
+        floor = (
+            ROUND_OFF[grid.dtype] * np.hypot(variations, means) + np.finfo(grid.dtype).tiny ** 0.3
+        )
+        allowed = self.stepping.tolerance * np.maximum(sizes, SETTLED * self._largest) + floor
         if (excess := (grid.norms(error) / allowed).max()) <= 1:
             self._largest = np.maximum(self._largest, variations)
-        return float(excess) if np.isfinite(excess + rate.sum()) else math.inf
+        return float(excess) if np.isfinite(excess) else math.inf
 
     @property
     def _now(self) -> float:
@@ -131,15 +186,26 @@ class Evolution:
 
 def started(discrete: Discrete, start: Values) -> Floats:
     """The state, with the conditions imposed. A constrained field's value is a first guess."""
-    state = np.zeros((len(discrete.evolving), *discrete.others.shape[1:]))
+    state = discrete.zeros(len(discrete.evolving))
     for row, values in zip(discrete.compiled.unknowns, discrete.rows(state), strict=False):
         values[:] = in_lanes(start[row]) if row in start else 0
-    discrete.impose(state)
-    return state
+    if discrete.excess is None or not (discrete.fixed and discrete.evolving):
+        discrete.impose(state)
+        return state
+    # A mass matrix that is not diagonal spreads the jump to a fixed value.
+    discrete.impose(imposed := state.copy())
+    mass = Jacobian(discrete, discrete.evolving, state).matrix(is_shared=True)
+    mass.values[:] = 0
+    return state + mass.inverse(np.ones((len(state), 1)))(imposed - state)
 
 
-def at_vertices(discrete: Discrete, state: Floats) -> dict[str, Floats]:
-    """Each predicted field (sample, vertex), by its name in a dataset."""
-    rows = dict(zip(discrete.compiled.rows, discrete.rows(state), strict=True))
+def at_vertices(discrete: Discrete, state: Floats | None) -> dict[str, Floats]:
+    """Each predicted field (sample, vertex), by its name in a dataset. With no state, it is NaN."""
     vertices, samples = discrete.grid.nodes.of_vertices, discrete.forcing.samples
-    return {name: rows[row][vertices, :samples].T for name, row in discrete.problem.state.items()}
+    if state is None:
+        return {name: np.full((samples, len(vertices)), np.nan) for name in discrete.problem.state}
+    rows = dict(zip(discrete.compiled.rows, discrete.rows(state), strict=True))
+    return {
+        name: np.ascontiguousarray(rows[row].take(vertices, axis=0).T[:samples], float)
+        for name, row in discrete.problem.state.items()
+    }

@@ -14,9 +14,9 @@ WAVENUMBERS = 1e3, 1e4  # in a cell's own coordinates
 
 def require_well_posed(discrete: Discrete, state: Floats) -> None:
     """With its coefficients frozen, ever shorter waves must not grow ever faster."""
-    compiled, part = discrete.compiled, range(len(discrete.compiled.unknowns))
-    jacobian = Jacobian(discrete, part, state)
-    for e, capacity in jacobian.capacities.items():
+    compiled = discrete.compiled
+    jacobian = Jacobian(discrete, compiled.whole, state)
+    for e, capacity in enumerate(jacobian.capacities):
         if not (capacity > 0).all():
             raise CurvbenchError(
                 f"The factor of {compiled.rows[e].split()[0]}'s time derivative falls to "
@@ -36,24 +36,20 @@ def _growth_rates(jacobian: Jacobian, wavenumber: float) -> Floats:
     """(direction, cell, lane, mode), at the first node of some cells."""
     discrete, count = jacobian.discrete, len(jacobian.part)
     grid, some = discrete.grid, slice(None, None, -(-len(discrete.grid.cells) // CELLS))
-    nodes, geometry = grid.cells[some, 0], grid.geometry[some, 0]
+    nodes, geometry = grid.cells[some, 0], grid.quadrature.geometry[:, 0, some].T
     jets = np.c_[np.ones(len(DIRECTIONS)), 1j * wavenumber * DIRECTIONS]
     squares = ((wavenumber * DIRECTIONS @ geometry[:, 1:7].reshape(-1, 2, 3)) ** 2).sum(axis=-1).T
     symbols = np.zeros((count, count, *squares.shape, discrete.numbers.shape[1]), complex)
     for (e, f), pointwise in jacobian.pointwise.items():
-        symbols[e, f] = pointwise[nodes]
-        if (e, f) in jacobian.diffusive:
-            symbols[e, f] -= squares[..., None] * jacobian.diffusive[e, f][nodes]
-        if (e, f) in jacobian.in_cells:
-            nine = jacobian.in_cells[e, f][some, 0] / geometry[:, :1, None]
-            products = (jets.conj()[:, :, None] * jets[:, None]).reshape(-1, 9)
-            symbols[e, f] += np.einsum("dn,cnl->dcl", products, nine)
+        symbols[e, f] = pointwise[nodes] - squares[..., None] * jacobian.diffusive.get((e, f), 0)
+        for k, (a, b) in enumerate(jacobian.part.cell_derivatives.get((e, f), ())):
+            term = jacobian.in_cells[e, f][k, 0, some] / geometry[:, :1]
+            symbols[e, f] += (jets[:, a].conj() * jets[:, b])[:, None, None] * term
         symbols[e, f] /= jacobian.capacities[e][nodes]
-    a = np.nan_to_num(np.moveaxis(symbols, (0, 1), (-2, -1)), posinf=0, neginf=0)
-    n = len(discrete.evolving)
-    if n < count:
-        a = (
-            a[..., :n, :n]
-            - a[..., :n, n:] @ np.linalg.pinv(a[..., n:, n:], 1e-300) @ a[..., n:, :n]
+    m = np.nan_to_num(np.moveaxis(symbols, (0, 1), (-2, -1)), posinf=0, neginf=0)
+    if (n := len(discrete.evolving)) < count:
+        m = (
+            m[..., :n, :n]
+            - m[..., :n, n:] @ np.linalg.pinv(m[..., n:, n:], 1e-300) @ m[..., n:, :n]
         )
-    return np.linalg.eigvals(a)
+    return np.linalg.eigvals(m)

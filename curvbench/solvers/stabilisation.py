@@ -5,50 +5,73 @@ cells is diffused (Codina's orthogonal subscales, 2000), which conserves a field
 smooth.
 """
 
+from functools import cache, lru_cache
+
 import numpy as np
+from sympy import S, sqrt
 
 from curvbench.core.arrays import Floats
+from curvbench.pdes.language.calculus import (
+    NORMAL,
+    ZERO,
+    Vector,
+    components,
+    gradient_of,
+    symbol,
+    tangential,
+    vector,
+)
 from curvbench.solvers.discrete import Discrete
-from curvbench.solvers.jacobian import Jacobian
-from curvbench.solvers.linalg.simd import WIDTH
+from curvbench.solvers.kernels.compiled import Compiled
+from curvbench.solvers.kernels.forms import SPACING, weak_form
+from curvbench.solvers.kernels.integrands import WeakForms
 
 STRENGTH = 0.25  # times the speed and the spacing of the nodes
-
-
-def _viscosity(jacobian: Jacobian, e: int) -> Floats:
-    """(node, lane): what a field's own diffusivity lacks."""
-    grid, nine = jacobian.discrete.grid, jacobian.in_cells[e, e]
-    weights = grid.geometry[:, :, :1]
-    terms = np.nan_to_num(nine / weights[..., None]).reshape(*nine.shape[:2], 3, 3, WIDTH)
-    metric = grid.tangents @ grid.tangents.mT
-    velocity = terms[:, :, 1:, 0] - terms[:, :, 0, 1:]
-    speed = np.sqrt((velocity * (metric @ velocity)).sum(axis=2))
-    spread = -(metric[..., None] * terms[:, :, 1:, 1:]).sum(axis=(2, 3)) / 2
-    spacing = np.sqrt(weights.sum(axis=1, keepdims=True) / weights.shape[1])
-    lacking = grid.averaging @ (STRENGTH * spacing * speed - spread).reshape(-1, WIDTH)
-    return (lacking - jacobian.diffusive.get((e, e), 0)).clip(0) / jacobian.capacities[e]
 
 
 class Stabilisation:
     """For the speeds of one state."""
 
     def __init__(self, discrete: Discrete, state: Floats) -> None:
-        self.grid = grid = discrete.grid
-        self.is_free, self.weights = discrete.is_free, dict[int, Floats]()
-        if carried := discrete.compiled.carried:
-            jacobian, weights = (
-                Jacobian(discrete, discrete.evolving, state),
-                grid.geometry[:, :, :1],
-            )
-            for e in carried:
-                if (viscosity := _viscosity(jacobian, e)).any():
-                    self.weights[e] = (weights * viscosity[grid.cells]).reshape(-1, WIDTH)
+        self.discrete, grid, carried = discrete, discrete.grid, discrete.evolving.carried
+        self._per_area = (1 / grid.mass[:, None]).astype(grid.dtype)
+        lacking = np.zeros((len(carried), *state.shape[1:]), state.dtype)
+        known = grid.quadrature, discrete.rows(state), discrete.rounded
+        _lacking_diffusivities(discrete.compiled).add_to(lacking, *known)
+        pairs = zip(carried, np.fmax(lacking, 0), strict=True)
+        self.viscosities = {e: self._per_area * x for e, x in pairs if x.any()}
 
-    def add_to(self, rates: Floats, state: Floats) -> None:
-        grid = self.grid
-        for e, weights in self.weights.items():
-            shares = (self.is_free[e] / grid.mass)[:, None]
-            for derivative in grid.derivatives:
-                slope = derivative @ state[e]
-                jump = slope - (grid.averaging @ slope)[grid.cells.ravel()]
-                rates[e] -= shares * (derivative.T @ (weights * jump))
+    def __call__(self, state: Floats, loads: Floats) -> None:
+        rule, numbers = self.discrete.grid.quadrature, self.discrete.rounded
+        gradient, dissipation = _subscales()
+        for e, viscosity in self.viscosities.items():
+            smooth = np.zeros((3, *viscosity.shape), viscosity.dtype)
+            gradient.add_to(smooth, rule, [state[e]], numbers)
+            smooth *= self._per_area
+            dissipation.add_to(loads[e : e + 1], rule, [state[e], viscosity, *smooth], numbers)
+
+
+@lru_cache(16)
+def _lacking_diffusivities(compiled: Compiled) -> WeakForms:
+    forms = []
+    for one in (compiled.balances[e] for e in compiled.evolving.carried):
+        slope = gradient_of(one.field)
+        velocity = tangential(
+            Vector([*map(one.source.diff, slope)]) + one.flux.diff(symbol(one.field))
+        )
+        conduction = one.flux.jacobian(slope)
+        diffusivity = (conduction.trace() - NORMAL.dot(conduction * NORMAL)) / 2
+        lacking = STRENGTH * SPACING * sqrt(velocity.dot(velocity)) - diffusivity
+        forms.append(weak_form(lacking, ZERO, compiled.rows))
+    return WeakForms(forms, compiled.rows, compiled.symbols)
+
+
+@cache
+def _subscales() -> tuple[WeakForms, WeakForms]:
+    """The projection of ∇u on the nodes, and the diffusion of what that leaves."""
+    rows, slope = ["u", "ν", *components("ξ")], gradient_of("u")
+    flux = symbol("ν") * (slope - vector("ξ"))
+    return (
+        WeakForms([weak_form(x, ZERO, rows) for x in slope], rows, []),
+        WeakForms([weak_form(S.Zero, flux, rows)], rows, []),
+    )

@@ -62,13 +62,7 @@ def test_the_operator_is_the_manufactured_one(settings):
 @dataclass(frozen=True)
 class CrossDiffusion(Equation):
     name = "cross-diffusion"
-    fields = ("u", "v")
-
-    def conductivity(self, state):
-        return 2 + state.v, 2 + state.u
-
-    def reaction(self, state):
-        return state.v, -state.u
+    text = "dt(u) = div((2 + v)*grad(u)) + v", "dt(v) = div((2 + u)*grad(v)) - u"
 
 
 def test_each_field_may_set_the_conductivity_of_the_other():

@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 
 import curvbench
+from curvbench.datasets.upgrades import upgraded
 from curvbench.evaluation.registry import BUILT_IN
 from curvbench.evaluation.revisions import LATEST, arguments_of
 from curvbench.evaluation.saved import SavedRun
 from curvbench.evaluation.scoring.scores import score
-from curvbench.generators.build import generator_of
+from curvbench.generators.build import generator_of, make_generator
+from curvbench.generators.problems.recipe import ProblemRecipe
 from tests.cases import slow_except
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -38,7 +40,8 @@ def test_a_stored_posed_problem_is_solved_again_within_its_error():
     """A better solver may move its truth, but not its shape, its conditions or its draws."""
     data = opened(FIXTURES / "v2/posed.zarr")
     data.read_through()
-    for row, made in enumerate(generator_of(data).made(range(len(data)))):
+    generator = make_generator(ProblemRecipe.from_attributes(upgraded(data.header.recipe)))
+    for row, made in enumerate(generator.made(range(len(data)))):
         stored, u = data.trajectory(row), made.values["u"]
         np.testing.assert_allclose(made.domain.mesh.vertices, stored.vertices, atol=1e-12)
         np.testing.assert_array_equal(made.domain.dirichlet, stored.dirichlet)

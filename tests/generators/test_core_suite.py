@@ -10,7 +10,7 @@ import curvbench
 from curvbench import CurvbenchError, CurvbenchWarning, generate
 from curvbench.generators.build import make_generator
 from curvbench.generators.core_suite.recipe import CoreRecipe
-from curvbench.generators.core_suite.shapes import Polyhedra
+from curvbench.generators.folders import Polyhedra
 from curvbench.generators.polyhedra import Polyhedron
 from curvbench.generators.tasks import task_recipe
 from curvbench.manifolds.families.blobs import Blob
@@ -137,12 +137,11 @@ def test_spirals_run_on_a_surface_with_a_boundary(tmp_path):
         ),
         ({"pde": "barkley", "pde_args": {"epsilon": -1}}, "epsilon must be a positive"),
         ({"pde": "barkley", "pde_args": {"D": 1}}, "Unknown barkley option 'D'"),
-        ({"pde": "poisson", "steps": 3}, "poisson is steady"),
+        ({"pde": "poisson", "steps": 3}, "is steady and has no frames"),
         ({"pde": "poisson", "refinements": 3}, "This truth is exact"),
-        ({"pde": "poisson", "solution": "x"}, "--solution does not apply to poisson"),
+        ({"pde": "vector-poisson", "solution": "x"}, "--solution does not apply to vector-poisson"),
         ({"pde": "poisson", "resolution": 10**6}, "--resolution must be"),
         ({"pde": "shallow-water"}, "Give --surface sphere"),
-        ({"pde": "heat"}, "need a --pde of poisson.*not 'heat'"),
     ],
 )
 def test_what_cannot_be_solved_gives_the_cause_and_leaves_nothing(tmp_path, options, cause):
@@ -203,7 +202,7 @@ def test_the_error_is_estimated_where_the_truth_is_coarsest(monkeypatch):
     generator = make_generator(recipe, Polyhedra([[small], [large], [small]]))
     monkeypatch.setattr(generator, "compared", Mock(side_effect=InterruptedError))
     with pytest.raises(InterruptedError):
-        _ = generator.error
+        _ = generator.estimate
     assert generator.family.name_of(generator.compared.call_args.args[0][0]) is large
 
 

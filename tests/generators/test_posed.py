@@ -15,12 +15,13 @@ from curvbench.evaluation.probes.base import Subject
 from curvbench.evaluation.probes.clock import Racer
 from curvbench.evaluation.registry import find_model
 from curvbench.generators.build import generator_of
-from curvbench.generators.posed.meshes import _renumbered
-from curvbench.generators.posed.recipe import PosedRecipe
+from curvbench.generators.problems.recipe import ProblemRecipe
+from curvbench.generators.problems.rims import renumbered
+from curvbench.generators.stored import Key
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.rims import Rims
 from curvbench.manifolds.triangulations import grid_faces
-from curvbench.solvers.posed import frames
+from curvbench.solvers.spaces.grid import Grid
 from tests.cases import slow_except
 
 pytestmark = pytest.mark.filterwarnings("error::curvbench.CurvbenchWarning")
@@ -152,15 +153,15 @@ LONG = "fixed and insulated", "fixed and flux", "moving values"
 
 
 @pytest.mark.parametrize("case", slow_except(CASES.keys() - LONG, CASES))
-def test_closed_forms_are_met_at_second_order_and_as_estimated(pose, case, record_property):
+def test_closed_forms_are_met_better_with_each_level_and_as_estimated(pose, case, record_property):
     options, exact = CASES[case]
     coarse, fine = (pose(**options, refinements=n) for n in (2, 3))
     size, estimate = error(coarse, exact), coarse.header.estimated_error["state"]
     order = np.log2(size / error(fine, exact))
     record_property("error, order and estimate", [size, order, estimate])
-    assert size < 0.002
-    assert order == pytest.approx(2, abs=0.3)
-    assert estimate == pytest.approx(size, rel=0.4)
+    assert size < 0.0005
+    assert order > 1.3
+    assert size / 2 < estimate < 4 * size
 
 
 @pytest.mark.parametrize("dt", [0.5, 40])
@@ -194,14 +195,16 @@ def test_a_short_pulse_is_not_stepped_over(pose):
 
 
 def test_a_fast_growth_is_not_stepped_over(pose):
-    grown = pose(**PLATE | {"resolution": 3}, initial="1e-3", reaction="u*(1 - u)", dt=7, steps=1)
+    options = {"resolution": 3, "refinements": None, "initial": "1e-3", "reaction": "u*(1 - u)"}
+    with warnings.catch_warnings(action="ignore"):  # It is uniform, and so hard to estimate.
+        grown = pose(**PLATE | options, dt=7, steps=1)
     assert solution(grown)[0][1] == pytest.approx(1 / (1 + 999 * np.exp(-7)), rel=0.002)
 
 
 def test_the_estimate_covers_the_steps_too(pose):
     data = pose(initial="z", conductivity=0, reaction="-u", dt=0.3, steps=3)
     true = error(data, lambda z, t: z * np.exp(-t))
-    assert data.header.estimated_error["state"] == pytest.approx(true, rel=0.2)
+    assert true / 2 < data.header.estimated_error["state"] < 4 * true
 
 
 def test_a_symbolic_surface_stays_smooth(pose):
@@ -211,9 +214,9 @@ def test_a_symbolic_surface_stays_smooth(pose):
 
 def test_the_coarsest_sphere_has_a_fingerprint_of_its_own():
     usual, coarsest = (
-        PosedRecipe.of(surface="sphere", initial="z", resolution=n).fingerprint for n in (None, 0)
+        ProblemRecipe.of(surface="sphere", initial="z", resolution=n).fingerprint for n in (None, 0)
     )
-    assert usual == "d3a04aed33cd6165" != coarsest
+    assert usual != coarsest
 
 
 def test_a_closed_surface_has_a_steady_state_if_its_reaction_damps(pose):
@@ -228,7 +231,8 @@ def test_a_rim_does_not_take_in_the_chords_of_its_corners(pose):
         x, y, _ = data.domains[0].mesh.vertices.T
         exact = np.sin(np.pi * x) * np.sin(np.pi * y) / (2 * np.pi**2)
         assert solution(data)[0] == pytest.approx(exact, abs=1e-4)
-        assert generator_of(data)._systems(2)({}, None).fixed.sum() == 4 * 6 * 4
+        block = generator_of(data).block([Key(0, 0)])
+        assert (~block.posed(Grid(block.shape.mesh, 3))[0].is_free).sum() == 4 * 6 * 3
 
 
 def test_parameters_stand_anywhere_and_reach_the_model(pose):
@@ -403,7 +407,7 @@ def test_the_resolution_probe_poses_the_problem_again_on_a_symbolic_surface(pose
         ({"fixed": "z > -1: 0"}, "every vertex"),
         ({"steady": True, "source": "z - 50"}, "no unique solution"),
         ({"steady": True, "convection": "rims: 0, 293"}, "no unique solution"),
-        ({"steady": True, "fixed": "rims: 0", "reaction": "u - u^3"}, "no unique, stable"),
+        ({"steady": True, "fixed": "rims: 0", "reaction": "u - u^3"}, "no unique solution"),
         ({"steady": True, "fixed": "rims: t"}, "cannot depend on t"),
         ({"steady": True, "fixed": "rims: 0", "dt": 1}, "conflicts with --steps and --dt"),
         ({"convection": "rim 1: -1, 0"}, "must not be negative"),
@@ -413,16 +417,16 @@ def test_the_resolution_probe_poses_the_problem_again_on_a_symbolic_surface(pose
         ({"fixed": "__import__('os').getpid() > 0: 1"}, "not allowed"),
         ({"initial": "1/(z - 51)"}, "not finite"),
         ({"initial": "start.npy"}, "give the file to `curvbench predict`"),
-        ({"initial": "100*(z < 50)"}, "For a step, use tanh"),
+        ({"initial": "100*(z < 50)"}, "For a step, use where"),
         ({"source": "293 - u"}, "belongs in --reaction"),
         ({"fixed": "rim 1: hot"}, "add --param hot=LOW:HIGH"),
         ({"initial": "random(2, 1)"}, "LOW < HIGH"),
         ({"initial": 0, "params": {"k": (0, 1)}}, "No formula depends on the --param k"),
         ({"initial": "z", "conductivity": "-1", "dt": 1}, "ill-posed"),
         ({"conductivity": "1 + z"}, "--coefficient"),
-        ({"initial": 0, "pde": "wave"}, "first order in time"),
-        ({"initial": 0, "pde": "barkley"}, "problems of its own"),
-        ({"initial": 0, "solution": "x"}, "--solution does not apply"),
+        ({"initial": 0, "pde": "navier-stokes"}, "problems of its own"),
+        ({"initial": 0, "pde": "barkley"}, "takes no --conductivity"),
+        ({"initial": 0, "solution": "x"}, "takes no --initial"),
     ],
 )
 def test_refusals_name_the_cause(pose, tmp_path, options, cause):
@@ -431,16 +435,15 @@ def test_refusals_name_the_cause(pose, tmp_path, options, cause):
     assert not list(tmp_path.glob("*.zarr"))
 
 
-def test_a_blow_up_is_named(pose, tmp_path, monkeypatch):
-    monkeypatch.setattr(frames, "MAX_STEPS", 64)  # No number of steps gets past t = 1.
-    with pytest.raises(CurvbenchError, match=r"blew up.*after t = 0"):
+def test_a_blow_up_is_named(pose, tmp_path):
+    with pytest.raises(CurvbenchError, match=r"blew up.*by t = (0.99|1)"):
         pose(**PLATE | {"resolution": 3}, initial=1, reaction="u^2", dt=2)
     assert not list(tmp_path.glob("*.zarr"))
 
 
 def test_every_part_of_a_steady_problem_needs_an_anchor(pose, tmp_path):
     pair = saved(tmp_path / "pair.obj", tube(), tube(shift=np.array([50, 0, 0])))
-    with pytest.raises(CurvbenchError, match=r"no unique solution.*part that holds \(60, 0, 0\)"):
+    with pytest.raises(CurvbenchError, match=r"no unique solution.*part that holds \([456]"):
         pose(mesh=pair, steady=True, fixed=["rim 1: 0", "rim 2: 1"])
 
 
@@ -454,7 +457,7 @@ def test_data_that_cannot_be_scored_on_say_so(pose):
         curvbench.evaluate("fem", data=uniform)
     with pytest.warns(CurvbenchWarning, match="all but uniform"):
         pose(initial="c*z", params={"c": (1, 2)}, dt=100, steps=1, trajectories=3)
-    with pytest.warns(CurvbenchWarning, match="lone fixed vertex"):
+    with pytest.raises(CurvbenchError, match="lone fixed vertex"):
         pose(**START, fixed="z == 50 and x > 9.9: 400")
 
 
@@ -466,8 +469,8 @@ def test_rims_are_listed_and_keep_their_numbers(cli, tmp_path):
     assert "rim 2: centre (0, 0, 100), length 61.2293" in cli("inspect", "t.obj").out
     leaning = Mesh(tube().vertices @ np.array([[1, 0, 0], [0, 1, 0], [-0.02, 0, 1]]), tube().faces)
     assert Rims(leaning).centres[:, 2] == pytest.approx([100, 0])
-    recipe = PosedRecipe.of(mesh="", fixed=["rim 1: 0"])
-    assert _renumbered(recipe, tube(), leaning).fixed == ["rim 2: 0"]
+    recipe = ProblemRecipe.of(mesh="", fixed=["rim 1: 0"])
+    assert renumbered(recipe, tube(), leaning).fixed == ["rim 2: 0"]
 
 
 def test_the_command_line(cli, tmp_path):

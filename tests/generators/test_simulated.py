@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 import curvbench
 from curvbench import CurvbenchError, CurvbenchWarning, Mesh, generate
 from curvbench.generators import sines
-from curvbench.generators.level import Level
+from curvbench.generators.level import RefinementLevel
 from curvbench.generators.polyhedra import Polyhedron
 from curvbench.generators.recipe import Recipe
 from curvbench.generators.simulated import Simulated
@@ -20,10 +20,10 @@ from curvbench.manifolds.operators import stiffness
 from curvbench.manifolds.surfaces import SURFACES
 from curvbench.manifolds.triangulations import grid_faces, icosphere
 from curvbench.pdes import EQUATIONS, make_equation
-from curvbench.solvers import lane_solvers
-from curvbench.solvers.spaces.linear import FiniteElements
-from curvbench.solvers.steppers.imex import Forcing, Integrator
+from curvbench.solvers.linalg import conjugate_gradients
+from curvbench.solvers.steppers.ars import Histories, Integrator
 from curvbench.symbolic.waves import PlaneWaves
+from tests.solvers.grids import lanes, linear_grid
 
 pytestmark = pytest.mark.filterwarnings("ignore::curvbench.CurvbenchWarning")
 
@@ -52,11 +52,13 @@ def test_harmonics_decay_at_second_order_on_icospheres_as_plain_meshes(record_pr
     errors = []
     for subdivisions in (1, 2, 3):
         mesh = icosphere(subdivisions)
-        level = Level(simulation(mesh, unforced=True, dt=0.1 / 2**subdivisions, refinements=2), 2)
-        x, y, _ = level.mesh.vertices.T
-        harmonic = x * y / (level.mesh.vertices**2).sum(axis=1)  # of degree 2: Δu = −6u
-        states = level.integrator.run(harmonic[None, :, None], Forcing())
-        final = next(islice(states, level.substeps * 2**subdivisions, None)).ravel()
+        level = RefinementLevel(
+            simulation(mesh, unforced=True, dt=0.1 / 2**subdivisions, refinements=2), 2
+        )
+        x, y, _ = level.grid.points.T
+        harmonic = x * y / (level.grid.points**2).sum(axis=1)  # of degree 2: Δu = −6u
+        states = level.integrator.run(lanes(harmonic[None, :, None]), Histories(), 1)
+        final = next(islice(states, level.substeps * 2**subdivisions, None))[0, :, 0]
         errors.append(norm((final - np.exp(-6 * 0.1) * harmonic)[level.kept], mesh))
     orders = -np.diff(np.log2(errors))
     record_property("orders", orders)
@@ -80,7 +82,7 @@ def test_the_estimate_is_near_the_error_against_a_finer_solve(
 ):
     mesh = LUMPY if shape == "closed" else SURFACES["hyperbolic-paraboloid"].mesh(9)
     run = simulation(mesh, pde=pde, unforced=unforced, refinements=2)
-    stored, finer = (Level(run, level).simulate(KEYS) for level in (2, 4))
+    stored, finer = (RefinementLevel(run, level).simulate(KEYS) for level in (2, 4))
     order = run.family.equation.order
     change = np.diff(finer, axis=2)[:, :, -1] * ~run.domain.dirichlet
     actual = {
@@ -93,11 +95,11 @@ def test_the_estimate_is_near_the_error_against_a_finer_solve(
 
 
 def unforced_states(pde, step):
-    mesh = SURFACES["wrinkle"].mesh(15)
+    grid, mesh = linear_grid(SURFACES["wrinkle"].mesh(15))
     equation = make_equation(pde, area=mesh.area)
     u = np.tanh(np.random.default_rng(0).normal(size=(1, mesh.vertex_count, 1)))
-    integrator = Integrator(FiniteElements(mesh, equation), np.zeros(225, bool), step)
-    states = np.array(list(islice(integrator.run(u, Forcing()), 60)))[:, 0, :, 0]
+    integrator = Integrator(equation, grid, np.zeros(225, bool), step)
+    states = np.array(list(islice(integrator.run(lanes(u), Histories(), 1), 60)))[:, 0, :, 0]
     return mesh, equation, states
 
 
@@ -150,9 +152,9 @@ def test_uniform_gray_scott_follows_its_ordinary_differential_equation():
         return [-u * v * v + 0.04 * (1 - u), u * v * v - 0.1 * v]
 
     expected = solve_ivp(rates, (0, 10), [0.5, 0.25], rtol=1e-10, atol=1e-12).y[:, -1]
-    elements = FiniteElements(icosphere(0), make_equation("gray-scott"))
+    equation, (grid, _) = make_equation("gray-scott"), linear_grid(icosphere(0))
     start = np.ones((2, 12, 1)) * np.array([0.5, 0.25])[:, None, None]
-    states = Integrator(elements, np.zeros(12, bool), 0.05).run(start, Forcing())
+    states = Integrator(equation, grid, np.zeros(12, bool), 0.05).run(lanes(start), Histories(), 1)
     np.testing.assert_allclose(next(islice(states, 200, None))[:, 0, 0], expected, rtol=1e-4)
 
 
@@ -196,19 +198,16 @@ def test_workers_do_not_change_a_simulation(tmp_path):
 def test_lanes_give_a_trajectory_as_the_general_solver_does_alone(pde, monkeypatch):
     level = simulation(SURFACES["wrinkle"].mesh(5), pde=pde, refinements=2).level(2)
     keys = [Key(0, i) for i in range(10)]
-    with monkeypatch.context() as patch:
-        patch.setattr(level.integrator, "run", None)  # so that it cannot take over
-        together = level.simulate(keys)
-    monkeypatch.setattr(lane_solvers, "MAX_VERTICES", 0)
+    together = level.simulate(keys)
     alone = np.concatenate([level.simulate([keys[i]]) for i in (3, 9)], axis=1)
     assert together.shape[1] == 10
     np.testing.assert_allclose(together[:, [3, 9]], alone, rtol=0, atol=1e-7)
 
 
-def test_the_general_solver_takes_over_where_conjugate_gradients_stall(monkeypatch):
+def test_a_factorisation_takes_over_where_conjugate_gradients_stall(monkeypatch):
     level = simulation(icosphere(0), pde="p-laplacian", refinements=2).level(2)
     expected = level.simulate(KEYS)
-    monkeypatch.setattr(lane_solvers, "MAX_ITERATIONS", 0)
+    monkeypatch.setattr(conjugate_gradients, "MAX_ITERATIONS", 0)
     assert 0 < np.abs(level.simulate(KEYS) - expected).max() < 1e-7
 
 

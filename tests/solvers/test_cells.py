@@ -1,12 +1,12 @@
-"""Products by cells, and Barkley's staggered stages, against SciPy's matrices."""
+"""Products by cells, and compiled stages, against SciPy's matrices."""
 
 import numpy as np
 import pytest
 
 from curvbench.manifolds.families.blobs import Blob
 from curvbench.pdes import Barkley
-from curvbench.solvers.linalg.cells import CellMatrix, add_product
-from curvbench.solvers.simulations.barkley import STRIDE, BarkleySimulation
+from curvbench.solvers.linalg.cells import multiply_cells
+from curvbench.solvers.simulations.barkley import BarkleySimulation
 from curvbench.solvers.spaces.space import Nodes, assemble
 from curvbench.solvers.steppers import rkc
 
@@ -18,20 +18,16 @@ def test_a_product_by_cells_is_that_of_the_assembled_matrix(degree):
     rng, cells = np.random.default_rng(0), Nodes(MESH, degree).cells
     blocks = rng.normal(size=(*cells.shape, cells.shape[1]))
     x, y = rng.normal(size=(2, cells.max() + 1, 8))
-    blocks[:5] = 0
-    expected = y + 0.3 * assemble(cells, blocks) @ x
-    blocks[:5] = 1
-    add_product(CellMatrix.of(cells, blocks, float), 5, len(cells), 0.3, x, y)
-    np.testing.assert_allclose(y, expected, rtol=0, atol=1e-12)
+    multiply_cells(cells.astype("i4"), blocks.mT.ravel(), x, y)
+    np.testing.assert_allclose(y, assemble(cells, blocks) @ x, rtol=0, atol=1e-12)
 
 
 @pytest.mark.parametrize(("refinements", "dt"), [(0, 0.02), (2, 0.002), (3, 0.02), (4, 0.02)])
 def test_a_step_is_the_textbook_recurrence(refinements, dt):
     physics = Barkley(recovery_diffusivity=0.004)
     solver = BarkleySimulation(physics, MESH, dt, refinements, dtype="f8")
-    assert solver.steps == 1
-    assert refinements < 3 or len(solver.points) > 2 * STRIDE
-    laplacian = -solver.inverse_mass @ solver.stiffness
+    assert solver.stepping.steps == 1
+    laplacian = -solver.grid.stiffness / solver.grid.mass[:, None]
 
     def rates(state):
         u, v = state
@@ -39,7 +35,7 @@ def test_a_step_is_the_textbook_recurrence(refinements, dt):
         return np.stack([0.01 * laplacian @ u + reaction, 0.004 * laplacian @ v + u - v])
 
     # Sommeijer, Shampine and Verwer (1998), section 2.
-    s = len(solver.scheme[0])
+    s = rkc.stages_for(dt * solver.stepping.radius(solver.grid))
     w0, chebyshev = 1 + rkc.DAMPING / s**2, np.polynomial.Chebyshev.basis
     w1 = chebyshev(s).deriv()(w0) / chebyshev(s).deriv(2)(w0)
     b = [(t := chebyshev(max(j, 2))).deriv(2)(w0) / t.deriv()(w0) ** 2 for j in range(s + 1)]
@@ -49,5 +45,5 @@ def test_a_step_is_the_textbook_recurrence(refinements, dt):
         mu, nu, a = 2 * b[j] * w0 / b[j - 1], -b[j] / b[j - 2], 1 - b[j - 1] * chebyshev(j - 1)(w0)
         change = 2 * b[j] * w1 / b[j - 1] * dt * (rates(ys[-1]) - a * rates(start))
         ys.append((1 - mu - nu) * start + mu * ys[-1] + nu * ys[-2] + change)
-    stepped = solver.step(*start.copy())
-    np.testing.assert_allclose([stepped["u"], stepped["v"]], ys[-1], rtol=0, atol=1e-12)
+    (run,) = solver.advance(solver.start({"u": start[0].T, "v": start[1].T}))
+    np.testing.assert_allclose(run.state, ys[-1], rtol=0, atol=1e-12)

@@ -10,8 +10,9 @@ from curvbench.manifolds.operators import stiffness
 from curvbench.manifolds.surfaces import SURFACES
 from curvbench.pdes import EQUATIONS, make_equation
 from curvbench.solvers.spaces.linear import FiniteElements
-from curvbench.solvers.steppers.imex import Forcing, Integrator
+from curvbench.solvers.steppers.ars import Histories, Integrator
 from curvbench.solvers.steppers.theta import ThetaScheme
+from tests.solvers.grids import lanes, linear_grid
 
 FORCED = [name for name, equation in EQUATIONS.items() if equation.natural_step is None]
 RESOLUTIONS = {"sphere": (3, 4), "torus": (32, 64), "wrinkle": (49, 97)}
@@ -87,18 +88,17 @@ def test_the_jacobian_is_the_derivative_of_the_force(settings):
     ],
 )
 def test_the_integrator_is_of_second_order_in_time(settings):
-    mesh = SURFACES["wrinkle"].mesh(7)
-    x, y = mesh.vertices.T[:2, :, None] / 3
-    forcing = Forcing(
+    grid, mesh = linear_grid(SURFACES["wrinkle"].mesh(7))
+    x, y = lanes(mesh.vertices.T[:2, :, None] / 3)
+    forcing = Histories(
         source=lambda t: np.sin(x + 3 * t),
         coefficient=lambda t: 2 + np.sin(y + 2 * t),
         boundary=lambda t: np.cos(x + y + t),
     )
 
     def final(steps):
-        elements = FiniteElements(mesh, make_equation(**settings))
-        integrator = Integrator(elements, mesh.on_boundary, 1 / steps)
-        return next(islice(integrator.run(np.cos(x + y)[None], forcing), steps, None))
+        integrator = Integrator(make_equation(**settings), grid, mesh.on_boundary, 1 / steps)
+        return next(islice(integrator.run(np.cos(x + y)[None], forcing, 1), steps, None))
 
     coarse, middle, fine = map(final, (8, 16, 32))
     order = np.log2(np.linalg.norm(coarse - middle) / np.linalg.norm(middle - fine))

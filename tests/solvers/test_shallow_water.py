@@ -148,7 +148,7 @@ def test_truth_is_close_to_a_finer_solve():
 
 def test_each_rung_is_better_than_the_last():
     first, frames = truth()
-    solvers = [Solver(WATER, SPHERE, WATER.dt, rung) for rung in range(Solver.rungs)]
+    solvers = [Solver(WATER, SPHERE, WATER.dt, rung) for rung in range(Solver.levels)]
     errors = np.array([error(rollout(s, s.lift(first), 8), frames) for s in solvers])
     assert np.all(errors[1:] < errors[:-1] / 1.5)
     assert errors[0] < 0.5

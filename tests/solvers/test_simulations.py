@@ -23,7 +23,7 @@ MESH = BLOB.mesh(np.random.default_rng(0), 200)
 
 
 def solver(physics, mesh, refinements, dt=0.0, onto=BLOB.project, **settings):
-    exact = {"curved": False, "dtype": "f8", "onto": onto}
+    exact = {"curved": False, "dtype": "f8", "locate": onto and (lambda w: onto(w @ mesh.vertices))}
     return simulation_of(physics)(physics, mesh, dt, refinements, **exact | settings)
 
 
@@ -117,7 +117,9 @@ def test_flow_without_viscosity_keeps_its_energy_and_enstrophy(refinements):
     state, mass, found = simulation.start({"vorticity": start[None]}), simulation.space.mass, []
     for _ in range(2):
         vorticity = state.fields["vorticity"][0, :, 0].copy()
-        stream = spsolve(simulation.stiffness + 1e-9 * sparse.diags_array(mass), mass * vorticity)
+        stream = spsolve(
+            simulation.grid.stiffness + 1e-9 * sparse.diags_array(mass), mass * vorticity
+        )
         found.append((vorticity, [stream @ (mass * vorticity), mass @ vorticity**2]))
         state = simulation.advance(state)
     assert distance(found[1][0], found[0][0]) > 0.5
@@ -225,7 +227,7 @@ def test_logits_recover_a_front_that_rises_within_an_edge():
 
     def error(logits):
         simulation = solver(Barkley(), MESH, 3, 0.5, None, curved=True, logits=logits)
-        lifted = simulation.lift(fields(MESH.vertices)).fields["u"][0, :, 0]
+        lifted = simulation.lift(fields(MESH.vertices))[0].start["u"][:, 0]
         return distance(lifted, fields(simulation.points)["u"][0])
 
     assert error(logits=True) < error(logits=False) / 5

@@ -18,9 +18,7 @@ Z = SPHERE.vertices[None, :, 2:]  # Δz = −2z, and |∇z|² = 1 − z²
 @dataclass(frozen=True)
 class Growth(Equation):
     name = "growth"
-
-    def reaction(self, state):
-        return state.slope**2
+    text = ("dt(u) = lap(u) + norm(grad(u))^2",)
 
 
 def test_finite_elements_give_the_reaction_its_slope():

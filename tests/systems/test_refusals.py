@@ -30,10 +30,10 @@ CASES = {
     "No equation holds the --given a": {"equation": HEAT, "given": "a = z"},
     "keeps the name 'mass'": {"equation": "dt(mass) = lap(mass)"},
     "--pde does not go with --equation": {"equation": HEAT, "pde": "wave"},
-    "matches no edge of the boundary": {"equation": HEAT, "flux": "z > 0: 1"},
+    "matches no edge of a rim": {"equation": HEAT, "flux": "z > 0: 1"},
     "conflict": {"equation": HEAT, "fixed": ["x == 1: 0", "y == 1: 1"]} | PLATE,
     "no finite source": {"equation": HEAT, "solution": "abs(z)"},
-    "takes no --steps": {"equation": "u = z"},
+    "conflicts with --steps": {"equation": "u = z"},
     "Cannot read": {"equation": "dt(u) = __import__('os').system('false')"},
 }
 

@@ -21,7 +21,7 @@ from curvbench.solvers.calibrated import SPLITTINGS
 from curvbench.solvers.calibrated.diffusion import Diffusion
 from curvbench.solvers.calibrated.fitting import fitted
 from curvbench.solvers.linalg.simd import WIDTH
-from curvbench.solvers.simulations.elements import OnElements
+from curvbench.solvers.simulations.elements import require_affordable
 
 # By level, the rounds of the fit: on how many blocks of eight trajectories each is.
 ROUNDS = (
@@ -111,6 +111,6 @@ class Calibrated(Marching):
     def _solver(self, mesh: Diffusion, constants: Floats) -> Solver:
         """The constants hold for one length of step, so a finer mesh divides only diffusion's."""
         substeps = max(round(SHARES[self.refinements] * self._steps_for(mesh)[1] / self.steps), 1)
-        OnElements.require_affordable(self.steps * substeps)
+        require_affordable(self.steps * substeps)
         named = dict(zip(self.kind.constants, constants.tolist(), strict=True))
         return self.kind(self.physics, mesh, self.dt, (self.steps, substeps), named)

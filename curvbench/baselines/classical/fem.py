@@ -3,17 +3,16 @@ from functools import lru_cache, partial
 from itertools import product
 from typing import Any, get_args
 
-from curvbench.baselines.classical.posed import PosedSolver
+from curvbench.baselines.classical.simulator import Simulator
 from curvbench.baselines.predictor import Predictor
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError, lookup
 from curvbench.datasets.inputs import Inputs, Problem
 from curvbench.datasets.samples import Samples
 from curvbench.datasets.shapes import Domain
-from curvbench.pdes.base import COEFFICIENT, SOURCE
-from curvbench.solvers.spaces.linear import CONSISTENT_SHARE, FiniteElements
+from curvbench.pdes.named import COEFFICIENT, SOURCE
+from curvbench.solvers.spaces.linear import CONSISTENT_SHARE, FiniteElements, Linearisation
 from curvbench.solvers.steppers.theta import ThetaScheme
-from curvbench.solvers.system import Linearisation
 
 # By the equation's order. For waves, 1/12 is Numerov's method and ¼ the trapezoidal rule. Beyond 1,
 # θ damps the mesh's own error in the operator, which pays where the mesh is coarse.
@@ -27,7 +26,7 @@ class FEM(Predictor):
     (M + θ Δtᵏ J) δ = Δtᵏ (−L(u)u + M(r + fᵗ)), for a lumped, consistent or averaged mass M, and
     with J the stiffness at uᵗ (lagged) or the whole Jacobian there (newton).
 
-    A posed problem's frames may be long, so there it takes as many steps as accuracy needs.
+    A user's own problem may have long frames, so there it takes as many steps as accuracy needs.
     """
 
     needs = ("mesh", "equation")
@@ -44,7 +43,7 @@ class FEM(Predictor):
     @classmethod
     def candidates(cls, problem: Problem) -> Sequence[Mapping[str, Any]]:
         if problem.posed:
-            return PosedSolver.candidates(problem, 0)
+            return [{"mass": mass} for mass in CONSISTENT_SHARE]
         assert problem.equation is not None
         elements = FiniteElements(problem.domains[0].mesh, problem.equation)
         linear = elements.has_linear_diffusion and not elements.has_explicit
@@ -58,15 +57,20 @@ class FEM(Predictor):
         ]
 
     def fit(self, problem: Problem, train: Samples) -> None:
-        self._posed = problem.posed and PosedSolver(problem, 0, self.mass)
-        if self._posed and [self.theta, self.linearisation] != [*SECOND_ORDER.values()]:
-            raise CurvbenchError("On a posed problem fem chooses its own steps: give it only mass.")
+        self._simulator = None
+        if problem.posed:
+            if [self.theta, self.linearisation] != [*SECOND_ORDER.values()]:
+                raise CurvbenchError(
+                    "On your own problem fem chooses its steps: give it only mass."
+                )
+            self._simulator = Simulator(refinements=0, settings={"mass": self.mass})
+            self._simulator.fit(problem, train)
         scheme = partial(_scheme, problem, self.mass, self.theta, self.linearisation)
         self._scheme = lru_cache(maxsize=2)(scheme)
 
     def predict(self, inputs: Inputs) -> Floats:
-        if self._posed:
-            return self._posed.predict(inputs)
+        if self._simulator:
+            return self._simulator.predict(inputs)
         latest = {name: values[:, -1].T for name, values in inputs.fields.items()}
         difference = self._scheme(inputs.domain).difference(
             inputs.current.T,

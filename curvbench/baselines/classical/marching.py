@@ -1,6 +1,6 @@
 """A solver as a predictor."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import lru_cache
 from typing import Any, Protocol
 
@@ -19,6 +19,7 @@ class Solver(Protocol):
     """On one shape. `Simulation` describes the methods."""
 
     def lift(self, fields: Fields) -> Any: ...
+    def drive(self, state: Any, fields: Fields) -> None: ...
     def advance(self, state: Any) -> Any: ...
     def sample(self, state: Any) -> dict[str, Floats]: ...
 
@@ -26,26 +27,39 @@ class Solver(Protocol):
 class Marching(Predictor):
     """Handed back its own last prediction, it goes on from its finer state, as any solver would."""
 
-    _last: tuple[Domain, Floats, Any] | None = None
+    _last: tuple[Inputs, Floats, Any] | None = None
+    _static: Collection[str] = ()  # the inputs that must stay the same for that
 
     def solve_by(self, prepare: Callable[[Domain], Solver], problem: Problem, splits: int) -> None:
         """`splits` says about how large a prepared shape is."""
         nodes = problem.domains.most_vertices * 4**splits
-        self._prepared = lru_cache(max(KEPT_NODES // nodes, 2))(prepare)
+        self.prepared = lru_cache(max(KEPT_NODES // nodes, 2))(prepare)
+
+    def given(self, inputs: Inputs) -> Fields:
+        return latest_frame(inputs)
 
     def predict(self, inputs: Inputs) -> Floats:
-        solver, last, self._last = self._prepared(inputs.domain), self._last, None
-        if last and last[0] is inputs.domain and np.array_equal(last[1], inputs.current):
-            state = last[2]
+        solver, last, self._last = self.prepared(inputs.domain), self._last, None
+        if last and self._continues(*last[:2], inputs):
+            solver.drive(state := last[2], self.given(inputs))
         else:
-            state = solver.lift(latest_frame(inputs))
+            state = solver.lift(self.given(inputs))
         prediction = as_targets(solver.sample(state := solver.advance(state)), inputs)
+        if inputs.domain.dirichlet.any():
+            prediction = inputs.impose(prediction)
         if inputs.order:
-            self._last = inputs.domain, prediction.copy(), state
+            self._last = inputs, prediction.copy(), state
         return prediction
 
+    def _continues(self, last: Inputs, prediction: Floats, inputs: Inputs) -> bool:
+        return (
+            last.domain is inputs.domain
+            and np.array_equal(prediction, inputs.current)
+            and all(np.array_equal(last.fields[x], inputs.fields[x]) for x in self._static)
+        )
 
-def latest_frame(inputs: Inputs) -> Fields:
+
+def latest_frame(inputs: Inputs) -> dict[str, Floats]:
     return {name: values[:, -1] for name, values in inputs.fields.items()}
 
 

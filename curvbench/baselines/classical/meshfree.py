@@ -13,7 +13,7 @@ from curvbench.datasets.inputs import Inputs, Problem
 from curvbench.datasets.samples import Samples
 from curvbench.datasets.shapes import Domain
 from curvbench.manifolds.stencils import Stencils, fit_stencils
-from curvbench.pdes.base import COEFFICIENT, SOURCE
+from curvbench.pdes.named import COEFFICIENT, SOURCE
 from curvbench.solvers.spaces.collocation import Collocation
 from curvbench.solvers.spaces.differences import Differences
 from curvbench.solvers.steppers.chebyshev import ChebyshevScheme

@@ -1,8 +1,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from curvbench.baselines.classical.marching import Marching
-from curvbench.baselines.classical.posed import PosedSolver
+import numpy as np
+
+from curvbench.baselines.classical.marching import Marching, latest_frame
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.limits import require_count
@@ -10,10 +11,11 @@ from curvbench.datasets.inputs import Inputs, Problem
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.samples import Samples
 from curvbench.datasets.shapes import Domain
-from curvbench.generators.core_suite.recipe import MAX_REFINEMENTS
-from curvbench.generators.simulated import refinements_of
+from curvbench.pdes.language.formula import TIME
+from curvbench.pdes.physics import Fields
 from curvbench.solvers.simulations import simulation_of
-from curvbench.solvers.simulations.base import Simulation
+from curvbench.solvers.simulations.base import NEXT, Simulation
+from curvbench.solvers.spaces.levels import MAX_REFINEMENTS
 
 USUAL_REFINEMENTS = 2
 
@@ -25,54 +27,85 @@ class Simulator(Marching):
     """
 
     needs = ("mesh", "physics")
-    solves_posed = solves_systems = True
+    solves_posed = True
 
     def __init__(
         self, *, refinements: int = USUAL_REFINEMENTS, settings: Mapping[str, Any] | None = None
     ) -> None:
         if not isinstance(settings, Mapping | None):
             raise CurvbenchError(f"simulator's settings must be a dictionary, not {settings!r}.")
-        self.refinements, self.settings = refinements, settings or {}
+        self.refinements, self.settings, self._careful = refinements, settings, None
 
     @staticmethod
     def levels(dataset: Dataset) -> range:
-        """The `refinements` that the cost probe times. A posed problem's stop at its truth's."""
-        if physics := dataset.problem.physics:
-            return range(simulation_of(physics).rungs)
-        if dataset.problem.system:
-            truth = dataset.header.recipe["refinements"]
-            return range(Simulation.rungs if truth is None else min(truth + 1, Simulation.rungs))
-        truth = refinements_of(dataset.domains[0].mesh, dataset.header.recipe.get("refinements"))
-        return range(min(truth + 1, Simulation.rungs))
+        """The `refinements` that the cost probe times. A user's problem's stop at its truth's."""
+        truth = dataset.header.recipe.get("refinements") if dataset.header.posed else None
+        count = simulation_of(dataset.problem.physics).levels
+        return range(count if truth is None else min(truth + 1, count))
 
     @classmethod
     def candidates(
         cls, problem: Problem, refinements: int = USUAL_REFINEMENTS
     ) -> Sequence[Mapping[str, Any]]:
         require_count("simulator's refinements", refinements, 0, MAX_REFINEMENTS)
-        if problem.physics:
-            offered = simulation_of(problem.physics).candidates(refinements)
-        elif problem.system:
-            offered = [{}]
-        else:
-            offered = PosedSolver.candidates(problem, refinements)
+        if problem.posed:  # `fit` tunes it.
+            return [{"refinements": refinements}]
+        offered = simulation_of(problem.physics).candidates(refinements)
         return [{"refinements": refinements, "settings": settings} for settings in offered]
 
     def fit(self, problem: Problem, train: Samples) -> None:
-        self._posed: Any = problem.posed and PosedSolver(problem, self.refinements, **self.settings)
-        if problem.system:
-            from curvbench.baselines.classical.systems import SystemSolver  # slow to import
-
-            self._posed = SystemSolver(problem, self.refinements, **self.settings)
-            self._posed.loosen(train)
-        if problem.physics is None:
+        if problem.posed is None:
+            self.pose(problem, self.settings or {})
             return
-        physics, kind = problem.physics, simulation_of(problem.physics)
+        from curvbench.baselines.classical import tuning  # slow to import
+
+        trials, careful = tuning.Trials(problem, train), tuning.careful(problem, self.refinements)
+        if self.settings is None:
+            self.settings = tuning.tuned(trials, self.refinements, self._with)
+            self.chosen = {"settings": self.settings}
+        self.pose(problem, settings := careful | dict(self.settings))
+        if any(x != careful.get(name) for name, x in settings.items() if name != "mass"):
+            self._careful, self._covers = self._with(problem, careful), trials.covers
+
+    def pose(self, problem: Problem, settings: Mapping[str, Any]) -> None:
+        kind, posed = simulation_of(problem.physics), problem.posed
+        if posed:
+            fields = (
+                name for name, parts in posed.givens.items() if not any(x.moves for x in parts)
+            )
+            self._static = {*posed.numbers, *fields} - {TIME}
 
         def prepared(domain: Domain) -> Simulation:
-            return kind(physics, domain.mesh, problem.dt or 0.0, self.refinements, **self.settings)
+            """The formulas are read where the shape was before any probe moved it."""
+            mesh = domain.moved_from if posed and domain.moved_from else domain.mesh
+            return kind(
+                posed or problem.physics, mesh, problem.dt or 0, self.refinements, **settings
+            )
 
         self.solve_by(prepared, problem, self.refinements)
+        self._is_posed = bool(posed)
+
+    def given(self, inputs: Inputs) -> Fields:
+        fields, domain = latest_frame(inputs), inputs.domain
+        if self._is_posed and domain.moved_from and inputs.vectors:
+            moved, home = (
+                x.vertices - x.vertices.mean(0) for x in (domain.mesh, domain.moved_from)
+            )
+            left, _, right = np.linalg.svd(moved.T @ home)
+            fields |= {name: fields[name] @ left @ right for name in inputs.vectors}
+        if self._is_posed and (domain.dirichlet.any() or not fields):
+            ahead = np.moveaxis(np.where(domain.dirichlet[:, None], inputs.boundary, np.nan), -1, 0)
+            fields |= zip(map(NEXT.format, inputs.targets), ahead, strict=True)
+        return fields
 
     def predict(self, inputs: Inputs) -> Floats:
-        return self._posed.predict(inputs) if self._posed else super().predict(inputs)
+        """Tuned settings hold only for inputs like those that they were tuned on."""
+        if self._careful is None:
+            return super().predict(inputs)
+        if self._covers(inputs) and np.isfinite((found := super().predict(inputs)).sum()):
+            return found
+        return self._careful.predict(inputs)
+
+    def _with(self, problem: Problem, settings: Mapping[str, Any]) -> Any:
+        (other := Simulator(refinements=self.refinements)).pose(problem, settings)
+        return other

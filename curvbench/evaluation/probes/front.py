@@ -97,7 +97,7 @@ def _units(test: Samples) -> Indices:
 def _least_error(dataset: Dataset) -> float:
     """A user's problem's top level repeats the truth, but is no more accurate than that."""
     header = dataset.header
-    return header.estimated_error["state"] if header.is_posed and header.estimated_error else 0.0
+    return header.estimated_error["state"] if header.posed and header.estimated_error else 0.0
 
 
 def unbeaten(seconds: Sequence[float] | Floats, errors: Sequence[float] | Floats) -> list[int]:

@@ -64,7 +64,7 @@ def score_forecast(
                 physical.add(batch, prediction)
         terms = dict(part for name in names for part in _gathered(name, raw[name], samples))
         terms |= physical.terms
-    if header.is_posed and not terms[rules.main][:, 1].any():
+    if header.posed and not terms[rules.main][:, 1].any():
         raise CurvbenchError("The solution does not vary over the surface, so it has no score.")
     if not terms[rules.main][:, 1].any():
         raise CurvbenchError(

@@ -24,8 +24,6 @@ from curvbench.evaluation.saved import Run, SavedRun
 from curvbench.evaluation.scoring.stepping import roll_out
 from curvbench.evaluation.surrogate.experience import Experience
 from curvbench.evaluation.surrogate.places import Place, home_of, is_same_mesh, place_of
-from curvbench.evaluation.surrogate.posed import departures, posed_frames, renumbered_rims
-from curvbench.evaluation.surrogate.systems import system_frames
 from curvbench.evaluation.surrogate.values import fields_from, given_frames
 from curvbench.evaluation.training.fitting import checked_prediction
 from curvbench.evaluation.training.subsets import with_train_size
@@ -159,18 +157,15 @@ class Surrogate:
         self._require_suited(place.domain)
         heed(self._experience.doubts_of_size(place.domain))  # It may explain a refusal below.
         limits.require_trajectory(len(times), place.domain.mesh.vertex_count)
-        if posed := self.dataset.problem.posed:
-            place, frames, times = posed_frames(posed, given, place, times)
-            heed(renumbered_rims(posed, place.domain.mesh, self.dataset.domains[0].mesh))
-        elif self.dataset.problem.system:
-            place, frames = system_frames(self.dataset, given, place, times)
+        if self.dataset.problem.posed:
+            from curvbench.evaluation.surrogate.posed import posed_frames  # slow to import
+
+            place, frames, times = posed_frames(self.dataset, given, place, times)
         else:
             frames = given_frames(self.dataset, given, place, times)
         values = fields_from(frames, self.dataset, len(times))
-        if posed:
-            heed(departures(posed, values, place.domain.mesh))
         is_solver = getattr(self._saved.model.cls, "solves_posed", False)
-        knows_time = is_solver and self.dataset.header.is_posed
+        knows_time = is_solver and self.dataset.header.posed
         learnt = {name: x for name, x in values.items() if not (knows_time and name == TIME)}
         heed(self._experience.doubts(learnt, place.domain))
         usual = self._experience.largest_target(values)
@@ -192,7 +187,8 @@ class Surrogate:
     @cached_property
     def _home(self) -> Place:
         count = len(self.dataset.domains)
-        if count > 1 and not self.dataset.header.posed:  # There only the fixed regions vary.
+        meshes = (domain.mesh for domain in self.dataset.domains)  # Fixed regions may vary on one.
+        if not all(is_same_mesh(mesh, self.dataset.domains[0].mesh) for mesh in meshes):
             raise CurvbenchError(
                 f"This model was fitted on {count:,} shapes. Say which mesh to predict on."
             )

@@ -20,10 +20,9 @@ from curvbench.datasets.originals import original_of
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.schema import Split
 from curvbench.datasets.shapes import Domain
-from curvbench.generators.core_suite.recipe import BLOBS
-from curvbench.generators.core_suite.shapes import SHAPE_STREAM, unseen_blob
+from curvbench.generators.families import LEVEL_SETS, family_of
+from curvbench.generators.on_families import SHAPE_STREAM
 from curvbench.generators.polyhedra import Polyhedron, bunny_polyhedron, load_polyhedron
-from curvbench.generators.problems.families import HANDLES, family_of
 from curvbench.generators.recipe import BUNNY, Recipe
 from curvbench.generators.stored import seeded
 from curvbench.manifolds.mesh import Mesh
@@ -57,7 +56,7 @@ class Place:
 
     def holding(self, fixed: Any, dataset: Dataset) -> Self:
         """With the vertices prescribed that `fixed` names, or else as in the training data."""
-        has_conditions = dataset.header.is_posed and dataset.header.truth != "exact"
+        has_conditions = dataset.header.posed and dataset.header.truth != "exact"
         if has_conditions and fixed is not None:
             raise CurvbenchError(
                 "This model was fitted with the --fixed conditions of its problem, which it keeps "
@@ -128,11 +127,8 @@ def home_of(dataset: Dataset) -> Place:
 
 
 def on_surface(dataset: Dataset, name: str, resolution: int | None) -> Place:
-    if name == BLOBS:
-        return Place(_unheld(unseen_blob(resolution), dataset))
-    if name == HANDLES:
-        family = family_of(name, None, None, None, None, resolution)
-        shape = family.draw(seeded(0, None, SHAPE_STREAM, Split.TEST, 0))
+    if name in LEVEL_SETS:  # This one is in no dataset's training split.
+        shape = family_of(name, resolution).draw(seeded(0, None, SHAPE_STREAM, Split.TEST, 0), 0)
         return Place(_unheld(shape.mesh, dataset))
     recipe = Recipe(surface=name, resolution=resolution)
     if recipe.has_many_shapes:
@@ -154,7 +150,7 @@ def is_same_mesh(one: Mesh, other: Mesh) -> bool:
 def _has_own_units(dataset: Dataset) -> bool:
     """Whether its meshes are at the size that the user gave them."""
     header = dataset.header
-    return bool(header.recipe.get("keep_units") or header.is_posed) or header.protocol == "fields"
+    return bool(header.recipe.get("keep_units") or header.posed) or header.protocol == "fields"
 
 
 def _area_of(dataset: Dataset) -> float:

@@ -14,7 +14,7 @@ from curvbench.datasets.reader import Dataset
 from curvbench.evaluation.surrogate.files import field_in, named_file
 from curvbench.evaluation.surrogate.places import Place
 from curvbench.generators.fields import FormulaField
-from curvbench.pdes.base import COEFFICIENT
+from curvbench.pdes.named import COEFFICIENT
 from curvbench.symbolic.formulas import split_formulas
 
 
@@ -23,23 +23,21 @@ def given_frames(
     given: Mapping[str, Any],
     place: Place,
     times: Floats,
-    stated: Mapping[str, Floats] | None = None,
 ) -> dict[str, Floats]:
-    """Of every field. What is `stated`, or a steady target that is free, need not be given."""
-    header, stated = dataset.header, {n: x for n, x in (stated or {}).items() if n not in given}
-    known = {*given, *stated}
+    """Of every field. A steady target that is free need not be given."""
+    header = dataset.header
     for name in given:
         lookup("input", name, dict.fromkeys(header.field_names))
-    if missing := [name for name in header.inputs if name not in known]:
+    if missing := [name for name in header.inputs if name not in given]:
         raise CurvbenchError(
             f"This model takes {', '.join(header.inputs)}, and was not given {', '.join(missing)}."
         )
-    if place.domain.dirichlet.any() and (missing := [n for n in header.targets if n not in known]):
+    if place.domain.dirichlet.any() and (missing := [n for n in header.targets if n not in given]):
         raise CurvbenchError(
             f"Give {missing[0]} too. It is prescribed on some vertices, and is read only there."
         )
     fields = (dataset.fields[name] for name in header.field_names)
-    return {f.name: frames_of(f, given.get(f.name, 0), place, times) for f in fields} | stated
+    return {f.name: frames_of(f, given.get(f.name, 0), place, times) for f in fields}
 
 
 def fields_from(frames: Mapping[str, Floats], dataset: Dataset, count: int) -> dict[str, Floats]:
@@ -51,7 +49,7 @@ def fields_from(frames: Mapping[str, Floats], dataset: Dataset, count: int) -> d
             values[name] = _over_time(name, frames[name], count, start, bool(header.window))
         else:
             values[name] = constant(name, frames[name])
-    has_equation = header.equation or (posed and COEFFICIENT in posed.fields)
+    has_equation = header.equation or (posed and posed.shorthand and COEFFICIENT in posed.givens)
     if has_equation and COEFFICIENT in values and (least := values[COEFFICIENT].min()) <= 0:
         raise CurvbenchError(f"The coefficient must be positive, but falls to {least:.3g}.")
     return values

@@ -12,7 +12,8 @@ from torch import Tensor
 from curvbench.core.errors import CurvbenchError
 from curvbench.layers.geometry import Geometry
 from curvbench.manifolds.operators import hat_gradients
-from curvbench.pdes.base import COEFFICIENT, Equation, State
+from curvbench.pdes.base import Equation, State
+from curvbench.pdes.named import COEFFICIENT
 
 TINY = 1e-30  # A slope's fractional power has no derivative at zero.
 

@@ -89,11 +89,11 @@ def _best(model: Model, dataset: Dataset, fits: Iterator[Fit]) -> Fit:
 def _fit_predictors(
     model: Model, problem: Problem, train: Samples, validation: Samples, options: Options
 ) -> Iterator[Fit]:
-    candidates = []
+    candidates, is_own = [], model.source_digest is None
     with blame(f"Listing {model.name}'s candidates"):
         asked = signature(model.cls.candidates).parameters.keys() & options.model_args.keys()
         for offered in model.cls.candidates(
-            problem if model.source_digest is None else copied(problem),
+            problem if is_own else copied(problem),
             **{name: options.model_args[name] for name in asked},
         ):
             if (candidate := {**offered, **options.model_args}) not in candidates:
@@ -104,7 +104,8 @@ def _fit_predictors(
             predictor = fit_predictor(model, candidate, problem, train, options.seed)
             error = main_score(partial(checked_prediction, model.name, predictor), validation)
             advance()
-            yield Fit(predictor, candidate, error, seconds=time.perf_counter() - start)
+            chosen = candidate | (vars(predictor).get("chosen", {}) if is_own else {})
+            yield Fit(predictor, chosen, error, seconds=time.perf_counter() - start)
 
 
 def new_predictor(model: Model, settings: Mapping[str, Any]) -> Predictor:

@@ -12,7 +12,8 @@ from curvbench.evaluation.blame import blame
 from curvbench.evaluation.training.calculus import Calculus, calculus_of
 from curvbench.evaluation.training.scaling import loss_weights
 from curvbench.evaluation.training.stepper import Stepper, deterministic_if_possible
-from curvbench.pdes.base import COEFFICIENT, Equation
+from curvbench.pdes.base import Equation
+from curvbench.pdes.named import COEFFICIENT
 
 
 class LossBatch:
@@ -42,7 +43,7 @@ class LossBatch:
         self._stepper, self._seen, self._frame, self._output = stepper, seen, frame, output
         self.geometry, self._data_loss = stepper.geometry(seen.domain), data_loss
         self._has_given_data_loss = False
-        self.equation = problem.equation or problem.physics or problem.posed or problem.system
+        self.equation = problem.equation or problem.physics or problem.posed
         self.dt = problem.dt
 
     def loss_by(self, own: Callable[..., Tensor], *, asks_h1: bool) -> Tensor:

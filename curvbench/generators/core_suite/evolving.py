@@ -29,13 +29,11 @@ class EvolvingGenerator(CoreGenerator):
         """Both start before the settling, so the estimate errs on the large side."""
         truth, attempts = self._living(keys)
         self._checked[tuple(keys)] = truth
-        both = truth, self._simulated(attempts, finer=1)
-        ours, finer = ({name: x[:, 1:] for name, x in fields.items()} for fields in both)
-        return ours, finer
+        return truth, self._simulated(attempts, finer=1)
 
     def _living(self, keys: Sequence[Key]) -> tuple[Fields, dict[Key, int]]:
         """A trajectory that dies out is drawn again. Also which attempt each one is."""
-        mesh = self.shape_of(keys).domain.mesh
+        mesh = self.shape_of(keys).mesh
         attempts, kept = dict[Key, int](), dict[Key, Fields]()
         for attempt in range(MAX_ATTEMPTS):
             pending = {key: attempt for key in keys if key not in kept}

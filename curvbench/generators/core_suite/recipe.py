@@ -1,86 +1,51 @@
 """Everything that decides the values of a dataset with one of the core suite's equations."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from inspect import signature
 from typing import Any, Self
 
-from curvbench.core import limits
-from curvbench.core.errors import CurvbenchError, flag, lookup
+from curvbench.core.errors import CurvbenchError, flag
 from curvbench.core.fingerprints import fingerprint
-from curvbench.generators.recipe import BUNNY, Recipe
-from curvbench.generators.stored import StoredRecipe
-from curvbench.manifolds.surfaces import SURFACES
-from curvbench.pdes import PHYSICS, make_physics
+from curvbench.generators.families import FRAMES, LEVEL_SETS, SPHERE, SPREAD, FamilyRecipe
+from curvbench.pdes import make_physics
 from curvbench.pdes.physics import Evolution, Physics
 
 # Raise this whenever the same recipe would give other values. It changes every core fingerprint.
 CORE_GENERATOR_VERSION = 1
 
-BLOBS, SPHERE = "blobs", "sphere"
-RESOLUTIONS = {BLOBS: 1000, SPHERE: 3}  # vertices, and subdivisions
-BLOB_VERTICES = (50, 100_000)
-SPREAD = 0.1  # of the blobs' vertex counts
-FRAMES = 8  # that are predicted
-ROLLOUTS, STEADY_SAMPLES = 400, 2000
-MAX_REFINEMENTS = 7
+STEADY_SAMPLES = 2000
+SUBDIVISIONS = 3  # of the sphere
 
 
 @dataclass(frozen=True, kw_only=True)
-class CoreRecipe(StoredRecipe):
-    """The options of `curvbench generate` for these equations. `of` fills in the defaults."""
+class CoreRecipe(FamilyRecipe):
+    """`of` fills in the defaults."""
 
     pde: str
     pde_args: Mapping[str, float]
-    surface: str | None = None
-    mesh: str | None = None  # the fingerprint of the user's meshes
-    resolution: int | None = None
-    refinements: int | None = None
-    trajectories: int
-    steps: int | None = None
-    dt: float | None = None
-    seed: int = 0
-    dtype: str = "float32"
     task: str | None = None  # NAME@VERSION, which selects seeds that `seed` cannot reach
-    probe: str | None = None  # how a probe's test set differs; see variations.py
 
     version = ("core_generator_version", CORE_GENERATOR_VERSION)
-    protocol = "core"
 
     def __post_init__(self) -> None:
+        if self.physics.axis and self.surface != SPHERE:
+            raise CurvbenchError(f"{self.pde} is posed on a planet. Give --surface sphere.")
         super().__post_init__()
-        self._check_surface()
-        if isinstance(self.physics, Evolution):
-            limits.require_count("--steps", self.steps, 1, limits.MAX_STEPS)
-            limits.require_positive("--dt", self.dt)
-        elif self.steps is not None or self.dt is not None:
-            raise CurvbenchError(f"{self.pde} is steady. Leave out --steps and --dt.")
-        if self.refinements is not None:
-            limits.require_count("--refinements", self.refinements, 0, MAX_REFINEMENTS)
-            if self.is_exact:
-                raise CurvbenchError(
-                    "--refinements applies only to simulations. This truth is exact."
-                )
 
     @classmethod
-    def of(cls, pde: str | None = None, **options: Any) -> Self:
-        if pde not in PHYSICS:
-            raise CurvbenchError(
-                f"--surface blobs and a folder of meshes need a --pde of {', '.join(PHYSICS)}"
-                + (f", and not {pde!r}." if pde else ".")
-            )
+    def of(cls, pde: str, **options: Any) -> Self:
         if others := options.keys() - signature(cls).parameters.keys():
             raise CurvbenchError(f"{flag(min(others))} does not apply to {pde}. Leave it out.")
-        physics, surface = make_physics(pde, options.pop("pde_args", None)), options.get("surface")
+        physics = make_physics(pde, options.pop("pde_args", None))
         usual: dict[str, Any] = {"trajectories": STEADY_SAMPLES}
         if isinstance(physics, Evolution):
-            usual = {"trajectories": ROLLOUTS, "steps": FRAMES, "dt": physics.dt}
-        if surface in RESOLUTIONS:
-            usual["resolution"] = RESOLUTIONS[surface]
-        elif surface in SURFACES:
-            usual["resolution"] = SURFACES[surface].default_resolution
-        return cls(pde=pde, pde_args=asdict(physics), **usual | options)
+            usual = {"steps": FRAMES, "dt": physics.dt}
+        if options.get("surface") == SPHERE:
+            usual["resolution"] = SUBDIVISIONS
+        recipe = cls(pde=pde, pde_args=asdict(physics), **usual | options)
+        return replace(recipe, resolution=recipe.family.resolution if recipe.family.kind else None)
 
     @property
     def fingerprint(self) -> str:
@@ -94,29 +59,19 @@ class CoreRecipe(StoredRecipe):
     @property
     def has_exact_geometry(self) -> bool:
         """Any other surface is taken as the polyhedron of its mesh."""
-        return self.surface in RESOLUTIONS
+        return self.surface in (*LEVEL_SETS, SPHERE)
+
+    @property
+    def is_steady(self) -> bool:
+        return not isinstance(self.physics, Evolution)
+
+    def vertex_count(self) -> int:
+        """At most, on the surface of a task."""
+        kind, count = self.family.kind, self.family.resolution
+        return (
+            round(count * (1 + SPREAD)) if self.surface in LEVEL_SETS else kind.vertex_count(count)
+        )
 
     @property
     def is_exact(self) -> bool:
-        return self.has_exact_geometry and self.steps is None
-
-    def vertex_count(self) -> int:
-        """At most, where the geometry is exact."""
-        assert self.resolution is not None
-        if self.surface == BLOBS:
-            return round(self.resolution * (1 + SPREAD))
-        return SURFACES[SPHERE].vertex_count(self.resolution)
-
-    @property
-    def frames(self) -> int:
-        return 1 + (self.steps or 0)
-
-    def _check_surface(self) -> None:
-        if self.physics.axis and self.surface != SPHERE:
-            raise CurvbenchError(f"{self.pde} is posed on a planet. Give --surface sphere.")
-        if self.surface == BLOBS and self.mesh is None:
-            limits.require_count("--resolution", self.resolution, *BLOB_VERTICES)
-            return
-        if self.surface is not None:
-            lookup("surface", self.surface, dict.fromkeys([BLOBS, *SURFACES, BUNNY]))
-        Recipe(surface=self.surface, mesh=self.mesh, resolution=self.resolution)
+        return self.has_exact_geometry and self.is_steady

@@ -6,6 +6,7 @@ from curvbench.core.arrays import Floats
 from curvbench.generators.core_suite.generator import CoreGenerator
 from curvbench.generators.generator import stacked
 from curvbench.generators.stored import Key
+from curvbench.manifolds.families.shapes import LevelSet
 from curvbench.pdes.physics import Fields, Steady
 
 
@@ -13,8 +14,8 @@ class SteadyGenerator(CoreGenerator):
     physics: Steady
 
     def trajectories(self, keys: Sequence[Key]) -> Fields:
-        shape = self.shape_of(keys)
-        return self._at(keys, shape.domain.mesh.vertices) if shape.blob else self._solved(keys)
+        vertices = self.shape_of(keys).mesh.vertices
+        return self._at(keys, vertices) if self.recipe.is_exact else self._solved(keys)
 
     def compared(self, keys: Sequence[Key]) -> tuple[Fields, Fields]:
         both = self.trajectories(keys), self._solved(keys, finer=0 if self.recipe.is_exact else 1)
@@ -23,10 +24,10 @@ class SteadyGenerator(CoreGenerator):
 
     def _at(self, keys: Sequence[Key], points: Floats) -> Fields:
         physics, shape = self.physics, self.shape_of(keys)
-        drawn = [physics.draw(self.random_stream(key), shape.domain.mesh) for key in keys]
-        if shape.blob is None:
+        drawn = [physics.draw(self.random_stream(key), shape.mesh) for key in keys]
+        if not isinstance(shape, LevelSet):
             return stacked(physics.posed(waves, points) for waves in drawn)
-        normal = shape.blob.normal_jet(points)
+        normal = shape.exact.normal_jet(points)
         return stacked(physics.manufactured(waves, points, normal) for waves in drawn)
 
     def _solved(self, keys: Sequence[Key], finer: int = 0) -> Fields:

@@ -1,1 +1,1 @@
-"""Datasets of any system of equations, on any family of shapes."""
+"""The truth of a user's own problem: manufactured, or simulated as finely as it needs."""

@@ -8,28 +8,32 @@ import numpy as np
 from scipy import sparse
 
 from curvbench.core.arrays import Floats
+from curvbench.core.errors import CurvbenchError
 from curvbench.core.progress import progress
 from curvbench.generators.generator import stacked
 from curvbench.generators.problems.draws import Draws
 from curvbench.generators.problems.exact import Exact
-from curvbench.generators.problems.families import ExactShape, Shape
 from curvbench.generators.stored import Key
+from curvbench.manifolds.families.shapes import ExactShape, Shape
 from curvbench.pdes.language.formula import TIME, Formula, Numbers
-from curvbench.pdes.language.problem import SystemProblem
+from curvbench.pdes.problem import BoundaryValueProblem
 from curvbench.solvers.discrete import Discrete, Forcing, Values
 from curvbench.solvers.equilibrium import equilibrium, require_unique
-from curvbench.solvers.evolution import BlowUp, Evolution, at_vertices
+from curvbench.solvers.evolution import BlowUp, Evolution, Stepping, at_vertices
+from curvbench.solvers.kernels.compiled import Compiled
 from curvbench.solvers.posedness import require_well_posed
 from curvbench.solvers.spaces.grid import Grid
 
 Frames = dict[str, Floats]  # each (sample, time, vertex)
+
+UNIFORM = 1e-10  # of a frame's size: a variation below this is round-off
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
     """With `ranges`, a manufactured solution is drawn within them."""
 
-    problem: SystemProblem
+    problem: BoundaryValueProblem
     shape: Shape
     keys: Sequence[Key]
     seed: int
@@ -60,9 +64,21 @@ class Block:
                 formula.require_no_pole(points, numbers)
                 value = formula(points, numbers, noises[row])
                 found[row] = np.broadcast_to(value, (len(points), len(self.keys)))
+                if formula.option == "--coefficient" and (least := value.min()) <= 0:
+                    raise CurvbenchError(
+                        f"The coefficient must be positive, but it falls to {least:.3g} on the "
+                        "surface. Add a constant to --coefficient."
+                    )
             return found
 
         return values
+
+    def start(self, points: Floats) -> Values:
+        """Or a steady problem's first guess."""
+        problem = self.problem
+        used = {name for formula in problem.starts.values() for name in formula.names}
+        givens = self.known(points, {n: x for n, x in problem.known.items() if n in used})()
+        return self.known(points, problem.starts)(**givens)
 
     def exact(self, weights: sparse.csr_array) -> Exact:
         assert isinstance(self.shape, ExactShape)
@@ -82,26 +98,31 @@ class Block:
         static = self.known(grid.points, {n: x for n, x in problem.known.items() if not x.moves})()
         moving = self.known(grid.points, {n: x for n, x in problem.known.items() if x.moves})
         if not problem.is_manufactured:
-            start = self.known(grid.points, problem.starts)(**static, **moving())
-            return Discrete(problem, grid, Forcing(self.numbers, static, moving)), start
+            forcing = Forcing(
+                self.numbers, static, moving if len(static) < len(problem.known) else None
+            )
+            return Discrete(problem, grid, forcing), self.start(grid.points)
         exact, rim = self.exact(grid.nodes.linear), np.flatnonzero(grid.rim)
         edge = self.exact(grid.nodes.linear[rim]) if len(rim) else exact
         forcing = Forcing(
             self.numbers,
             static,
             lambda time: {**moving(time), **exact.sources(time)},
-            lambda time: (edge.values(time), edge.values(time, 1)),
+            lambda one, time, order: edge.values(time, order)[Compiled(problem).unknowns[one.row]],
         )
         return Discrete(problem, grid, forcing), exact.values(0.0)
 
     def simulated(self, grid: Grid, tolerance: float, *, is_checked: bool = False) -> Frames:
         discrete, start = self.posed(grid)
+        for time in self.times[::-1] if is_checked else ():
+            discrete.at(time)
+            discrete.require_agreement()
         if self.dt is None:
             state = equilibrium(discrete, start)
             if is_checked:
                 require_unique(discrete, state)
-            return stacked([at_vertices(discrete, state)], axis=1)
-        evolution, frames = Evolution(discrete, start, self.dt, tolerance), []
+            return _levelled(stacked([at_vertices(discrete, state)], axis=1))
+        evolution, frames = Evolution(discrete, start, self.dt, Stepping(tolerance)), []
         with progress(f"Simulating on {len(grid.mass):,} nodes", self.frames) as advance:
             for frame in range(self.frames):
                 try:
@@ -116,7 +137,18 @@ class Block:
                     require_well_posed(discrete, evolution.state)
                 frames.append(at_vertices(discrete, evolution.state))
                 advance()
-        return stacked(frames, axis=1)
+        for name, row in self.problem.state.items():  # A start stands even where it is fixed.
+            if row in start and discrete.compiled.unknowns.index(row) in discrete.evolving:
+                frames[0][name] = start[row][grid.nodes.of_vertices].T
+        return _levelled(stacked(frames, axis=1))
+
+
+def _levelled(frames: Frames) -> Frames:
+    """A uniform frame is made exactly so, or a score would be relative to its round-off."""
+    for values in frames.values():
+        is_uniform = np.ptp(values, axis=-1) < UNIFORM * np.abs(values).max(axis=-1)
+        values[is_uniform] = values[is_uniform][:, :1]
+    return frames
 
 
 def as_frames(frames: Sequence[Values]) -> Frames:

@@ -1,4 +1,4 @@
-"""What is random in one trajectory of a posed problem."""
+"""What is random in one trajectory of a user's own problem."""
 
 import math
 import zlib
@@ -13,9 +13,7 @@ from curvbench.core.arrays import Floats
 from curvbench.generators.family import highest_wavenumber
 from curvbench.generators.stored import Key, seeded
 from curvbench.manifolds.mesh import Mesh
-from curvbench.pdes.language.formula import TIME, Numbers
-from curvbench.pdes.language.problem import SystemProblem
-from curvbench.pdes.posed.problem import PosedProblem
+from curvbench.pdes.problem import BoundaryValueProblem
 from curvbench.symbolic.waves import PlaneWaves
 
 
@@ -23,7 +21,7 @@ from curvbench.symbolic.waves import PlaneWaves
 class Draws:
     """Each name has a stream of its own. Neither the units nor the origin change a draw."""
 
-    problem: PosedProblem | SystemProblem
+    problem: BoundaryValueProblem
     surface: Mesh
     seed: int
 
@@ -54,12 +52,6 @@ class Draws:
     @cached_property
     def centre(self) -> Floats:
         return np.average(self.surface.vertices, axis=0, weights=self.surface.vertex_areas)
-
-    def field(self, name: str, keys: Sequence[Key], points: Floats, time: float = 0.0) -> Floats:
-        """(point, sample)."""
-        numbers: Numbers = {**self.numbers(keys), TIME: time}
-        values = self.problem.fields[name](points, numbers, self.noises(name, keys, points))
-        return np.broadcast_to(values, (len(points), len(keys))).copy()
 
     def stream(self, key: Key, name: str) -> np.random.Generator:
         return seeded(self.seed, None, *key, zlib.crc32(name.encode()))

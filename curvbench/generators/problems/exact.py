@@ -13,10 +13,11 @@ from curvbench.core.errors import CurvbenchError
 from curvbench.generators.family import highest_wavenumber
 from curvbench.generators.problems.draws import Draws
 from curvbench.generators.stored import Key
+from curvbench.manifolds.families.shapes import Surface
 from curvbench.pdes.language.calculus import POSITION, rate_of, symbol
 from curvbench.pdes.language.formula import TIME, Formula
-from curvbench.pdes.language.manufactured import Jet, Surface, right_side
-from curvbench.pdes.language.problem import SystemProblem
+from curvbench.pdes.language.manufactured import Jet, right_side
+from curvbench.pdes.problem import BoundaryValueProblem
 from curvbench.symbolic.numeric import ArrayFunction, vectorize
 from curvbench.symbolic.waves import PlaneWaves
 
@@ -31,7 +32,7 @@ class Exact:
 
     def __init__(
         self,
-        problem: SystemProblem,
+        problem: BoundaryValueProblem,
         draws: Draws,
         keys: Sequence[Key],
         surface: Surface,

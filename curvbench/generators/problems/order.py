@@ -4,14 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from curvbench.generators.problems.accuracy import distance
 from curvbench.generators.problems.block import Block
-from curvbench.generators.problems.families import LevelSet
+from curvbench.generators.problems.refining import distance
 from curvbench.generators.stored import Key
-from curvbench.manifolds.families.blobs import Blob
-from curvbench.manifolds.mesh import Mesh
-from curvbench.manifolds.triangulations import icosphere
-from curvbench.pdes.language.problem import SystemProblem
+from curvbench.manifolds.families.shapes import Sphere
+from curvbench.pdes.problem import BoundaryValueProblem
 from curvbench.solvers.spaces.grid import Grid
 
 REFINEMENTS, ORDER = 2, 3  # quadratic elements, and their order in L2
@@ -38,21 +35,15 @@ def convergence(
     A wave's rate is left out. Like its gradient, that converges more slowly.
     """
     conditions = dict.fromkeys(["initial", "fixed", "flux", "convection"], ())
-    (problem := SystemProblem.of(settings | conditions | {"solution": ["random"]})).check_smooth()
+    (
+        problem := BoundaryValueProblem.of(settings | conditions | {"solution": ["random"]})
+    ).check_smooth()
     radius, errors = np.sqrt(block.shape.reference.area / (4 * np.pi)), []
     frames = WAVE_FRAMES if 2 in problem.system.orders.values() else min(block.frames, 2)
     for subdivisions in SUBDIVISIONS:
-        unit = icosphere(subdivisions)
-        shape = Sphere(Mesh(radius * unit.vertices, unit.faces), Blob(Blob.sphere().waves, radius))
+        shape = Sphere(subdivisions, radius)
         own = Block(problem, shape, [Key(0, 0)], block.seed, block.dt, frames, ranges)
         solved = own.simulated(Grid(shape.mesh, REFINEMENTS, shape.locate), TOLERANCE)
         fields = {name: solved[name] for name in problem.system.orders}
         errors.append(distance(own, fields, own.manufactured()))
     return Convergence(float(np.log2(errors[0] / errors[1])), errors[1])
-
-
-class Sphere(LevelSet):
-    @property
-    def reference(self) -> Mesh:
-        """The same at every resolution, so that the solution is."""
-        return Mesh(self.exact.project((unit := icosphere(3)).vertices), unit.faces)

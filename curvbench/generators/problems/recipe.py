@@ -1,36 +1,51 @@
-"""Everything that decides the values of a dataset that is stated with --equation."""
+"""Everything that decides the values of a dataset that holds a user's own problem."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cached_property
 from inspect import signature
 from typing import Any, Self
 
-from curvbench.core import limits
 from curvbench.core.errors import CurvbenchError, flag
 from curvbench.datasets.given import RESERVED
-from curvbench.generators.core_suite.recipe import FRAMES, MAX_REFINEMENTS, ROLLOUTS
-from curvbench.generators.problems.families import Family, family_of
-from curvbench.generators.stored import StoredRecipe
-from curvbench.pdes.language.problem import SystemProblem
+from curvbench.generators.families import FRAMES, FamilyRecipe
+from curvbench.generators.flat.recipe import PROBLEMS
+from curvbench.generators.recipe import Recipe
+from curvbench.pdes import PHYSICS
+from curvbench.pdes.language.formula import RANDOM
+from curvbench.pdes.problem import BoundaryValueProblem
+from curvbench.symbolic.formulas import names_in
 
 # Raise this whenever the same recipe would give other values. It changes every such fingerprint.
-SYSTEM_GENERATOR_VERSION = 1
+POSED_GENERATOR_VERSION = 2
 
-STATEMENTS = ("equation", "initial", "solution", "given", "fixed", "flux", "convection")
+CONDITIONS = ("fixed", "flux", "convection")
+STATEMENTS = ("equation", "initial", "solution", "given", *CONDITIONS)  # each a list of texts
+SHORTHAND = ("pde", "pde_args", "conductivity", "reaction", "coefficient", "source")
+POSING = ("equation", "given", "initial", "source", *CONDITIONS, "steady")  # Each poses a problem.
+ALIKE = 3  # trajectories of a named equation where nothing varies: one for each split
+
+
+def posed_by(options: Mapping[str, Any]) -> str | None:
+    """What among the options of `generate` poses a problem, if anything does."""
+    if given := [name for name in POSING if name in options]:
+        return flag(given[0])
+    in_terms = names_in(options.get("conductivity")) | names_in(options.get("reaction"))
+    is_varied = in_terms & options.get("params", {}).keys() - {"u", "slope", "a"}
+    return "a --param in the equation" if is_varied else None
 
 
 @dataclass(frozen=True, kw_only=True)
-class SystemRecipe(StoredRecipe):
-    """The options of `curvbench generate`. The generator fills in `dt` and `refinements`."""
+class ProblemRecipe(FamilyRecipe):
+    """The generator fills in `dt` and `refinements`."""
 
-    surface: str | None = None
-    height: str | None = None
-    chart: str | None = None
-    mesh: str | None = None  # the fingerprint of the user's meshes
-    domain: str | None = None
-    resolution: int | None = None
-    equation: Sequence[str]
+    equation: Sequence[str] = ()
+    pde: str = "heat"
+    pde_args: Mapping[str, float] = field(default_factory=dict)
+    conductivity: str | None = None
+    reaction: str | None = None
+    coefficient: str | None = None
+    source: str | None = None
     initial: Sequence[str] = ()
     solution: Sequence[str] = ()
     given: Sequence[str] = ()
@@ -39,18 +54,12 @@ class SystemRecipe(StoredRecipe):
     convection: Sequence[str] = ()
     steady: bool = False
     params: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    refinements: int | None = None
-    trajectories: int = ROLLOUTS
-    steps: int | None = None
-    dt: float | None = None
-    seed: int = 0
-    dtype: str = "float32"
-    probe: str | None = None  # how a probe's test set differs; see variations.py
 
-    version = ("system_generator_version", SYSTEM_GENERATOR_VERSION)
-    protocol = "core"
+    version = ("posed_generator_version", POSED_GENERATOR_VERSION)
 
     def __post_init__(self) -> None:
+        if self.pde in PROBLEMS.keys() - PHYSICS.keys():
+            raise CurvbenchError(f"{self.pde} comes with problems of its own, on --surface flat.")
         super().__post_init__()
         (problem := self.problem).check_use()
         if taken := {*problem.state, *problem.givens, *problem.drawn} & {*RESERVED}:
@@ -62,53 +71,49 @@ class SystemRecipe(StoredRecipe):
                 "--solution needs a surface with exact geometry, since on a mesh's creases the "
                 "source is not finite. Use --surface, --height or --chart, or give --initial."
             )
-        if problem.is_steady and (self.steps is not None or self.dt is not None):
-            raise CurvbenchError("This problem is steady, so it takes no --steps and no --dt.")
-        if self.steps is not None:
-            limits.require_count("--steps", self.steps, 1, limits.MAX_STEPS)
-        if self.dt is not None:
-            limits.require_positive("--dt", self.dt)
-        if self.refinements is not None:
-            limits.require_count("--refinements", self.refinements, 0, MAX_REFINEMENTS - 1)
-            if problem.is_manufactured:
-                raise CurvbenchError(
-                    "--refinements applies only to simulations. This truth is exact."
-                )
 
     @classmethod
     def of(cls, **options: Any) -> Self:
+        """A named equation that is given nothing else is forced wherever the named tasks are."""
         options.pop("keep_units", None)  # It is implied.
-        if others := options.keys() - signature(cls).parameters.keys():
+        if (is_unforced := options.pop("unforced", False)) and "source" in options:
+            raise CurvbenchError("--unforced conflicts with --source. Leave one out.")
+        if "equation" in options and (others := options.keys() & {*SHORTHAND}):
             raise CurvbenchError(
                 f"{flag(min(others))} does not go with --equation. Write that term into the "
                 "equation, with --param for a number and --given for a field."
             )
-        recipe = cls(**options)
-        usual: dict[str, Any] = {} if recipe.problem.is_steady else {"steps": FRAMES}
+        if others := options.keys() - signature(cls).parameters.keys():
+            raise CurvbenchError(
+                f"{flag(min(others))} does not apply to this problem. Leave it out."
+            )
+        recipe, usual = cls(**options), dict[str, Any]()
+        own = recipe.problem.shorthand
+        is_forced = own and not (own.named.natural_step or is_unforced or posed_by(options))
+        if is_forced and recipe.family.is_exact:
+            usual["solution"] = [RANDOM]
+        if not recipe.is_steady:
+            usual["steps"] = FRAMES
         if not (recipe.problem.varies or recipe.family.varies):
-            usual["trajectories"] = 1
+            usual["trajectories"] = ALIKE if own else 1
+        elif own and not recipe.family.varies:
+            usual["trajectories"] = Recipe.trajectories
         return cls(**usual | options)
 
-    @cached_property
-    def family(self) -> Family:
-        return family_of(
-            self.surface, self.height, self.chart, self.mesh, self.domain, self.resolution
-        )
+    @property
+    def is_steady(self) -> bool:
+        return self.problem.is_steady
 
     @property
-    def settings(self) -> dict[str, Any]:
-        """The arguments of `SystemProblem`."""
-        stated = {name: getattr(self, name) for name in (*STATEMENTS, "steady", "params")}
-        return stated | {"is_curved": self.family.is_exact}
+    def is_exact(self) -> bool:
+        return self.problem.is_manufactured
+
+    def settings(self, area: float = 1.0) -> dict[str, Any]:
+        """The arguments of `BoundaryValueProblem`, on shapes of about this area."""
+        names = (*STATEMENTS, *(() if self.equation else SHORTHAND), "steady", "params")
+        facts = {"is_symbolic": self.family.is_exact} | ({} if self.equation else {"area": area})
+        return {name: getattr(self, name) for name in names} | facts
 
     @cached_property
-    def problem(self) -> SystemProblem:
-        return SystemProblem.of(self.settings)
-
-    @property
-    def frames(self) -> int:
-        return 1 + (self.steps or 0)
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Without what is cached, which holds compiled functions."""
-        return {one.name: getattr(self, one.name) for one in fields(self)}
+    def problem(self) -> BoundaryValueProblem:
+        return BoundaryValueProblem.of(self.settings())

@@ -12,8 +12,9 @@ from sympy import Dummy, Expr, Piecewise, Symbol, sqrt
 from sympy import ImmutableMatrix as Vector
 
 from curvbench.core.errors import CurvbenchError
-from curvbench.pdes.language.formula import SPACE
 from curvbench.symbolic.formulas import VECTOR, WHERE, Functions, is_vector
+
+SPACE = {name: Symbol(name, real=True) for name in "xyz"}
 
 
 def symbol(name: str) -> Symbol:

@@ -4,14 +4,15 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from sympy import Expr
+from sympy import Expr, S
 
+from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError, unknown
-from curvbench.pdes.language.calculus import CHOICES, symbol
+from curvbench.pdes.language.calculus import symbol
 from curvbench.pdes.language.equations import split_at_equals
-from curvbench.pdes.language.formula import SPACE
+from curvbench.pdes.language.formula import Formula
 from curvbench.pdes.language.regions import Region
-from curvbench.symbolic.formulas import parse_formulas, plain_name
+from curvbench.symbolic.formulas import plain_name, split_formulas
 
 FIXED, FLUX, CONVECTION = "--fixed", "--flux", "--convection"
 EXAMPLES = {FIXED: "z < 0: u = 1", FLUX: "rim 2: u = 150", CONVECTION: "rim 2: u = 0.4, 293"}
@@ -31,24 +32,47 @@ def named(option: str, text: str, fields: Collection[str]) -> tuple[str, str]:
 class Condition:
     """`value` is the field's own if it `is_fixed`, and else its flux's outward component."""
 
+    option: str
     label: str
     region: Region
     field: str
     value: Expr
-    is_fixed: bool
+    transfer: Expr = S.Zero  # h, in a convection
 
     @classmethod
     def read(
         cls, option: str, text: str, fields: Collection[str], numbers: Mapping[str, Expr]
     ) -> Self:
         where, colon, what = text.partition(":")
-        if not (colon and what.strip()):
-            raise CurvbenchError(f'Write {option} as in "{EXAMPLES[option]}", not {text[:80]!r}.')
-        field, formula = named(option, what, fields)
+        field, formulas = named(option, what, fields) if colon and what.strip() else ("", "")
+        if not formulas or len(parts := split_formulas(formulas)) != 1 + (option == CONVECTION):
+            raise CurvbenchError(
+                f'Write {option} as in "{EXAMPLES[option]}", not {text[:80]!r}. Decimals take a '
+                "point."
+            )
         if field not in fields:
             raise unknown("field", field, fields)
-        variables = {**SPACE, **numbers} | {x: symbol(x) for x in fields if option != FIXED}
-        *h, value = parse_formulas(formula, variables, 1 + (option == CONVECTION), CHOICES)
+        variables = {**numbers} | {x: symbol(x) for x in fields if option != FIXED}
+        read, label = [Formula(option, x, variables) for x in parts], f"{option} {text!r}"
+        if any(formula.wavelengths for formula in read):
+            raise CurvbenchError(f"{label} cannot hold random. Vary it with a --param.")
+        *h, value = (formula.expression for formula in read)
         value = h[0] * (value - symbol(field)) if h else value
-        region = Region(option, where.strip(), numbers)
-        return cls(f"{option} {text!r}", region, field, value, option == FIXED)
+        return cls(option, label, Region(option, where.strip(), numbers), field, value, *h)
+
+    @property
+    def is_fixed(self) -> bool:
+        return self.option == FIXED
+
+    def may_overlap(self, other: Self) -> bool:
+        """A flux of zero is what a boundary has anyway, and so adds nothing to convection."""
+        kinds = {one.option: one for one in (self, other)}
+        if kinds.keys() == {FLUX, CONVECTION} and kinds[FLUX].value == 0:
+            return True
+        return self.field != other.field or kinds.keys() == {FIXED}
+
+    def require_transfer(self, h: Floats) -> None:
+        if (h < 0).any():
+            raise CurvbenchError(
+                f"In {self.label}, h falls to {h.min():.3g}. It must not be negative."
+            )

@@ -10,6 +10,7 @@ from sympy import Expr, S, count_ops
 from curvbench.core.errors import CurvbenchError
 from curvbench.pdes.language.calculus import (
     NORMAL,
+    SPACE,
     ZERO,
     Calculus,
     Vector,
@@ -20,7 +21,7 @@ from curvbench.pdes.language.calculus import (
     tangential,
     vector,
 )
-from curvbench.pdes.language.formula import SPACE, TIME
+from curvbench.pdes.language.formula import TIME
 from curvbench.symbolic.formulas import CONSTANTS, is_vector, parse_formula, syntax_tree
 
 MAX_FIELDS = 32
@@ -47,20 +48,24 @@ class Balance:
 
 
 class System:
-    """`givens` tells, for each given field, whether it is a vector.
+    """`givens` tells whether each given field is a vector. `definitions` are further names.
 
     A field of second order in time has two balances, of which the second is its rate's.
     """
 
     def __init__(
-        self, texts: Sequence[str], parameters: Collection[str], givens: Mapping[str, bool]
+        self,
+        texts: Sequence[str],
+        parameters: Collection[str],
+        givens: Mapping[str, bool],
+        definitions: Mapping[str, Expr] = {},
     ) -> None:
         if not 0 < len(texts) <= MAX_FIELDS:
             raise CurvbenchError(f"Give from 1 to {MAX_FIELDS} equations, one for each field.")
         sides = [_sides(text) for text in texts]
         self.orders = dict[str, int]()  # of each field in time
         for text, (left, _) in zip(texts, sides, strict=True):
-            field, order = _subject(text, left, {*parameters, *givens, *SPACE, TIME})
+            field, order = _subject(text, left, {*parameters, *givens, *definitions, *SPACE, TIME})
             if field in self.orders:
                 raise CurvbenchError(
                     f"Two equations belong to {field}, the first field on their left sides. Write "
@@ -73,6 +78,7 @@ class System:
         scalars = (*SPACE, TIME, *parameters, *self.orders, *givens)
         self._variables = {"n": NORMAL} | {name: symbol(name) for name in scalars}
         self._variables |= {name: tangential(vector(name)) for name in givens if givens[name]}
+        self._variables |= definitions
         self.balances = [
             balance
             for text, pair, field in zip(texts, sides, self.orders, strict=True)

@@ -9,43 +9,38 @@ from sympy import Expr, Symbol
 
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
+from curvbench.pdes.language.calculus import CHOICES, SPACE
 from curvbench.symbolic.formulas import (
     CONSTANTS,
     FUNCTIONS,
-    NONE,
-    Functions,
+    WHERE,
     names_in,
     parse_formula,
 )
 from curvbench.symbolic.numeric import ArrayFunction, has_pole, vectorize
 
 TIME, RANDOM = "t", "random"
-SPACE = {name: Symbol(name, real=True) for name in "xyz"}
 
 # The parameters that vary, and the time. Each is one value, or one for each sample.
 Numbers = Mapping[str, Floats | float]
 
 
 class Formula:
-    """`variables` has a symbol for each number that varies, and the value of each that does not.
+    """`variables` has a symbol for each name that it may hold, beside x, y and z.
 
     Each `random(LOW, HIGH)` is LOW + (HIGH − LOW) times a noise of its own, between 0 and 1.
     """
 
-    def __init__(
-        self, option: str, text: str, variables: Mapping[str, Expr], own: Functions = NONE
-    ) -> None:
+    def __init__(self, option: str, text: str, variables: Mapping[str, Expr]) -> None:
         self.option, self.text = option, text
         self.wavelengths: list[float | None] = []  # the shortest in each noise, if it is given
         self.noises: list[Symbol] = []
         try:
             self.expression = parse_formula(
-                text, {**SPACE, **variables}, {**own, RANDOM: self._random}
+                text, {**SPACE, **variables}, {**CHOICES, RANDOM: self._random}
             )
         except CurvbenchError as error:
-            raise CurvbenchError(
-                f"{error}{'' if own else _remedy(option, text, variables)}"
-            ) from None
+            raise CurvbenchError(f"{error}{_remedy(option, text, variables)}") from None
         self.names = [name for name, x in variables.items() if x in self.expression.free_symbols]
         self._arguments = [*SPACE.values(), *(variables[n] for n in self.names), *self.noises]
 
@@ -55,6 +50,11 @@ class Formula:
     @property
     def moves(self) -> bool:
         return TIME in self.names
+
+    @cached_property
+    def is_noise(self) -> bool:
+        """Whether it says nothing of where the field is large."""
+        return self.expression.free_symbols <= {*self.noises}
 
     def __call__(self, points: Floats, numbers: Numbers, noises: Sequence[Floats] = ()) -> Floats:
         """(point, sample). Without `noises`, each random field is at the middle of its range."""
@@ -101,12 +101,21 @@ def _remedy(option: str, text: str, variables: Mapping[str, Expr]) -> str:
             f" {option} takes no file here. Give it random(LOW, HIGH), and give the file to "
             "`curvbench predict`, with a run of simulator or of a network."
         )
-    if re.search("[<>]|heaviside", text, re.IGNORECASE):
-        return " For a step, use tanh, as in (1 + tanh(z - 50))/2."
+    if re.search("[<>]|heaviside", text, re.IGNORECASE) and WHERE not in text:
+        return " For a step, use where(z > 50, 1, 0), or more smoothly (1 + tanh(z - 50))/2."
     called = re.findall(r"(\w+)\s*\(", text)
-    others = names_in(text) - {*SPACE, *variables, *CONSTANTS, *FUNCTIONS, *called}
+    others = names_in(text) - {
+        *SPACE,
+        *variables,
+        *CONSTANTS,
+        *FUNCTIONS,
+        *called,
+        "and",
+        "or",
+        "not",
+    }
     if "u" in others:
-        return " A term in u belongs in --reaction, or along a rim in --convection."
+        return " A term in u belongs in --reaction or the --equation, or else in --convection."
     return (
         f" If {min(others)} is a parameter, add --param {min(others)}=LOW:HIGH." if others else ""
     )

@@ -8,18 +8,10 @@ import numpy as np
 from sympy import Dummy, Expr
 
 from curvbench.core.arrays import Floats
+from curvbench.manifolds.families.shapes import Surface
 from curvbench.pdes.language.calculus import NORMAL, POSITION, gradient_of, symbol
 from curvbench.pdes.language.equations import Balance
 from curvbench.symbolic.numeric import ArrayFunction, vectorize
-
-
-class Surface(NamedTuple):
-    """At some points. The last two axes here are the point and, of length one, the sample."""
-
-    positions: Floats  # (xyz, …)
-    normals: Floats
-    tangents: Floats  # (2, xyz, …), orthonormal
-    turning: Floats  # (2, xyz, …): the normal's derivative along each tangent
 
 
 class Jet(NamedTuple):

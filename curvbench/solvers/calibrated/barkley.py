@@ -75,6 +75,9 @@ class SplitBarkley:
             block[0][:], block[1][:] = values
         return State(len(fields["u"]), blocks, self.first)
 
+    def drive(self, state: State, fields: Fields) -> None:
+        """Nothing acts on it from outside."""
+
     def advance(self, state: State) -> State:
         steps, substeps = self.steps
         for block in state.blocks:

@@ -1,24 +1,33 @@
 """All that is derived from a problem's expressions, once for every shape and sample."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
+from itertools import product
+from typing import Any
 
-from sympy import Expr, Symbol, sign
+from sympy import Dummy, Expr, S, Symbol, expand, sign
 from sympy.core.relational import Relational
 
 from curvbench.core.arrays import Floats
-from curvbench.pdes.language.calculus import symbol
+from curvbench.pdes.language.calculus import POSITION, gradient_of, symbol
 from curvbench.pdes.language.formula import TIME
-from curvbench.pdes.language.problem import SystemProblem
+from curvbench.pdes.problem import BoundaryValueProblem
 from curvbench.solvers.kernels.forms import Form, jet_of
-from curvbench.solvers.kernels.loops import Kernels
+from curvbench.solvers.kernels.integrands import Integrands, WeakForms
+from curvbench.solvers.kernels.loops import loop
 from curvbench.symbolic.numeric import vectorize
 
 Known = Mapping[Symbol, Floats | float]
+Pair = tuple[int, int]  # a row, and the one that it is differentiated by
+
+CONDUCTION = "the conduction"  # a factor on every flux, which is one but in a tuned solver
+ROUNDING = 1e-36  # under the root of a norm
+PER_AREA = symbol("one over the mass")
 
 
 def evaluate(expressions: Sequence[Expr], known: Known) -> list[Floats]:
-    """With NumPy, which suffices for what is not needed at every step."""
+    """With NumPy, which suffices for what is needed at a few nodes."""
     arguments, function = _vectorized(tuple(expressions))
     return function(*(known[x] for x in arguments))
 
@@ -29,73 +38,169 @@ def _vectorized(expressions: tuple[Expr, ...]) -> tuple:
     return arguments, vectorize(arguments, expressions)
 
 
-@lru_cache(8)
+def _rounded(term: Any) -> Any:
+    """A gradient's norm has no derivative at zero, where many a solution starts."""
+
+    def is_norm(x: Expr) -> bool:
+        is_root = x.is_Pow and x.base.is_Add and not x.exp.is_integer
+        return is_root and all(square.is_Pow and square.exp == 2 for square in x.base.args)
+
+    return term.replace(is_norm, lambda x: (x.base + ROUNDING) ** x.exp)
+
+
+@lru_cache(16)
 class Compiled:
     """The rows are the fields that evolve, then those that are constrained, then the known ones."""
 
-    def __init__(self, problem: SystemProblem) -> None:
-        self.problem, self.numbers = problem, [*problem.ranges, TIME]
-        self.balances = sorted(problem.balances, key=lambda one: one.is_constraint)
-        self.unknowns = [one.field for one in self.balances]
-        self.rows = [*self.unknowns, *problem.known, *problem.sources.values()]
-        count = sum(not one.is_constraint for one in self.balances)
-        self.evolving, self.constrained = range(count), range(count, len(self.unknowns))
-        numbers = {*map(symbol, self.numbers)}
-        self.forms = [Form.of(one, self.rows, numbers) for one in self.balances]
-        opened = {problem.system.forced(x.field) for x in problem.conditions if not x.is_fixed}
-        self.loaded = [
-            bool(form.in_cells) or row in opened
-            for form, row in zip(self.forms, self.unknowns, strict=True)
+    def __init__(self, problem: BoundaryValueProblem) -> None:
+        self.problem, self.numbers = problem, [*problem.ranges, CONDUCTION, TIME]
+        self.symbols = [*map(symbol, self.numbers)]
+        balances = sorted(problem.balances, key=lambda one: one.is_constraint)
+        self.balances = [
+            replace(x, flux=symbol(CONDUCTION) * _rounded(x.flux), source=_rounded(x.source))
+            for x in balances
         ]
-        self.kernels = {
-            part: Kernels(
-                [self.forms[e] for e in part],
-                [self.loaded[e] for e in part],
-                self.rows,
-                count,
-                self.numbers,
-            )
-            for part in (self.evolving, self.constrained)
-            if part
-        }
+        self.unknowns = [one.field for one in balances]
+        self.rows = [*self.unknowns, *problem.system.given, *problem.sources.values()]
+        self.forms = [Form.of(one, self.rows, self.symbols) for one in self.balances]
+        count, total = sum(not one.is_constraint for one in balances), len(balances)
+        self.evolving, self.constrained = Part(self, 0, count), Part(self, count, total)
+        self.whole = (
+            Part(self, 0, total) if 0 < count < total else self.evolving or self.constrained
+        )
+
+    def at_nodes(
+        self, expressions: Sequence[Expr], *own: Sequence[Symbol], weights: Sequence[Symbol] = ()
+    ) -> Callable[..., None]:
+        """It takes the numbers, `weights`, `Grid.at_nodes`, the state, the other rows and `own`."""
+        rows, count = [*map(symbol, self.rows)], len(self.evolving)
+        varying = [(*POSITION, PER_AREA), rows[:count], rows[count:], *own]
+        return loop(expressions, [self.symbols, weights], varying)
+
+
+class Part(list[int]):
+    """Some rows that are solved for together."""
+
+    def __init__(self, compiled: Compiled, start: int, stop: int) -> None:
+        super().__init__(range(start, stop))
+        self.compiled, self.start, self.rows = compiled, start, slice(start, stop)
+        self.forms, self.names = compiled.forms[self.rows], compiled.unknowns[self.rows]
+        problem = compiled.problem
+        opened = {problem.system.forced(x.field) for x in problem.conditions if not x.is_fixed}
+        pairs = zip(self.forms, self.names, strict=True)
+        self.loaded = [bool(form.in_cells) or name in opened for form, name in pairs]
+        spread = (row for form in self.forms for row in form.diffusivities)
+        self.spread = sorted({*map(compiled.rows.index, spread)})  # the rows whose Δ is needed
 
     @cached_property
-    def derivatives(self) -> dict[tuple[int, int], tuple[Expr, list[Expr]]]:
-        """Of one form by one unknown: those of its pointwise term, and the nine of its others."""
-        return {
-            (e, f): (
-                form.pointwise.diff(symbol(row)),
-                [term.diff(x) for term in form.in_cells for x in jet_of(row)],
-            )
-            for e, form in enumerate(self.forms)
-            for f, row in enumerate(self.unknowns)
-            if form.holds(row)
+    def weak_forms(self) -> WeakForms:
+        forms = [form.in_cells for form in self.forms]
+        return WeakForms(forms, self.compiled.rows, self.compiled.symbols)
+
+    @cached_property
+    def stage(self) -> Callable[..., None]:
+        """A weighted sum of the rates, the present values, three earlier states and one.
+
+        Its own arrays are the Laplacians, the integrals and those states. A constraint's rate is
+        its residual.
+        """
+        weights = [Dummy() for _ in range(6)]
+        laplacians = {self.compiled.rows[row]: Dummy() for row in self.spread}
+        loads, *earlier = ([Dummy() for _ in self] for _ in range(4))
+        sums = []
+        for e, (form, name) in enumerate(zip(self.forms, self.names, strict=True)):
+            right = sum(x * laplacians[row] for row, x in form.diffusivities.items())
+            right += form.pointwise + (PER_AREA * loads[e] if self.loaded[e] else 0)
+            terms = right / form.capacity, symbol(name), *(state[e] for state in earlier), S.One
+            sums.append(sum(w * x for w, x in zip(weights, terms, strict=True)))
+        own = [*laplacians.values()], loads, *earlier
+        return self.compiled.at_nodes(sums, *own, weights=weights)
+
+    @cached_property
+    def pairs(self) -> list[Pair]:
+        """Those whose derivative may not be zero. Here the rows count from the part's first."""
+        problem, pairs = self.compiled.problem, product(enumerate(self.names), repeat=2)
+        fluxes = [(problem.system.forced(x.field), x.value) for x in problem.conditions]
+        return [
+            (e, f)
+            for (e, own), (f, name) in pairs
+            if e == f
+            or self.forms[e].holds(name)
+            or any(row == own and value.has(symbol(name)) for row, value in fluxes)
+        ]
+
+    @cached_property
+    def nodal_derivatives(self) -> tuple[list[Expr], dict[Pair, Expr], dict[Pair, Expr]]:
+        """The capacities, the derivatives of the pointwise terms, and the diffusivities."""
+        forms, names = self.forms, self.names
+        return (
+            [form.capacity for form in forms],
+            {(e, f): forms[e].pointwise.diff(symbol(names[f])) for e, f in self.pairs},
+            {(e, f): x for e, f in self.pairs if (x := forms[e].diffusivities.get(names[f]))},
+        )
+
+    @cached_property
+    def cell_derivatives(self) -> dict[Pair, dict[Pair, Expr]]:
+        """For each pair of rows, by the parts of their two jets."""
+        found = {
+            (e, f): {
+                (a, b): slope
+                for a, term in enumerate(self.forms[e].in_cells)
+                for b, x in enumerate(jet_of(self.names[f]))
+                if (slope := term.diff(x)) != 0
+            }
+            for e, f in self.pairs
         }
+        return {pair: terms for pair, terms in found.items() if terms}
+
+    @cached_property
+    def jacobian(self) -> tuple[Callable[..., None], Integrands | None]:
+        """The two kinds of derivatives, each in the order in which they are listed."""
+        compiled, (at_nodes, in_cells) = self.compiled, self._derivatives
+        integrands = Integrands(in_cells, compiled.rows, compiled.symbols) if in_cells else None
+        return compiled.at_nodes(at_nodes), integrands
+
+    @cached_property
+    def depends_on(self) -> set[str]:
+        """The rows and the numbers that vary, in the Jacobian."""
+        compiled, terms = self.compiled, [x for kind in self._derivatives for x in kind]
+        fluxes = (one.value for one in compiled.problem.conditions if not one.is_fixed)
+        terms += [value.diff(symbol(name)) for value in fluxes for name in self.names]
+        used = {x for term in terms for x in term.free_symbols}
+        rows = {row for row in compiled.rows if used & {*jet_of(row)}}
+        return rows | {name for name in (*compiled.problem.drawn, TIME) if symbol(name) in used}
+
+    @cached_property
+    def changes(self) -> bool:
+        """Whether the Jacobian does so along a trajectory."""
+        moving = (row for row, formula in self.compiled.problem.known.items() if formula.moves)
+        return not self.depends_on.isdisjoint([TIME, *moving, *self.compiled.unknowns])
+
+    @cached_property
+    def is_linear(self) -> bool:
+        """A jump has no derivative to tell of it."""
+        jets = [x for name in self.names for x in jet_of(name)]
+        terms = [x for form in self.forms for x in form.terms]
+        terms += [one.value for one in self.compiled.problem.conditions]
+        jumps = any(x.has(*jets) for term in terms for x in term.atoms(Relational, sign))
+        return not jumps and self.depends_on.isdisjoint(self.names)
 
     @cached_property
     def carried(self) -> list[int]:
-        """The evolving rows whose flux holds their value, or whose source holds their slope."""
-        own = {e: self.derivatives.get((e, e), (0, []))[1] for e in self.evolving}
-        return [e for e, nine in own.items() if nine and any(nine[k] != 0 for k in (1, 2, 3, 6))]
+        """The rows whose flux holds their value, or whose source holds their slope."""
+        own = (self.cell_derivatives.get((e, e), ()) for e in range(len(self)))
+        return [e for e, parts in enumerate(own) if any(bool(a) != bool(b) for a, b in parts)]
 
-    @lru_cache(4)  # noqa: B019 (So is the object.)
-    def jacobian_depends_on(self, part: range) -> set[str]:
-        """The rows and the numbers that vary, in the derivatives of these forms by their fields."""
-        terms = [self.forms[e].capacity for e in part]
-        for (e, f), (pointwise, in_cells) in self.derivatives.items():
-            if e in part and f in part:
-                terms += [pointwise, *in_cells, *self.forms[e].diffusivities.values()]
-        fluxes = (one.value for one in self.problem.conditions if not one.is_fixed)
-        terms += [value.diff(symbol(self.unknowns[f])) for value in fluxes for f in part]
-        used = {x for term in terms for x in term.free_symbols}
-        rows = {row for row in self.rows if used & {*jet_of(row)}}
-        return rows | {name for name in (*self.problem.drawn, TIME) if symbol(name) in used}
+    @cached_property
+    def is_symmetric(self) -> bool:
+        """Whether the Jacobian of the weak form plainly is."""
+        pairs = zip(self.compiled.balances[self.rows], self.names, strict=True)
+        slopes = (one.flux.jacobian(gradient_of(name)) for one, name in pairs)
+        is_coupled = any(e != f for e, f in self.pairs) or self.carried
+        return not is_coupled and not any(any((x - x.T).applyfunc(expand)) for x in slopes)
 
-    def is_linear(self, part: range) -> bool:
-        """A jump has no derivative to tell of it."""
-        own = [self.unknowns[f] for f in part]
-        jets = [x for row in own for x in jet_of(row)]
-        terms = [x for e in part for x in self.forms[e].terms]
-        terms += [one.value for one in self.problem.conditions]
-        jumps = any(x.has(*jets) for term in terms for x in term.atoms(Relational, sign))
-        return not jumps and self.jacobian_depends_on(part).isdisjoint(own)
+    @property
+    def _derivatives(self) -> tuple[list[Expr], list[Expr]]:
+        capacities, pointwise, diffusive = self.nodal_derivatives
+        in_cells = [x for terms in self.cell_derivatives.values() for x in terms.values()]
+        return [*capacities, *pointwise.values(), *diffusive.values()], in_cells

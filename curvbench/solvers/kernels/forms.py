@@ -4,12 +4,11 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from sympy import Expr, S, Symbol, expand
+from sympy import Expr, S, Symbol, eye
 
 from curvbench.pdes.language.calculus import (
     NORMAL,
     POSITION,
-    ZERO,
     Vector,
     gradient_of,
     symbol,
@@ -17,22 +16,33 @@ from curvbench.pdes.language.calculus import (
 )
 from curvbench.pdes.language.equations import Balance
 
-# At a node of a cell: its weight in an integral, and the gradients of the cell's coordinates.
+# At a point of a cell: its weight in an integral, the gradients of the cell's coordinates, and the
+# distance between the cell's nodes.
 WEIGHT, DUALS = symbol("the weight"), (vector("the first dual"), vector("the second dual"))
-GEOMETRY = (WEIGHT, *DUALS[0], *DUALS[1], *NORMAL, *POSITION)
+SPACING = symbol("the spacing")
+GEOMETRY = (WEIGHT, *DUALS[0], *DUALS[1], *NORMAL, *POSITION, SPACING)
 
 
 def jet_of(row: str) -> list[Symbol]:
-    """A field's value at a node of a cell, and its derivatives by the cell's two coordinates."""
+    """A field's value at a point of a cell, and its derivatives by the cell's two coordinates."""
     return [symbol(row), symbol(f"{row} ∂1"), symbol(f"{row} ∂2")]
+
+
+def weak_form(source: Expr, flux: Vector, rows: Sequence[str]) -> list[Expr]:
+    """The factors of the jet of φ, in ∫ φ (source + div flux)."""
+    in_cell = {
+        axis: DUALS[0][i] * jet_of(row)[1] + DUALS[1][i] * jet_of(row)[2]
+        for row in rows
+        for i, axis in enumerate(gradient_of(row))
+    }
+    return [*(WEIGHT * Vector([source, *(-flux.dot(dual) for dual in DUALS)])).xreplace(in_cell)]
 
 
 @dataclass(frozen=True)
 class Form:
     """capacity · rate = Σ diffusivity · Δrow + pointwise + M⁻¹ Σ (in_cells · the jet of φ).
 
-    The first needs only the stiffness matrix, and the second no derivative. All else is integrated
-    by the cells' own nodes, which loses no order (Geevers, Mulder and van der Vegt, 2019).
+    The first needs only the stiffness matrix, and the second no derivative.
     """
 
     capacity: Expr  # one for a constraint
@@ -42,26 +52,18 @@ class Form:
 
     @classmethod
     def of(cls, balance: Balance, rows: Sequence[str], numbers: Container[Symbol]) -> Self:
-        flux, source = balance.flux, balance.source
-        diffusivities = {row: x for row in rows if (x := flux[0].diff(gradient_of(row)[0])) != 0}
-        linear = sum((x * gradient_of(row) for row, x in diffusivities.items()), ZERO)
-        is_constant = all(x in numbers for k in diffusivities.values() for x in k.free_symbols)
-        if is_constant and (flux - linear).applyfunc(expand) == ZERO:
-            flux = ZERO
-        else:
-            diffusivities = {}
-        in_cell = {
-            axis: DUALS[0][i] * jet_of(row)[1] + DUALS[1][i] * jet_of(row)[2]
-            for row in rows
-            for i, axis in enumerate(gradient_of(row))
-        }
-        integrated = source if source.free_symbols & {*in_cell, *NORMAL} else S.Zero
-        weak = WEIGHT * Vector([integrated, *(-flux.dot(dual) for dual in DUALS)])
+        flux, source, diffusivities = balance.flux, balance.source, {}
+        for row, slope in ((row, gradient_of(row)) for row in rows if flux.has(*gradient_of(row))):
+            k = (conduction := flux.jacobian(slope))[0, 0]
+            if all(x in numbers for x in k.free_symbols) and conduction == k * eye(3):
+                flux, diffusivities[row] = flux.xreplace(dict.fromkeys(slope, S.Zero)), k
+        is_sloped = source.has(*NORMAL, *(x for row in rows for x in gradient_of(row)))
+        weak = weak_form(source if is_sloped else S.Zero, flux, rows)
         return cls(
             S.One if balance.is_constraint else balance.capacity,
             diffusivities,
-            S.Zero if integrated != 0 else source,
-            [] if weak == ZERO else list(weak.xreplace(in_cell)),
+            S.Zero if is_sloped else source,
+            weak if any(weak) else [],
         )
 
     @property

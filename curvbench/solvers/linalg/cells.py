@@ -4,59 +4,37 @@ A cell's values and sums stay in registers, so an entry costs one instruction an
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any
 
-import numpy as np
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
-from numpy.typing import DTypeLike
 
 from curvbench.core.arrays import Floats, Indices
-from curvbench.solvers.linalg.simd import Lanes, address, as_lanes
+from curvbench.solvers.linalg.simd import Lanes, address, as_lanes, compiled, store
 from curvbench.solvers.spaces.triangles import ORBITS, triangle
 
 SIZES = [len(triangle(degree).nodes) for degree in ORBITS if degree > 1]
 
 
-class CellMatrix(NamedTuple):
-    nodes: Indices  # (cell, node)
-    entries: Floats  # flat, by cell, column and row
-    # For c from 0 to all the cells: the first c cells hold no node from reach[c] on, and they are
-    # the only ones to hold any node below reach[behind[c]].
-    reach: Indices
-    behind: Indices
-
-    @classmethod
-    def of(cls, cells: Indices, blocks: Floats, dtype: DTypeLike) -> Self:
-        """`blocks` is (cell, row, column), for the cells of a `Space` of degree 2 or more."""
-        assert cells.shape[1] in SIZES
-        reach = np.r_[0, np.maximum.accumulate(cells.max(axis=1)) + 1]
-        lowest_to_come = np.r_[np.minimum.accumulate(cells.min(axis=1)[::-1])[::-1], reach[-1]]
-        behind = reach.searchsorted(lowest_to_come, "right") - 1
-        return cls(cells.astype("i4"), blocks.mT.astype(dtype, order="C").ravel(), reach, behind)
-
-
-@njit(_nrt=False)  # Not inlined: it is long, and takes a while to compile.
-def add_product(
-    matrix: CellMatrix, start: int, end: int, scale: float, x: Floats, y: Floats
-) -> None:
-    """y += scale · Ax, for the part of A that these cells hold. x and y are (node, lane)."""
-    _add_blocks(matrix.nodes, matrix.entries, start, end, scale, x, y)
+@compiled
+def multiply_cells(cells: Indices, entries: Floats, x: Floats, out: Floats) -> None:
+    """out = Ax, both (node, lane). `entries` is flat, by cell, column and row."""
+    for i in range(len(out)):
+        store(out, i, 0.0)
+    _add_blocks(cells, entries, x, out)
 
 
 @intrinsic
-def _unrolled(
-    typing: Any, nodes: Any, entries: Any, start: Any, end: Any, scale: Any, x: Any, y: Any
-) -> Any:
+def _unrolled(typing: Any, nodes: Any, entries: Any, x: Any, y: Any) -> Any:
     """With code for each of `SIZES`, since registers cannot be indexed."""
     lanes = Lanes(x.dtype)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        cells, blocks, low, high, factor, given, sums = values
+        cells, blocks, given, sums = values
         table = context.make_array(nodes)(context, builder, cells)
         numbers = context.make_array(entries)(context, builder, blocks).data
-        factor, align = as_lanes(context, builder, factor, scale, lanes), x.dtype.bitwidth // 8
+        align = x.dtype.bitwidth // 8
 
         def share(data: Any, cell: Any, count: int) -> list[Any]:
             """The addresses of a cell's part of an array."""
@@ -70,14 +48,14 @@ def _unrolled(
             product = builder.fmul(a, b, flags=["contract"])
             return product if total is None else builder.fadd(total, product, flags=["contract"])
 
-        width = builder.extract_value(table.shape, 1)
+        count, width = cgutils.unpack_tuple(builder, table.shape)
         for size in SIZES:
             with (
                 builder.if_then(builder.icmp_signed("==", width, width.type(size))),
-                cgutils.for_range_slice(builder, low, high, low.type(1)) as (cell, _),
+                cgutils.for_range(builder, count) as loop,
             ):
-                own = [builder.load(place) for place in share(table.data, cell, size)]
-                places, totals = iter(share(numbers, cell, size**2)), [None] * size
+                own = [builder.load(place) for place in share(table.data, loop.index, size)]
+                places, totals = iter(share(numbers, loop.index, size**2)), [None] * size
                 for node in own:
                     value = builder.load(row(given, node), align=align)
                     for i in range(size):
@@ -86,10 +64,10 @@ def _unrolled(
                         totals[i] = plus_product(totals[i], entry, value)
                 for node, total in zip(own, totals, strict=True):
                     before = builder.load(place := row(sums, node), align=align)
-                    builder.store(plus_product(before, factor, total), place, align=align)
+                    builder.store(builder.fadd(before, total), place, align=align)
         return context.get_dummy_value()
 
-    return types.void(nodes, entries, types.intp, types.intp, scale, x, y), generate
+    return types.void(nodes, entries, x, y), generate
 
 
 _add_blocks: Callable[..., None] = _unrolled

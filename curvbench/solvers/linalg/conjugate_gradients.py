@@ -2,10 +2,24 @@
 
 import numpy as np
 
-from curvbench.core.arrays import Floats
-from curvbench.solvers.linalg.simd import WIDTH, Rows, compiled, load, store, zero
+from curvbench.core.arrays import Floats, Mask
+from curvbench.solvers.linalg.simd import WIDTH, Rows, compiled, load, store, times, zero
 
 TINY = 1e-37  # so that a lane whose residual is zero stays where it is
+REDUCTION = 1e-2  # of the residual, in one of Newton's corrections
+MAX_ITERATIONS = 300  # Past this many, factorising each sample's matrix is about as quick.
+
+
+def roughly(matrix: Rows, diagonal: Floats, is_free: Mask, b: Floats) -> Floats | None:
+    """In single precision, which suffices for Newton's method. Where x is not free, it is b."""
+    lift: Floats | float = 0.0
+    if not is_free.all():
+        lift = np.where(is_free[:, None], 0, b)
+        b = is_free[:, None] * (b - times(matrix, lift.astype("f4")))
+    norms = np.sqrt(np.einsum("vs,vs->s", b, b)) + np.finfo(float).tiny
+    unit = (b / norms).astype("f4")  # The squares of a small residual would underflow.
+    x = solve(matrix, is_free[:, None] / diagonal, unit, REDUCTION, MAX_ITERATIONS)
+    return None if x is None else lift + x * norms
 
 
 @compiled

@@ -8,6 +8,7 @@ affects another: a sample's result does not depend on its batch.
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,17 @@ def from_lanes(blocks: Floats, samples: int) -> Floats:
     """The inverse of `to_lanes`, in float64."""
     values = np.ascontiguousarray(np.moveaxis(blocks, -1, 1), float)
     return values.reshape(-1, *values.shape[2:])[:samples]
+
+
+def in_lanes(values: Floats) -> Floats:
+    """From (…, sample), for at most eight. The last one fills any lanes that are left."""
+    count = values.shape[-1]
+    return values if count == WIDTH else values[..., np.arange(WIDTH).clip(max=count - 1)]
+
+
+def negligible(dtype: DTypeLike) -> float:
+    """Added to what decays, it keeps products from subnormal numbers, which are slow."""
+    return 1e-15 if np.dtype(dtype).itemsize == 4 else 1e-120
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Floats:
@@ -100,9 +112,10 @@ def _load(typing: Any, array: Any, row: Any) -> Any:
 @intrinsic
 def _store(typing: Any, array: Any, row: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lanes = as_lanes(context, builder, arguments[2], value, Lanes(array.dtype))
+        convert = context.cast if array.ndim == 1 else partial(as_lanes, context)
+        stored = convert(builder, arguments[2], value, _row_type(array))
         place = address(context, builder, signature, arguments)
-        builder.store(lanes, place, align=array.dtype.bitwidth // 8)
+        builder.store(stored, place, align=array.dtype.bitwidth // 8)
         return context.get_dummy_value()
 
     return types.void(array, row, value), generate
@@ -114,7 +127,7 @@ def _zero(typing: Any, array: Any) -> Any:
     return lanes(array), lambda context, *_: ir.Constant(context.get_value_type(lanes), None)
 
 
-# Row i of an array (row, lane), or entry i of an array (row,), with no check of bounds.
+# Row i of an array (…, lane), or entry i of an array (row,), with no check of bounds.
 load: Callable[[np.ndarray, int], Any] = _load
 store: Callable[[Floats, int, Any], None] = _store
 zero: Callable[[Floats], Any] = _zero  # in that array's precision
@@ -212,6 +225,18 @@ def row_times(matrix: Rows, row: int, x: Floats) -> Any:
 def times(matrix: Rows, x: Floats) -> Floats:
     """The product with x (column, lane)."""
     product = np.empty((len(matrix[0]) - 1, WIDTH), x.dtype)
-    for row in range(len(product)):
-        store(product, row, row_times(matrix, row, x))
+    multiply(*matrix, x, product)
     return product
+
+
+@compiled
+def multiply(starts: Indices, columns: Indices, values: Floats, x: Floats, out: Floats) -> None:
+    for row in range(len(out)):
+        store(out, row, row_times((starts, columns, values), row, x))
+
+
+@compiled
+def add_at(out: Floats, places: Indices, values: Floats) -> None:
+    """np.add.at, for arrays (…, lane)."""
+    for i in range(len(places)):
+        store(out, load(places, i), load(out, load(places, i)) + load(values, i))

@@ -1,14 +1,19 @@
-"""A solver of one of the core suite's equations, on one shape and at one rung of its ladder."""
+"""A solver of an equation, on one shape and at one refinement level."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
+from scipy import sparse
+
 from curvbench.core.arrays import Floats
 from curvbench.manifolds.mesh import Mesh
 from curvbench.pdes.physics import Fields
 
-Projection = Callable[[Floats], Floats]  # of points (point, xyz) near a surface, onto it
+# The name of a target's next frame among the fields. It is NaN where it is not prescribed.
+NEXT = "the next {}"
+# From nodes' barycentric weights (node, vertex) to their places on the surface.
+Locate = Callable[[sparse.csr_array], Floats]
 
 
 class Simulation(ABC):
@@ -18,7 +23,7 @@ class Simulation(ABC):
     a state is whatever suits the solver. One that blows up holds values that are not finite.
     """
 
-    rungs: ClassVar[int] = 4  # `refinements` from 0 up to this, exclusive, make the ladder
+    levels: ClassVar[int] = 4  # `refinements` from 0 up to this, exclusive, are timed as rivals
     truth: ClassVar[int]  # the `refinements` of simulated truth, by default
     points: Floats  # (point, xyz): where `start` needs its values
 
@@ -29,7 +34,7 @@ class Simulation(ABC):
     @classmethod
     @abstractmethod
     def candidates(cls, refinements: int) -> list[dict[str, Any]]:
-        """The settings among which validation data choose, for one rung."""
+        """The settings among which validation data choose, for one level."""
 
     @classmethod
     def truth_on(cls, mesh: Mesh) -> int:
@@ -38,7 +43,7 @@ class Simulation(ABC):
     @classmethod
     @abstractmethod
     def for_truth(
-        cls, physics: Any, mesh: Mesh, dt: float, refinements: int, onto: Projection | None
+        cls, physics: Any, mesh: Mesh, dt: float, refinements: int, locate: Locate | None
     ) -> Self:
         """In double precision, with careful steps, on the exact surface or else the polyhedron."""
 
@@ -49,6 +54,9 @@ class Simulation(ABC):
     @abstractmethod
     def lift(self, fields: Fields) -> Any:
         """The state that has these values at the mesh's vertices."""
+
+    def drive(self, state: Any, fields: Fields) -> None:  # noqa: B027 (Most need nothing.)
+        """Take from a later frame's inputs what acts on the state from outside."""
 
     @abstractmethod
     def advance(self, state: Any) -> Any:

@@ -15,16 +15,21 @@ from curvbench.core.arrays import Floats
 from curvbench.manifolds.curvature import gaussian_curvature
 from curvbench.pdes.navier_stokes import NavierStokes, pinned
 from curvbench.pdes.physics import Fields
-from curvbench.solvers.linalg import cholesky
+from curvbench.solvers.linalg import factors
 from curvbench.solvers.linalg.simd import Rows, compiled, load, store, times
-from curvbench.solvers.simulations.elements import MAX_EVALUATIONS, OnElements, State
+from curvbench.solvers.simulations.elements import (
+    MAX_EVALUATIONS,
+    InLanes,
+    State,
+    require_affordable,
+)
 from curvbench.solvers.spaces.triangles import Triangle, gauss_rule
 
 REACH = 2.7  # A substep is stable up to this over the fastest frequency, or rate of decay.
 
 
 class Operators(NamedTuple):
-    poisson: cholesky.Factor
+    poisson: factors.Factor
     mass: Floats
     advection: Rows  # from ψ to the antisymmetric matrix's entries, in the order of `viscous`
     viscous: Rows  # below the diagonal
@@ -32,7 +37,7 @@ class Operators(NamedTuple):
     curvature: Rows  # times ψ
 
 
-class NavierStokesSimulation(OnElements):
+class NavierStokesSimulation(InLanes):
     """`courant` is a substep over the longest that Gershgorin's bound vouches for."""
 
     physics: NavierStokes
@@ -44,8 +49,8 @@ class NavierStokesSimulation(OnElements):
     def prepare(self, courant: float = 1.4, substeps: int = 2) -> None:
         space, viscosity = self.space, self.physics.viscosity
         self.courant, self.substeps = courant, substeps
-        self.require_affordable(4 * self.dt * viscosity * self.fastest_decay / REACH)
-        viscous, (i, k) = viscosity * self.stiffness, np.tril_indices(space.cells.shape[1], -1)
+        require_affordable(4 * self.dt * viscosity * self.grid.fastest_decay / REACH)
+        viscous, (i, k) = viscosity * self.grid.stiffness, np.tril_indices(space.cells.shape[1], -1)
         ends = space.cells[:, i], space.cells[:, k]
         keys, entries = np.unique(np.maximum(*ends) << 32 | np.minimum(*ends), return_inverse=True)
         rows, columns = keys >> 32, keys & 0xFFFFFFFF
@@ -56,7 +61,7 @@ class NavierStokesSimulation(OnElements):
         advection.eliminate_zeros()
         starts = np.searchsorted(rows, np.arange(len(self.points) + 1))
         self.operators = Operators(
-            cholesky.factorize(pinned(self.stiffness), self.dtype),
+            factors.factorize(pinned(self.grid.stiffness), self.dtype),
             space.mass.astype(self.dtype),
             self.rows(advection),
             (starts.astype("i4"), columns.astype("i4"), viscous[rows, columns].astype(self.dtype)),
@@ -78,7 +83,7 @@ class NavierStokesSimulation(OnElements):
         stream = _stream(self.operators, vorticity)
         advection = times(self.operators.advection, stream)
         frequency = times(self.gershgorin, np.abs(advection)).max(axis=0) / self.courant
-        fastest = np.maximum(frequency, self.physics.viscosity * self.fastest_decay)
+        fastest = np.maximum(frequency, self.physics.viscosity * self.grid.fastest_decay)
         steps = np.ceil(self.dt * fastest / (REACH * self.substeps))
         is_sane = 4 * self.substeps * steps <= MAX_EVALUATIONS
         counts = np.arange(steps[is_sane].max(initial=1))[:, None]
@@ -117,7 +122,7 @@ def _stream(operators: Operators, vorticity: Floats) -> Floats:
     source, mass = np.empty_like(vorticity), operators.mass
     for i in range(len(source)):
         store(source, i, -load(mass, i) * load(vorticity, i))
-    return cholesky.solve(operators.poisson, source)
+    return factors.solve(operators.poisson, source)
 
 
 @compiled

@@ -32,7 +32,7 @@ from curvbench.solvers.linalg.simd import (
     times,
     to_lanes,
 )
-from curvbench.solvers.simulations.base import Projection, Simulation
+from curvbench.solvers.simulations.base import Locate, Simulation
 from curvbench.solvers.spaces.gaussian_grid import GaussianGrid, Transform, analyse, synthesise
 from curvbench.solvers.spaces.harmonics import compass, curl_and_divergence, eigenvalues, wind
 from curvbench.solvers.spaces.sphere_samples import SphereSamples
@@ -83,7 +83,7 @@ class SpectralShallowWater(Simulation):
         self._grid = GaussianGrid(last + 1, 3 * last + 2 if dealiased else 2 * last + 2, dtype)
         self.points = self._grid.points
         self._terms = _terms(physics, last, self._grid, dtype)
-        # The lower rungs err by their truncation, so they step at the method's limit of stability.
+        # The lower levels err by their truncation, so they step at the method's limit of stability.
         self.steps = _steps(physics, last, dt, courant or (2.8 if refinements < 2 else 2.0))
         stages = tableau(partial(_of_linear_terms, physics, last, damping), dt / self.steps)
         self._stages = tuple(rows_of(stage, dtype) for stage in stages)
@@ -94,7 +94,7 @@ class SpectralShallowWater(Simulation):
 
     @classmethod
     def for_truth(
-        cls, physics: Any, mesh: Mesh, dt: float, refinements: int, onto: Projection | None
+        cls, physics: Any, mesh: Mesh, dt: float, refinements: int, locate: Locate | None
     ) -> Self:
         """The mesh only says where to sample, so every resolution holds the same flows."""
         last = truncation_for(DEFAULT_VERTICES, refinements)
@@ -128,7 +128,7 @@ class SpectralShallowWater(Simulation):
 
 
 def truncation_for(vertices: int, refinements: int) -> int:
-    """Each rung doubles the harmonics. Rung 3 has half as many again as there are vertices."""
+    """Each level doubles the harmonics. Level 3 has half as many again as there are vertices."""
     return 2 * max(round(0.209 * sqrt(vertices * 2**refinements)), 1 + refinements)
 
 

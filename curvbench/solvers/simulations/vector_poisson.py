@@ -10,13 +10,13 @@ from scipy import sparse
 
 from curvbench.core.arrays import Floats, unit
 from curvbench.pdes.physics import Fields
-from curvbench.solvers.linalg import cholesky
+from curvbench.solvers.linalg import factors
 from curvbench.solvers.linalg.simd import times
-from curvbench.solvers.simulations.elements import OnElements, State
+from curvbench.solvers.simulations.elements import InLanes, State
 from curvbench.solvers.spaces.space import assemble
 
 
-class VectorPoissonSimulation(OnElements):
+class VectorPoissonSimulation(InLanes):
     def prepare(self) -> None:
         space, count = self.space, len(self.points)
         frames = np.linalg.svd(self.normals[:, None]).Vh[:, 1:]
@@ -29,7 +29,7 @@ class VectorPoissonSimulation(OnElements):
             across = axes @ normals[:, point, :, None]
             gradients = derivatives.T @ space.metric[:, point] @ derivatives
             blocks += gradients * (alike - across * across.mT)
-        self.factor = cholesky.factorize(mass + assemble(unknowns, blocks), self.dtype)
+        self.factor = factors.factorize(mass + assemble(unknowns, blocks), self.dtype)
         self.load, self.into_space = self.rows(mass @ onto_frames), self.rows(onto_frames.T)
 
     @cached_property
@@ -48,7 +48,7 @@ class VectorPoissonSimulation(OnElements):
         return super().start({"f": f - (f * normals).sum(axis=-1, keepdims=True) * normals})
 
     def step(self, f: Floats) -> dict[str, Floats]:
-        return {"v": times(self.into_space, cholesky.solve(self.factor, times(self.load, f)))}
+        return {"v": times(self.into_space, factors.solve(self.factor, times(self.load, f)))}
 
 
 SIMULATION = VectorPoissonSimulation

@@ -1,6 +1,10 @@
-"""Linear surface finite elements, which turn an equation into M ∂ₜᵏu = −L(u)u + M(r(u) + f)."""
+"""Linear elements for the one-step equations: M ∂ₜᵏu = −L(u)u + M(r(u) + f).
+
+They are the `fem` baseline, and share no code with the compiled solver, so each checks the other.
+"""
 
 from functools import cache, cached_property
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from scipy import sparse
@@ -11,13 +15,30 @@ from curvbench.core.errors import CurvbenchError, lookup
 from curvbench.manifolds import operators
 from curvbench.manifolds.mesh import Mesh
 from curvbench.pdes.base import Equation, State
-from curvbench.solvers.system import Linearisation, System
+from curvbench.solvers.spaces.space import assemble
 from curvbench.symbolic.numeric import ArrayFunction, vectorize
+
+if TYPE_CHECKING:
+    from curvbench.solvers.spaces.grid import Grid
+
+# What an implicit step takes for the Jacobian: diffusion with its coefficients frozen; its
+# derivative; or the derivative of the reaction too.
+Linearisation = Literal["lagged", "diffusion", "newton"]
 
 CONSISTENT_SHARE = {"lumped": 0.0, "averaged": 0.5, "consistent": 1.0}
 
 
-class FiniteElements(System):
+def mass_excess(grid: "Grid", mass: str) -> sparse.csr_array | None:
+    """A mass matrix less the lumped one, with the entries of a linear grid's stiffness."""
+    if not (share := lookup("mass matrix", mass, CONSISTENT_SHARE)):
+        return None
+    areas = Mesh(grid.points, grid.cells).face_areas
+    return assemble(grid.cells, share * areas[:, None, None] * (1 - 3 * np.eye(3)) / 12)
+
+
+class FiniteElements:
+    """In NumPy, for any number of samples: states are (field, vertex, sample)."""
+
     def __init__(self, mesh: Mesh, equation: Equation, mass: str = "lumped") -> None:
         self.mesh, self.equation, self.order = mesh, equation, equation.order
         self._mass = operators.lumped_mass(mesh)
@@ -29,19 +50,15 @@ class FiniteElements(System):
         self._fields = (state.u, state.v)[: len(equation.fields)]
         self.has_constant_conductivity = all(kappa.is_number for kappa in self._kappa)
         self.has_linear_diffusion = not any(k.has(state.slope, *self._fields) for k in self._kappa)
-        self.has_symmetric_diffusion = not any(k.has(*self._fields) for k in self._kappa)
-        self.is_linear = self.has_linear_diffusion and equation.coefficient != "moving"
         self.has_explicit = any(reaction != 0 for reaction in self._reaction)
-
-    def with_equation(self, equation: Equation) -> "FiniteElements":
-        """On the same mesh, without assembling its operators again."""
-        other = FiniteElements(self.mesh, equation)
-        other.mass, other._mass = self.mass, self._mass
-        other._stiffness, other._gradient = self._stiffness, self._gradient
-        return other
 
     def has_constant_jacobian(self, kind: Linearisation) -> bool:
         return self.has_constant_conductivity and not (kind == "newton" and self.has_explicit)
+
+    def residual(self, u: Floats, f: Floats | float, a: Floats | None) -> Floats:
+        """The right-hand side, which vanishes in a steady state."""
+        sources = (self.explicit(u, a) + f).reshape(-1, u.shape[-1])
+        return self.implicit(u, a) + (self.mass @ sources).reshape(u.shape)
 
     def implicit(self, u: Floats, a: Floats | None) -> Floats:
         """−L(u)u, the weak form of div(κ∇u) with no flux through the boundary."""

@@ -28,7 +28,13 @@ class Nodes:
             fine = subdivide(fine)
         self.cells, barycentric = numbered(fine, self.element.nodes)
         self.linear: sparse.csr_array = barycentric @ hats  # interpolation, (node, vertex)
-        self.of_vertices: Indices = self.linear.argmax(axis=0)
+        self.of_vertices: Indices = _where_one(self.linear)
+
+
+def _where_one(weights: sparse.csr_array) -> Indices:
+    """For each vertex, the node that has no other."""
+    nodes = np.flatnonzero(np.diff(weights.indptr) == 1)
+    return nodes[weights.indices[weights.indptr[nodes]].argsort()]
 
 
 def numbered(mesh: Mesh, nodes: Floats) -> tuple[Indices, sparse.csr_array]:

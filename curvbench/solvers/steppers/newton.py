@@ -1,22 +1,17 @@
 """Solves for the fields that have no time derivative, which in a steady problem are all."""
 
-from contextlib import suppress
-from operator import sub
-
 import numpy as np
-from scipy import sparse
 
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
-from curvbench.pdes.language.formula import TIME
 from curvbench.solvers.discrete import Discrete
-from curvbench.solvers.jacobian import Jacobian
+from curvbench.solvers.jacobian import Jacobian, Matrix
+from curvbench.solvers.linalg.factors import Inverse
 from curvbench.solvers.linalg.simd import WIDTH
-from curvbench.solvers.systems.factors import Factors, Singular
 
 MAX_ITERATIONS = 200
 CONTRACTION = 0.3  # Factors are kept while each correction is less than this share of the last.
-ROUND_OFF = 1e-11  # of a field
+ROUND_OFF = {"f8": 1e-11, "f4": 1e-5}  # of a field
 CONDITION = 1e11  # With a diagonal of one, a matrix whose inverse is larger counts as singular.
 
 
@@ -30,79 +25,78 @@ class Newton:
     def __init__(self, discrete: Discrete, tolerance: float) -> None:
         """`tolerance` is relative to how much each field varies."""
         self.discrete, self.part, self.tolerance = discrete, discrete.constrained, tolerance
-        compiled = discrete.compiled
-        self._factors: Factors | None = None
-        self._is_linear = compiled.is_linear(self.part)
-        changing = {
-            *compiled.unknowns,
-            TIME,
-            *(n for n, x in discrete.problem.known.items() if x.moves),
-        }
-        self._is_direct = self._is_linear and not compiled.jacobian_depends_on(self.part) & changing
+        self._kept = discrete.conditions.kept
+        self._inverse: Inverse | None = self._kept.get(Newton)
 
     def solve(self, state: Floats) -> None:
         """In place, from the values that they have."""
         discrete, grid, z = self.discrete, self.discrete.grid, self.discrete.constraints
-        residual, last, least = discrete.evaluate(self.part, state), np.inf, grid.norms(z)
+        discrete.impose(state)
+        if self.part.is_linear and not self.part.changes:
+            self._inverse = self._inverse or self._linear(state)
+            z += discrete.solve(self._inverse, self._residual(state))
+            return
+        residual, last, least = self._residual(state), np.inf, grid.norms(z)
         for _ in range(MAX_ITERATIONS):
             if not np.isfinite(residual).all():
                 break
-            is_fresh = self._factors is None
-            factors = self._factors = self._factors or self._factorized(state, residual, least)
-            z -= (correction := factors.solve(residual))
-            if self._is_direct:
+            is_fresh = self._inverse is None
+            inverse = self._inverse = self._inverse or self._damped(state, residual, least)
+            z += (correction := discrete.solve(inverse, residual))
+            floor = ROUND_OFF[grid.dtype] * np.maximum(grid.norms(z), least) + np.finfo(float).tiny
+            sizes = grid.norms(correction)
+            if (sizes <= self.tolerance * grid.variations(z) + floor).all():
                 return
-            floor = ROUND_OFF * np.maximum(grid.norms(z), least) + np.finfo(float).tiny
-            excess = (grid.norms(correction) / (self.tolerance * grid.variations(z) + floor)).max()
-            if excess <= 1:
-                return
-            size = (grid.norms(correction) / floor).max()
+            size = (sizes / floor).max()
             if not (is_fresh or size < CONTRACTION * last or np.isinf(last)):
-                self._factors = None
+                self._inverse = None
                 if not size < last:
-                    z += correction
-            residual, last = discrete.evaluate(self.part, state), size
-        self._factors = None
+                    z -= correction
+            residual, last = self._residual(state), size
+        self._inverse = None
         raise NoSolution
 
     def require_unique(self, state: Floats) -> None:
         """Among its neighbours: the Jacobian must be regular."""
-        self._regular(self._matrices(state))
+        self._require_regular(matrix := self._matrix(state), matrix.inverse())
 
-    def _matrices(self, state: Floats) -> list[sparse.csr_array]:
+    def _residual(self, state: Floats) -> Floats:
+        residual = self.discrete.evaluate(self.part, state)
+        residual *= self.discrete.grid.mass_in_lanes
+        return residual
+
+    def _matrix(self, state: Floats) -> Matrix:
         jacobian = Jacobian(self.discrete, self.part, state)
-        return jacobian.matrices(jacobian.is_same_for_all)
+        return jacobian.matrix(jacobian.is_same_for_all)
 
-    def _factorized(self, state: Floats, residual: Floats, least: Floats) -> Factors:
-        if self._is_linear:
-            return self._regular(self._matrices(state))
+    def _linear(self, state: Floats) -> Inverse:
+        """The first samples with these conditions show whether they determine a solution."""
+        inverse = (matrix := self._matrix(state)).inverse()
+        if Newton not in self._kept:
+            self._require_regular(matrix, inverse)
+            self._kept[Newton] = None if self.part.depends_on else inverse
+        return inverse
+
+    def _damped(self, state: Floats, residual: Floats, least: Floats) -> Inverse:
+        if self.part.is_linear:
+            return self._linear(state)
         discrete, grid = self.discrete, self.discrete.grid
-        is_free, sizes = (
-            discrete.is_free[self.part],
-            np.maximum(grid.norms(discrete.constraints), least),
-        )
-        rates = grid.shares @ np.abs(residual * is_free[..., None]) / np.where(sizes, sizes, 1)
-        matrices = Jacobian(discrete, self.part, state).matrices(is_shared=False)
-        shifts = (sparse.diags_array((rate[:, None] * is_free).ravel()) for rate in rates.T)
-        try:
-            return Factors(list(map(sub, matrices, shifts)), grid.elimination_order)
-        except Singular:
-            raise self._not_unique() from None
+        sizes = np.maximum(grid.norms(discrete.constraints), least)
+        rates = np.abs(residual).sum(axis=1) / (grid.mass.sum() * np.where(sizes, sizes, 1))
+        return Jacobian(discrete, self.part, state).matrix(is_shared=False).inverse(rates)
 
-    def _regular(self, matrices: list[sparse.csr_array]) -> Factors:
-        rows = np.array([abs(matrix).sum(axis=1) for matrix in matrices]).T
-        probe = rows[:, np.arange(WIDTH).clip(max=len(matrices) - 1)]
-        probe = probe * np.random.default_rng(0).uniform(size=(len(probe), 1))
-        with suppress(Singular):
-            factors = Factors(matrices, self.discrete.grid.elimination_order)
-            if np.abs(factors.solve(probe)).max() < CONDITION:
-                return factors
-        raise self._not_unique()
-
-    def _not_unique(self) -> CurvbenchError:
-        names = " and ".join(self.discrete.compiled.rows[e] for e in self.part)
-        return CurvbenchError(
-            f"The problem has no unique solution: its equations do not determine {names}. Most "
-            "often nothing sets a field's level, so that any constant could be added to it. Give a "
-            '--fixed value, --convection, or a term that damps it, as in "u - lap(u) = f".'
-        )
+    def _require_regular(self, matrix: Matrix, inverse: Inverse) -> None:
+        discrete, rows = self.discrete, matrix.blocks.rows
+        sums = np.transpose([np.bincount(rows, x) for x in np.abs(np.atleast_2d(matrix.values.T))])
+        shares = np.random.default_rng(0).uniform(size=len(sums))
+        probe = sums * (shares * discrete.is_free[self.part.rows].ravel())[:, None] * np.ones(WIDTH)
+        sizes = np.abs(inverse(probe.astype(discrete.grid.dtype, "C"))).max(axis=1)
+        if not sizes.max() < CONDITION:
+            e, node = divmod(int((~(sizes < CONDITION)).argmax()), len(discrete.grid.mass))
+            where = ", ".join(f"{x:.6g}" for x in discrete.grid.points[node])
+            raise CurvbenchError(
+                f"The problem has no unique solution: its equations do not determine "
+                f"{self.part.names[e]} on the part that holds ({where}). Most often nothing sets a "
+                "field's level, so that any constant could be added to it. Give a --fixed value, "
+                '--convection with h > 0, or a term that damps it, as in "u - lap(u) = f".'
+            )

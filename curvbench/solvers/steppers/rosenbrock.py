@@ -7,15 +7,13 @@ many steps and eight samples: it is an IMEX method in whatever that leaves out.
 import math
 
 import numpy as np
-from scipy import sparse
 
 from curvbench.core.arrays import Floats
 from curvbench.pdes.language.formula import TIME
 from curvbench.solvers.discrete import Discrete
-from curvbench.solvers.jacobian import Jacobian
-from curvbench.solvers.linalg.simd import WIDTH
-from curvbench.solvers.systems.chebyshev import Rates
-from curvbench.solvers.systems.factors import Factors
+from curvbench.solvers.jacobian import Jacobian, Matrix
+from curvbench.solvers.linalg.factors import Inverse
+from curvbench.solvers.steppers.rkc import Update
 
 GAMMA = 0.435866521508459
 ALPHA = np.array(
@@ -40,7 +38,8 @@ INVERSE = np.linalg.inv(GAMMAS)
 AGE = 64  # steps, after which a Jacobian that changes is taken again
 YOUNG = 8  # steps, within which it is not to blame for a failure
 CRAWL = 256  # steps in a frame, past which each sample gets its own
-KEPT_NODES = 600_000  # over the factorisations that are kept
+FACTORISATION = 60  # operations for each entry of a factor, about
+KEPT_BYTES = 2**29  # of the factorisations that are kept, beside the latest
 
 
 class Rosenbrock:
@@ -48,16 +47,14 @@ class Rosenbrock:
 
     order = 2  # of the estimate
 
-    def __init__(self, discrete: Discrete, rates: Rates, dt: float) -> None:
-        self.discrete, self.rates, self.dt = discrete, rates, dt
-        compiled, problem = discrete.compiled, discrete.problem
-        self._part, self._factors = range(len(compiled.unknowns)), dict[float, Factors]()
-        moving = {TIME, *(row for row, formula in problem.known.items() if formula.moves)}
-        self._changes = bool(
-            compiled.jacobian_depends_on(self._part) & {*compiled.unknowns, *moving}
-        )
+    def __init__(self, discrete: Discrete, update: Update, dt: float) -> None:
+        self.discrete, self._update, self.dt = discrete, update, dt
+        self._part, problem = discrete.compiled.whole, discrete.problem
         self._is_forced = TIME in problem.numbers or problem.is_manufactured
-        self._matrices, self._age, self._may_share = list[sparse.csr_array](), 0, True
+        # A Jacobian that is the same for all samples and states keeps its factors with the shape.
+        own: dict = {}
+        self._kept = own if self._part.depends_on else discrete.conditions.kept.setdefault(dt, own)
+        self._age, self._may_share = 0, True
 
     def suited(self, wanted: float, left: float) -> float:
         """A power of two, so that few lengths need factors."""
@@ -67,41 +64,64 @@ class Rosenbrock:
         return share
 
     def rejected(self) -> None:
-        if self._changes and self._age > YOUNG:
-            self._matrices = []
+        if self._part.changes and self._age > YOUNG:
+            self._kept.clear()
 
-    def attempt(self, t: float, h: float, u: Floats, rate: Floats) -> tuple[Floats, Floats, Floats]:
-        """The new state, its rate, and an estimate of its error."""
-        factors, stages = self._factorized(t, h, u), np.zeros((len(ALPHA), *u.shape))
-        load, drift = np.zeros((len(self._part), *u.shape[1:])), np.zeros_like(u)
-        if self._is_forced:
-            drift = (self.rates(t + 1e-6 * h, u) - rate) / 1e-6
+    def attempt(self, t: float, h: float, u: Floats, out: Floats) -> Floats:
+        """A step, and an estimate of its error."""
+        discrete, rate = self.discrete, self._rates(t, u)
+        inverse, mass = self._inverse(h, u), discrete.grid.mass[:, None]
+        capacities = self._kept[Matrix].capacities[: len(u)]
+        inertia = (mass * capacities).astype(u.dtype)
+        stages = discrete.scratch("stages", len(ALPHA) * len(u)).reshape(-1, *u.shape)
+        nudge = float(np.finfo(u.dtype).eps) ** 0.4
+        drift = (self._rates(t + nudge * h, u) - rate) / nudge if self._is_forced else None
         for i, (alphas, gammas) in enumerate(zip(ALPHA, GAMMAS, strict=True)):
+            load = np.zeros((len(self._part), *u.shape[1:]), u.dtype)
             if i:
-                rate = self.rates(
-                    t + alphas.sum() * h, u + np.tensordot(alphas @ INVERSE, stages, 1)
-                )
-            load[: len(u)] = (
-                rate + gammas.sum() * drift - np.tensordot(INVERSE[i, :i] / h, stages[:i], 1)
-            )
-            stages[i] = factors.solve(load)[: len(u)]
-        step, error = np.tensordot(np.array([WEIGHTS, WEIGHTS - EMBEDDED]) @ INVERSE, stages, 1)
-        return (after := u + step), self.rates(t + h, after), error
+                state, past = _sums([alphas @ INVERSE, INVERSE[i] / h], stages[:i])
+                rate = self._rates(t + alphas.sum() * h, u + state) - past
+                for e in range(len(u)) if discrete.excess is not None else ():
+                    load[e] -= discrete.excess @ (capacities[e] * past[e])
+            rate = rate if drift is None else rate + gammas.sum() * drift
+            load[: len(u)] += inertia * rate
+            for one in (one for one in discrete.fixed if one.row < len(u)):
+                load[one.row, one.nodes] = GAMMA * h * rate[one.row, one.nodes]
+            stages[i] = discrete.solve(inverse, load)[: len(u)]
+        change, error = _sums([WEIGHTS @ INVERSE, (WEIGHTS - EMBEDDED) @ INVERSE], stages)
+        np.add(u, change, out=out)
+        # A state at which the equations are not defined is no solution.
+        return error + 0 * self._rates(t + h, out)
 
-    def _factorized(self, t: float, h: float, u: Floats) -> Factors:
-        discrete, self._age = self.discrete, self._age + 1
-        if h < self.dt / CRAWL and self._age > AGE // 2 and self._may_share:
-            self._may_share, self._matrices = False, []
-        if not self._matrices or (self._changes and self._age > AGE):
-            self.rates(t, u)  # The constrained rows may be those of a failed step.
-            jacobian = Jacobian(discrete, self._part, u)
+    def _rates(self, t: float, u: Floats) -> Floats:
+        self._update(t, u)
+        return self.discrete.evaluate(self.discrete.evolving, u)
+
+    def _inverse(self, h: float, u: Floats) -> Inverse:
+        discrete, kept, self._age = self.discrete, self._kept, self._age + 1
+        if (
+            h < self.dt / CRAWL
+            and self._age > AGE // 2
+            and self._may_share
+            and self._part.depends_on
+        ):
+            self._may_share = False
+            kept.clear()
+        if not kept or (self._part.changes and self._age > AGE):
+            jacobian, self._age = Jacobian(discrete, self._part, u), 0
             is_shared = jacobian.is_same_for_all or (self._may_share and jacobian.diffuses_alike)
-            self._matrices, self._factors, self._age = jacobian.matrices(is_shared), {}, 0
-        if h not in self._factors:
-            size = self._matrices[0].shape[0]
-            if len(self._factors) > max(KEPT_NODES // (size * len(self._matrices)), 1):
-                del self._factors[max(self._factors, key=lambda other: abs(math.log(other / h)))]
-            inertia = sparse.diags_array((np.arange(size) < u.size // WIDTH) / (GAMMA * h))
-            matrices = [(inertia - x).tocsr() for x in self._matrices]
-            self._factors[h] = Factors(matrices, discrete.grid.elimination_order)
-        return self._factors[h]
+            kept.clear()
+            kept[Matrix] = jacobian.matrix(is_shared)
+        if h not in kept:
+            lengths = [x for x in kept if x is not Matrix]
+            if lengths and 2 * kept[lengths[0]].factor.lower.nbytes * len(lengths) > KEPT_BYTES:
+                del kept[max(lengths, key=lambda other: abs(math.log(other / h)))]
+            is_evolving = np.arange(len(self._part))[:, None] < len(u)
+            kept[h] = kept[Matrix].inverse(is_evolving / (GAMMA * h))
+            discrete.work += FACTORISATION * len(kept[h].factor.rows) * bool(self._part.depends_on)
+        return kept[h]
+
+
+def _sums(weights: list[Floats], stages: Floats) -> Floats:
+    factors = np.array(weights, stages.dtype)[:, : len(stages)]
+    return (factors @ stages.reshape(len(stages), -1)).reshape(-1, *stages.shape[1:])

@@ -1,0 +1,178 @@
+"""Tunes `simulator` to a user's problem, as an expert would, on the first training trajectories.
+
+No clock plays a part, so the same data give the same settings.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from curvbench.baselines.classical.marching import as_targets
+from curvbench.core.arrays import Floats
+from curvbench.datasets.inputs import Inputs, Problem
+from curvbench.datasets.samples import Samples
+from curvbench.datasets.shapes import Domain
+from curvbench.solvers.linalg.simd import WIDTH
+from curvbench.solvers.stiffness import Stiffness
+
+Settings = Mapping[str, Any]
+
+TOLERANCE = 1e-3  # of a step at level 0. It falls with each level, as the error in space does.
+BLOCKS, FRAMES = 2, 16  # on which the settings are tried
+EXCHANGE = 0.6  # Half the work is worth 2^this times the error.
+GAIN = 0.01  # in the loss: the least that a change must bring
+SINGLE = 0.1  # in the loss: what single precision may cost, since it takes less time
+LOOSENING = 0.5  # the most that a looser tolerance may bring
+UNSTABLE = 1.0  # an error
+FRAME = 100_000  # operations, which take as long as handing a frame over
+STEPS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32, 48, 64)
+CONDUCTIONS = (1.01, 1.02, 1.04, 1.08, 1.12, 1.2, 1.35, 1.5, 1.75, 2)
+MARGINS = (0.03, 1e-4)  # of logits
+ALIKE = 1.5  # A shape's faces may be so many times as large or as small as those in training.
+
+
+def careful(problem: Problem, refinements: int) -> dict[str, Any]:
+    """The settings that suit any input. A mesh file's truth is on its polyhedron."""
+    assert problem.posed
+    tolerance = TOLERANCE / 4**refinements
+    return {"curved": problem.posed.is_symbolic, "dtype": "f8", "tolerance": tolerance}
+
+
+class Trial(NamedTuple):
+    error: float  # in field_l2
+    work: float
+
+    @property
+    def loss(self) -> float:
+        return (
+            math.log(self.error) + EXCHANGE * math.log(self.work)
+            if self.error < UNSTABLE
+            else math.inf
+        )
+
+
+class Trials:
+    def __init__(self, problem: Problem, train: Samples) -> None:
+        assert problem.posed
+        self.problem, self.posed = problem, problem.posed
+        self.least_error = (train.header.estimated_error or {}).get("state", 0) + 1e-7
+        blocks = list(map(list, islice(train.sequences(WIDTH), BLOCKS)))
+        self.blocks, seen = (
+            [x[:FRAMES] for x in blocks],
+            [step.inputs for x in blocks for step in x],
+        )
+        self._areas = [steps[0].inputs.domain.mesh.face_areas.mean() for steps in self.blocks]
+        self._ranges = dict[str, Any]()
+        for name in seen[0].fields:
+            low, high = (f([f(x.fields[name]) for x in seen]) for f in (np.min, np.max))
+            slack = (high - low) / 2 + 1e-6 * max(-low, high)
+            self._ranges[name] = low - slack, high + slack
+        self._ranges |= {
+            name: self.posed.ranges[name] for name in self._ranges.keys() & self.posed.ranges
+        }
+        self._is_alike = lru_cache(64)(self._has_alike_faces)
+
+    def covers(self, inputs: Inputs) -> bool:
+        return self._is_alike(inputs.domain) and all(
+            low <= inputs.fields[name].min() and inputs.fields[name].max() <= high
+            for name, (low, high) in self._ranges.items()
+        )
+
+    @np.errstate(all="ignore")
+    def __call__(self, simulator: Any, stiffness: Stiffness | None = None) -> Trial:
+        """Free rollouts."""
+        errors, work = [], 0.0
+        for steps in self.blocks:
+            solver, mass = simulator.prepared(domain := steps[0].inputs.domain), domain.mass
+            runs, squares = solver.lift(simulator.given(steps[0].inputs)), list[Floats]()
+            for k, step in enumerate(steps):
+                if k:
+                    solver.drive(runs, simulator.given(step.inputs))
+                found = as_targets(solver.sample(solver.advance(runs)), step.inputs)
+                if not np.isfinite(found).all():
+                    return Trial(math.inf, 1)
+                squares.append(mass @ (step.inputs.impose(found) - step.truth) ** 2)
+                for run in runs if stiffness and self.problem.dt else ():
+                    stiffness.observe(run.evolution)  # type: ignore[union-attr]
+            sizes = np.sum([mass @ step.variation**2 for step in steps], axis=0)
+            errors.append(np.sqrt(np.sum(squares, axis=0) / np.where(sizes, sizes, np.inf)))
+            work += sum(run.discrete.work + FRAME * len(steps) for run in runs)
+        return Trial(math.hypot(np.concatenate(errors).mean(), self.least_error), work)
+
+    def _has_alike_faces(self, domain: Domain) -> bool:
+        return min(self._areas) / ALIKE <= domain.mesh.face_areas.mean() <= ALIKE * max(self._areas)
+
+
+def tuned(trials: Trials, refinements: int, build: Callable[[Problem, Settings], Any]) -> Settings:
+    """For each kind of steps, each setting in turn is changed for as long as that pays."""
+    problem, stiffness = trials.problem, Stiffness()
+    usual = careful(problem, refinements)
+
+    def trial(settings: Settings) -> Trial:
+        return trials(build(problem, settings))
+
+    adaptive = Search(trial, usual, trials(build(problem, usual), stiffness))
+    if math.isinf(adaptive.best.error):
+        return usual
+    single = [{"dtype": "f4"}]
+    if problem.dt is None:
+        adaptive.along(single, gain=-GAIN)
+        return adaptive.settings
+    searches = [
+        imex := Search(trial, usual | {"linear": stiffness.linear(1.1), "steps": 4, "order": 3})
+    ]
+    for _ in range(2):
+        imex.along({"linear": stiffness.linear(x)} for x in (1.5, 2.2))
+        imex.along([{"mass": "averaged"}] * (refinements < 2))
+        imex.along(({"order": k} for k in (2, 3, 4)), patience=1)
+        imex.steps()
+        imex.along(({"grading": x} for x in (2.0, 1.0)), patience=1)
+    if explicit := stiffness.explicit():
+        searches.append(Search(trial, usual | explicit | {"steps": 4}))
+        searches[-1].steps()
+    if min(x.best.loss for x in searches) > adaptive.best.loss - LOOSENING:
+        adaptive.along({"tolerance": usual["tolerance"] * 4**k} for k in range(1, 3 + refinements))
+    search, fields = min(adaptive, *searches, key=lambda x: x.best.loss), trials.posed.state
+    search.along(single, gain=-SINGLE)
+    if search.best.error > 1.5 * trials.least_error:
+        for name in fields if refinements and len(fields) <= 4 else ():
+            logits = search.settings.get("logits", {})
+            search.along({"logits": {**logits, name: margin}} for margin in MARGINS)
+        if not search.along({"conduction": x} for x in CONDUCTIONS):
+            search.along({"conduction": round(1 / x, 3)} for x in CONDUCTIONS)
+        search.steps()
+    return search.settings
+
+
+class Search:
+    def __init__(
+        self,
+        trial: Callable[[Settings], Trial],
+        settings: dict[str, Any],
+        best: Trial | None = None,
+    ) -> None:
+        self._trial, self.settings, self.best = trial, settings, best or trial(settings)
+        self._tried = [settings]
+
+    def along(self, changes: Iterable[Settings], gain: float = GAIN, patience: int = 0) -> bool:
+        """Whether any was taken. It goes on past `patience` that were not, and past any blow-up."""
+        before = self.settings
+        for settings in ({**before, **change} for change in changes):
+            if settings in self._tried:
+                continue
+            self._tried.append(settings)
+            if (trial := self._trial(settings)).loss < self.best.loss - gain:
+                self.best, self.settings = trial, settings
+            elif self.best.error < UNSTABLE and (patience := patience - 1) < 0:
+                break
+        return self.settings is not before
+
+    def steps(self) -> None:
+        if now := self.settings.get("steps"):
+            more, fewer = (n for n in STEPS if n > now), (n for n in STEPS[::-1] if n < now)
+            if not self.along(({"steps": n} for n in more), patience=1):
+                self.along({"steps": n} for n in fewer)

@@ -1,0 +1,140 @@
+"""Families of shapes. One surface, the blobs, the handles and a folder of meshes are all such."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from curvbench.core import limits
+from curvbench.core.errors import CurvbenchError
+from curvbench.generators.flat.recipe import FLAT
+from curvbench.generators.recipe import Recipe
+from curvbench.generators.stored import StoredRecipe
+from curvbench.manifolds.families.blobs import Blob
+from curvbench.manifolds.families.handles import LEAST_VERTICES, Handles
+from curvbench.manifolds.families.shapes import Chart, ExactShape, LevelSet, Sphere
+from curvbench.manifolds.surfaces.shapes import RandomShape
+from curvbench.solvers.spaces.levels import MAX_REFINEMENTS
+
+BLOBS, HANDLES, SPHERE = "blobs", "handles", "sphere"
+LEVEL_SETS = {BLOBS: (Blob, 50), HANDLES: (Handles, LEAST_VERTICES)}  # with the fewest vertices
+USUAL_VERTICES, MOST_VERTICES = 1000, 100_000
+SPREAD = 0.1  # of the vertex counts
+FRAMES, ROLLOUTS = 8, 400  # that are predicted, and that are made, by default
+
+
+@dataclass(frozen=True)
+class Family:
+    """With no `kind`, its shapes are the user's meshes or the bunny, which the generator holds."""
+
+    kind: Any = None
+    resolution: int = 0
+
+    @property
+    def is_exact(self) -> bool:
+        return self.kind is not None
+
+    @property
+    def varies(self) -> bool:
+        return self.kind in (Blob, Handles) or isinstance(self.kind, RandomShape)
+
+    @property
+    def neighbouring_resolutions(self) -> tuple[int, int]:
+        """A coarser one and a finer one."""
+        if least := dict(LEVEL_SETS.values()).get(self.kind):
+            return max(self.resolution // 2, least), 2 * self.resolution
+        return self.kind.neighbouring_resolutions(self.resolution)
+
+    def draw(self, rng: np.random.Generator, spread: float = SPREAD) -> ExactShape:
+        if self.kind in (Blob, Handles):
+            exact = self.kind.draw(rng)
+            count = round(self.resolution * rng.uniform(1 - spread, 1 + spread))
+            least = LEAST_VERTICES if self.kind is Handles else 0
+            return LevelSet(exact.mesh(rng, max(count, least)), exact)
+        if self.kind.name == SPHERE:
+            return Sphere(self.resolution)
+        return Chart(self.kind.draw(rng) if self.varies else self.kind, self.resolution)
+
+
+def family_of(
+    surface: str | None,
+    resolution: int | None,
+    **other: Any,
+) -> Family:
+    if surface == FLAT:
+        raise CurvbenchError(
+            "--surface flat has only its own problems. For a plane, use --height 0."
+        )
+    if surface in LEVEL_SETS:
+        Recipe(surface=SPHERE, **other)
+        kind, least = LEVEL_SETS[surface]
+        count = USUAL_VERTICES if resolution is None else resolution
+        limits.require_count("--resolution", count, least, MOST_VERTICES)
+        return Family(kind, count)
+    one = Recipe(surface=surface, resolution=resolution, **other)
+    return (
+        Family(one.symbolic_surface, one.resolution_or_default)
+        if one.symbolic_surface
+        else Family()
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class FamilyRecipe(StoredRecipe):
+    """The options of `curvbench generate` that every equation takes on a family of shapes."""
+
+    surface: str | None = None
+    height: str | None = None
+    chart: str | None = None
+    mesh: str | None = None  # the fingerprint of the user's meshes
+    domain: str | None = None
+    resolution: int | None = None
+    refinements: int | None = None
+    trajectories: int = ROLLOUTS
+    steps: int | None = None
+    dt: float | None = None
+    seed: int = 0
+    dtype: str = "float32"
+    probe: str | None = None  # how a probe's test set differs; see variations.py
+
+    protocol = "core"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _ = self.family
+        if self.is_steady and (self.steps is not None or self.dt is not None):
+            raise CurvbenchError(
+                "This problem is steady and has no frames, so it conflicts with --steps and --dt."
+            )
+        if self.steps is not None:
+            limits.require_count("--steps", self.steps, 1, limits.MAX_STEPS)
+        if self.dt is not None:
+            limits.require_positive("--dt", self.dt)
+        if self.refinements is not None:
+            limits.require_count("--refinements", self.refinements, 0, MAX_REFINEMENTS)
+            if self.is_exact:
+                raise CurvbenchError(
+                    "--refinements applies only to simulations. This truth is exact."
+                )
+
+    @property
+    def is_steady(self) -> bool:
+        raise NotImplementedError
+
+    @property
+    def is_exact(self) -> bool:
+        raise NotImplementedError
+
+    @cached_property
+    def family(self) -> Family:
+        other = {name: getattr(self, name) for name in ("height", "chart", "mesh", "domain")}
+        return family_of(self.surface, self.resolution, **other)
+
+    @property
+    def frames(self) -> int:
+        return 1 + (self.steps or 0)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is cached, which holds compiled functions."""
+        return {one.name: getattr(self, one.name) for one in fields(self)}

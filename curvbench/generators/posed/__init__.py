@@ -1,1 +1,0 @@
-"""Simulated truth for a user's own problem."""

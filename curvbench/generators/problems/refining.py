@@ -1,0 +1,63 @@
+"""How finely a user's problem must be solved."""
+
+from itertools import count
+
+import numpy as np
+
+from curvbench.generators.accuracy import WRONG, Estimate, Frames, distances
+from curvbench.generators.problems.block import Block
+from curvbench.manifolds.mesh import Mesh
+from curvbench.solvers.spaces.grid import Grid
+from curvbench.solvers.spaces.levels import node_count
+
+AIM = 0.0025  # The truth is refined until its error is less…
+ENOUGH, DEAR = 0.005, 10_000  # …or until it is less than this, if more nodes than these come next.
+MAX_UNKNOWNS = 400_000  # of the check on a truth that is refined unasked
+MAX_REFINEMENTS = 4  # likewise
+LARGE = 10_000  # vertices, past which the truth starts from linear elements
+SLOWEST = 0.75  # The error is taken to fall to at most this share from one level to the next.
+
+
+def tolerance(refinements: int) -> float:
+    """Of the truth's steps. It falls with the level, so that the estimate sees their error too."""
+    return 1e-4 / 6.0 ** max(refinements - 2, refinements / 2 - 1)
+
+
+def first_level(mesh: Mesh) -> int:
+    return 2 if mesh.vertex_count <= LARGE else 0
+
+
+def truth(block: Block, refinements: int, *, is_checked: bool = False) -> Frames:
+    grid = Grid(block.shape.mesh, refinements, block.shape.locate)
+    return block.simulated(grid, tolerance(refinements), is_checked=is_checked)
+
+
+def estimate(block: Block, asked: int | None) -> tuple[Estimate, Frames]:
+    """With the truth. It rests on the distance to the next level, and on how fast those fall."""
+    mesh, fields = block.shape.mesh, len(block.problem.state)
+    first = first_level(mesh) if asked is None else asked
+    solved = truth(block, first, is_checked=True)
+    earlier = distance(block, truth(block, first - 1), solved) if first else np.inf
+    for level in count(first):
+        gap = distance(block, solved, finer := truth(block, level + 1))
+        error = gap / (1 - (share := float(np.clip(gap / (earlier or np.inf), 0.25, SLOWEST))))
+        is_enough = error <= (ENOUGH if node_count(mesh, level + 1) > DEAR else AIM)
+        is_last = level >= MAX_REFINEMENTS or fields * node_count(mesh, level + 2) > MAX_UNKNOWNS
+        if is_enough or is_last or asked is not None or gap > max(earlier, WRONG):
+            break
+        solved, earlier = finer, gap
+    return Estimate(error, refinements=level, share=share), solved
+
+
+def against_exact(block: Block) -> tuple[Estimate, Frames]:
+    """How far finite elements are from a manufactured solution, which is a check on its sources."""
+    exact, mesh = block.manufactured(), block.shape.mesh
+    for level in (2, 3) if mesh.vertex_count <= LARGE else (0,):
+        if (error := distance(block, truth(block, level), exact)) <= ENOUGH:
+            break
+    return Estimate(error, is_exact=True), exact
+
+
+def distance(block: Block, frames: Frames, reference: Frames) -> float:
+    """Of the field that is the least accurate."""
+    return max(distances(frames, reference, block.shape.mesh.vertex_areas))

@@ -1,0 +1,39 @@
+"""Whether a score on a user's problem would mean anything.
+
+The first sentence of each message also stands as the dataset's note, and so beside every score.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from curvbench.core.arrays import Floats
+from curvbench.core.errors import Flaw
+from curvbench.datasets.flaws import COARSE_ROUNDING
+from curvbench.generators.accuracy import SETTLED, predicted, sizes
+
+ALIKE = Flaw(
+    "All trajectories are the same, so the test split repeats the training split and a model can "
+    "score by recalling it. To train a model, vary something with --param or random(LOW, HIGH); "
+    "for one solution, give --trajectories 1."
+)
+
+
+def flaws_of(name: str, truth: Floats, mass: Floats, dtype: str) -> Iterator[Flaw]:
+    """From a field's first trajectories (trajectory, time, vertex)."""
+    span, (variation, change) = np.ptp(predicted(truth), axis=-1).max(), sizes(truth, mass)
+    if not span:
+        yield Flaw(
+            f"{name} does not vary over the surface, so it has no score. Scores are relative to "
+            "that variation."
+        )
+    elif (variation < SETTLED * change / 10).all():
+        yield Flaw(
+            f"{name} is all but uniform beside its change in a frame, so a score would mostly "
+            "show the solver's own error. Use a shorter --dt."
+        )
+    elif np.spacing(np.abs(truth).max().astype(dtype)) > COARSE_ROUNDING * span:
+        yield Flaw(
+            f"{name} varies by little beside its rounding in {dtype}. Use --dtype float64, "
+            "or measure it from a nearer zero."
+        )

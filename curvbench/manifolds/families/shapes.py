@@ -1,0 +1,112 @@
+"""A mesh, with the surface that it stands for."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from curvbench.core.arrays import Floats, unit
+from curvbench.manifolds.families.blobs import Blob
+from curvbench.manifolds.families.handles import Handles
+from curvbench.manifolds.mesh import Mesh
+from curvbench.manifolds.surfaces import SURFACES
+from curvbench.manifolds.surfaces.base import ParametricSurface
+from curvbench.manifolds.triangulations import icosphere
+
+
+class Surface(NamedTuple):
+    """At some points. The last two axes here are the point and, of length one, the sample."""
+
+    positions: Floats  # (xyz, …)
+    normals: Floats
+    tangents: Floats  # (2, xyz, …), orthonormal
+    turning: Floats  # (2, xyz, …): the normal's derivative along each tangent
+
+
+class Shape:
+    """A polyhedron. Its methods take points by their barycentric weights (point, vertex)."""
+
+    def __init__(self, mesh: Mesh) -> None:
+        self.mesh = mesh
+
+    @property
+    def vertices(self) -> sparse.csr_array:
+        return sparse.eye_array(self.mesh.vertex_count, format="csr")
+
+    @property
+    def reference(self) -> Mesh:
+        """Its size and its centre set those of the random fields."""
+        return self.mesh
+
+    def locate(self, weights: sparse.csr_array) -> Floats:
+        return weights @ self.mesh.vertices
+
+    def normals(self) -> Floats:
+        """At the vertices."""
+        return self.mesh.vertex_normals
+
+
+class ExactShape(Shape, ABC):
+    @abstractmethod
+    def surface(self, weights: sparse.csr_array) -> Surface: ...
+
+    def normals(self) -> Floats:
+        return self.surface(self.vertices).normals[..., 0].T
+
+
+class LevelSet(ExactShape):
+    def __init__(self, mesh: Mesh, exact: Blob | Handles) -> None:
+        self.mesh, self.exact = mesh, exact
+
+    def locate(self, weights: sparse.csr_array) -> Floats:
+        return self.exact.project(weights @ self.mesh.vertices)
+
+    def surface(self, weights: sparse.csr_array) -> Surface:
+        n, dn, _ = self.exact.normal_jet(points := self.locate(weights))
+        first = unit(np.cross(n.T, np.eye(3)[np.abs(n).argmin(axis=0)]))
+        tangents = np.array([first.T, np.cross(n.T, first).T])
+        turning = np.einsum("ijp,ejp->eip", dn, tangents)
+        return Surface(*(x[..., None] for x in (points.T, n, tangents, turning)))
+
+
+class Sphere(LevelSet):
+    def __init__(self, subdivisions: int, radius: float = 1.0) -> None:
+        self.radius = radius
+        super().__init__(self._mesh(subdivisions), Blob(Blob.sphere().waves, radius))
+
+    @cached_property
+    def reference(self) -> Mesh:
+        """The same at every resolution, so that the random fields are."""
+        return self._mesh(SURFACES["sphere"].default_resolution)
+
+    def _mesh(self, subdivisions: int) -> Mesh:
+        return Mesh(self.radius * (ball := icosphere(subdivisions)).vertices, ball.faces)
+
+
+class Chart(ExactShape):
+    def __init__(self, chart: ParametricSurface, resolution: int) -> None:
+        self.mesh, self.chart = chart.mesh(resolution), chart
+        sides = zip(chart.grid_shape(resolution), chart.periodic, strict=True)
+        axes = [np.linspace(0, 1, count, endpoint=not wraps) for count, wraps in sides]
+        self._square = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, 2)
+
+    @cached_property
+    def reference(self) -> Mesh:
+        return self.chart.mesh()
+
+    def locate(self, weights: sparse.csr_array) -> Floats:
+        return self.chart.positions(self._in_square(weights))
+
+    def surface(self, weights: sparse.csr_array) -> Surface:
+        exact = self.chart.geometry_at(self.chart.coordinates(self._in_square(weights)))
+        parts = exact.positions, exact.normals, exact.frames, -exact.bending @ exact.frames
+        return Surface(*(np.moveaxis(x, 0, -1)[..., None] for x in parts))
+
+    def _in_square(self, weights: sparse.csr_array) -> Floats:
+        """A face may lie across a seam, so each corner is taken on the side of the first."""
+        corners, starts = self._square[weights.indices], weights.indptr[:-1]
+        offsets = corners - corners[starts].repeat(np.diff(weights.indptr), axis=0)
+        corners -= offsets.round() * self.chart.periodic
+        return np.add.reduceat(weights.data[:, None] * corners, starts)

@@ -1,1 +1,0 @@
-"""A user's own problem: an equation with a start, a source and conditions, all as formulas."""
