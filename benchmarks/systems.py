@@ -1,7 +1,7 @@
 """The compiled solver, in CPU time on one thread.
 
     python benchmarks/systems.py compiling   # the gallery, with nothing cached
-    python benchmarks/systems.py scaling     # a step on 10,000 and on 100,000 vertices
+    python benchmarks/systems.py scaling     # a step on 1,000, 10,000 and 100,000 vertices
     python benchmarks/systems.py by_hand COMMIT …
 
 The last races two core tasks, as they are and as a user would write them, against the solvers that
@@ -23,7 +23,6 @@ from processes import ROOT, checkout
 
 import curvbench
 from curvbench.baselines.classical.simulator import Simulator
-from curvbench.core.allocator import keep_freed_memory
 from curvbench.evaluation.probes.front import front_time
 
 GALLERY = ROOT / "examples/problems"
@@ -44,6 +43,8 @@ WRITTEN = {
 def elsewhere(function, *arguments, code=ROOT, **environment):
     call = [sys.executable, __file__, function.__name__, *map(str, arguments)]
     environment |= {"PYTHONPATH": str(code), "OMP_NUM_THREADS": "1"}
+    # As in the cost probe, freed memory is kept.
+    environment |= dict.fromkeys(["MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"], str(2**25))
     return json.loads(subprocess.check_output(call, env=os.environ | environment))
 
 
@@ -86,7 +87,6 @@ def step(name: str, resolution: str) -> list[float]:
     from curvbench.solvers.evolution import Evolution, Stepping
     from curvbench.solvers.spaces.grid import Grid
 
-    keep_freed_memory()
     block = block_of(name, surface="torus", resolution=int(resolution))
     evolution = Evolution(*block.posed(Grid(block.shape.mesh, 0)), block.dt, Stepping())
     discrete, state, times = evolution.discrete, evolution.state, []
@@ -99,10 +99,9 @@ def step(name: str, resolution: str) -> list[float]:
 
 def scaling() -> None:
     for name in "three-species", "chemotaxis", "cahn-hilliard":
-        (small, _), (large, peak) = (elsewhere(step, name, n) for n in (142, 448))
-        print(
-            f"{name}: ten times the vertices take {large / small:.1f}× the time, in {peak:.1f} GB"
-        )
+        times, peaks = np.transpose([elsewhere(step, name, n) for n in (45, 142, 448)])
+        ratios = " and then ".join(f"{x:.1f}×" for x in times[1:] / times[:-1])
+        print(f"{name}: ten times the vertices take {ratios} the time, in {peaks[-1]:.1f} GB")
 
 
 class Written(Simulator):
@@ -119,7 +118,6 @@ class Written(Simulator):
 
 def curve(task: str, how: str) -> list[list[float]]:
     """Each level's error on the test split, and its seconds for a frame on a prepared shape."""
-    keep_freed_memory()
     data, points = curvbench.load_task(task), []
     runs = [[batch.inputs for batch in steps] for steps in data.samples("test").scored(8)][:5]
     for level in range(4):
