@@ -61,12 +61,12 @@ def test_a_solver_reproduces_the_truth_on_an_unseen_shape(pde, family, balls, tm
     ids=["heat", "wave"],
 )
 def test_a_harmonic_moves_at_the_rate_of_each_meshs_own_size(pde, factor, balls, tmp_path):
-    options = {"pde": pde, "initial": "z", "dt": 0.5, "steps": 2, "trajectories": 3}
+    options = {"pde": pde, "initial": "z", "dt": 0.1, "steps": 2, "trajectories": 3}
     data = curvbench.generate(tmp_path / "x.zarr", mesh=balls, **options)
     for one in map(data.trajectory, range(3)):
         radius = np.linalg.norm(one.vertices[0])
         exact = one.vertices.values[:, 2] * factor(2 / radius**2, data.times[:, None])
-        assert np.abs(one.u - exact).max() < 0.01 * radius
+        assert np.abs(one.u - exact).max() < 0.05 * np.abs(exact[-1] - exact[0]).max()
 
 
 @pytest.mark.parametrize(
@@ -78,9 +78,9 @@ def test_a_harmonic_moves_at_the_rate_of_each_meshs_own_size(pde, factor, balls,
     ],
 )
 def test_a_named_equation_takes_a_condition(pde, tmp_path):
-    options = {"height": "x*y/2", "resolution": 12, "fixed": "x == -1: u = 0.5", "trajectories": 1}
+    options = {"height": "x^2/4", "resolution": 12, "fixed": "x == -1: u = 0.5", "trajectories": 1}
     options |= {"pde_args": WIDE_FRONTS.get(pde)} | ({} if pde == "poisson" else {"steps": 1})
-    start = None if pde == "poisson" else "u = 0.5 + (x + 1)^2/10"
+    start = None if pde == "poisson" else "u = 0.5 + sin(pi*(x + 1)/4)/2"
     one = curvbench.generate(tmp_path / "x.zarr", pde=pde, initial=start, **options).trajectory(0)
     u, is_fixed = np.atleast_2d(one.u)[-1], one.vertices.values[:, 0] == -1
     np.testing.assert_allclose(u[is_fixed], 0.5)
