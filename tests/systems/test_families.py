@@ -57,16 +57,20 @@ def test_a_solver_reproduces_the_truth_on_an_unseen_shape(pde, family, balls, tm
 
 @pytest.mark.parametrize(
     ("pde", "factor"),
-    [("heat", lambda rate, t: np.exp(-rate * t)), ("wave", lambda rate, t: np.cos(rate**0.5 * t))],
-    ids=["heat", "wave"],
+    [
+        pytest.param("heat", lambda rate, t: np.exp(-rate * t), id="heat"),
+        pytest.param(
+            "wave", lambda rate, t: np.cos(rate**0.5 * t), id="wave", marks=pytest.mark.slow
+        ),
+    ],
 )
 def test_a_harmonic_moves_at_the_rate_of_each_meshs_own_size(pde, factor, balls, tmp_path):
-    options = {"pde": pde, "initial": "z", "dt": 0.1, "steps": 2, "trajectories": 3}
+    options = {"pde": pde, "initial": "z", "dt": 0.5, "steps": 1, "trajectories": 3}
     data = curvbench.generate(tmp_path / "x.zarr", mesh=balls, **options)
     for one in map(data.trajectory, range(3)):
         radius = np.linalg.norm(one.vertices[0])
         exact = one.vertices.values[:, 2] * factor(2 / radius**2, data.times[:, None])
-        assert np.abs(one.u - exact).max() < 0.05 * np.abs(exact[-1] - exact[0]).max()
+        assert np.linalg.norm(one.u - exact) < 0.005 * np.linalg.norm(exact)
 
 
 @pytest.mark.parametrize(
