@@ -32,7 +32,8 @@ def generate(
         list[str] | None, option('Your own equation, as in "dt(u) = lap(u)". One for each field.')
     ] = None,
     given: Annotated[
-        list[str] | None, option('A known field of --equation, as in "b = (-y, x, 0)". Repeatable.')
+        list[str] | None,
+        option('A known field, as in "b = (-y, x, 0)", or a name in the mesh. Repeatable.'),
     ] = None,
     pde: Annotated[
         str | None, option("The equation: see `curvbench list pdes`. Default: heat.")
@@ -65,9 +66,16 @@ def generate(
         list[str] | None,
         option('A transfer coefficient and ambient u, as in "rim 2: 0.4, 293". Repeatable.'),
     ] = None,
+    record: Annotated[
+        list[str] | None, option('Keep a summary, as in "at = first(v > 0.8)". Repeatable.')
+    ] = None,
+    targets: Annotated[
+        list[str] | None,
+        option("The fields or records to predict, with commas. Default: the fields."),
+    ] = None,
     steady: Annotated[bool, option("Solve a posed problem's equilibrium.", "--steady")] = False,
     param: Annotated[
-        list[str] | None, option("k=LOW:HIGH: a parameter of the formulas, drawn per trajectory.")
+        list[str] | None, option("k=LOW:HIGH or site=point: a parameter, drawn per trajectory.")
     ] = None,
     unforced: Annotated[bool, option("Simulate with no source.", "--unforced")] = False,
     balance: Annotated[
@@ -75,7 +83,7 @@ def generate(
         option("The size of the spatial operator over that of the time derivative. Default: 1."),
     ] = None,
     refinements: Annotated[
-        int | None, option("How often a simulation refines the mesh. Usually 2; core: 3 or more.")
+        int | None, option("How finely a simulation is solved. By default, as its error needs.")
     ] = None,
     trajectories: Annotated[
         int | None, option("How many, over all three splits. Usually 495.")
@@ -86,7 +94,8 @@ def generate(
     ] = None,
     seed: Annotated[int | None, option("The seed of the random fields. Default: 0.")] = None,
     dtype: Annotated[
-        str | None, option("The stored precision: float32 (default) or float64.")
+        str | None,
+        option("The stored precision: float32, or float64 if that would lose the signal."),
     ] = None,
     workers: Annotated[
         int | None, option("The number of processes. Default: one for each usable core.")
@@ -129,5 +138,7 @@ def generate(
     if posed := dataset.problem.posed:
         for name in posed.unstarted:
             print(f"No --initial was given, so {name} starts from {posed.starts[name].text}.")
+    for line in header.report:
+        print(line)
     if header.note:
         print(header.note)

@@ -1,5 +1,7 @@
 """The meshes of the user's files, kept in a group of their own, which no hash sees."""
 
+from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -7,9 +9,11 @@ import numpy as np
 import zarr
 
 from curvbench.datasets.formats.variables import Growing, Variables, reading, store
+from curvbench.manifolds.mesh import Mesh
 
 if TYPE_CHECKING:
     from curvbench.datasets.reader import Dataset
+    from curvbench.manifolds.families.shapes import Shape
     from curvbench.manifolds.original import Original
 
 GROUP = "_original"  # No field's variable begins with an underscore.
@@ -42,6 +46,15 @@ class OriginalsWriter:
                 self.growing[name].append(values)
             for axis, count in {AXES[name][0]: len(x) for name, x in arrays.items()}.items():
                 self.counts[axis].append(count)
+            for k, field in enumerate(polygons.fields.values()):
+                rows = polygons.cells if field.place == "cell" else slice(None)
+                store(
+                    self.folder / f"field_{len(self.scales)}_{k}",
+                    (f"row_{len(self.scales)}_{k}", f"part_{k}"),
+                    np.asarray(field.values[rows], float),
+                    name=[*polygons.fields][k],
+                    place=field.place,
+                )
             self.scales.append(original.scale)
         self.file_index.append(self.known[original.fingerprint] if original else -1)
 
@@ -57,9 +70,25 @@ class OriginalsWriter:
         zarr.create_group(self.folder)
 
 
+class Part:
+    """A mesh's `Shape`, which is made when a solver first asks for it."""
+
+    def __init__(self, mesh: Mesh, original: "Callable[[], Original | None]") -> None:
+        self.mesh, self.original = mesh, original
+
+    def __call__(self) -> "Shape":
+        return self._shape
+
+    @cached_property
+    def _shape(self) -> "Shape":
+        from curvbench.manifolds.families.parts import part_of  # slow to import
+
+        return part_of(self.mesh, self.original())
+
+
 def original_of(dataset: "Dataset", trajectory: int) -> "Original | None":
     """None if the trajectory's mesh came from no file, or is just what the file holds."""
-    from curvbench.manifolds.files.polygons import Polygons  # slow to import
+    from curvbench.manifolds.files.polygons import FileField, Polygons  # slow to import
     from curvbench.manifolds.original import Original
 
     if not (folder := dataset.path / GROUP).exists():  # Such a dataset knows only its scale.
@@ -74,5 +103,10 @@ def original_of(dataset: "Dataset", trajectory: int) -> "Original | None":
     spans = {axis: slice(*each[file : file + 2]) for axis, each in starts.items()}
     points, *indices = (variables.read(name, **spans) for name in AXES)
     stand_ins, corners, sizes = (x.astype(np.int64) for x in indices)
-    polygons = Polygons(points, corners, sizes, stand_ins=stand_ins)
+    fields = {
+        str(array.attrs["name"]): FileField(str(array.attrs["place"]), variables.read(name))
+        for name, array in sorted(arrays.items())
+        if name.startswith(f"field_{file}_")
+    }
+    polygons = Polygons(points, corners, sizes, 0, fields, np.arange(len(sizes)), stand_ins)
     return Original(polygons, float(variables.read("scale")[file]))

@@ -1,7 +1,7 @@
 """Opens datasets of any format, and refuses damaged ones."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -19,6 +19,7 @@ from curvbench.datasets.formats import READERS
 from curvbench.datasets.formats.base import GEOMETRY, axes_of
 from curvbench.datasets.formats.variables import COPYING, Variables, reading
 from curvbench.datasets.inputs import Problem
+from curvbench.datasets.originals import GROUP, Part, original_of
 from curvbench.datasets.samples import Samples
 from curvbench.datasets.schema import FORMAT_KEY, SPLIT_NAMES, Header, Split
 from curvbench.datasets.shapes import Domain, Shapes
@@ -277,6 +278,8 @@ class Dataset:
         mass.flags.writeable = dirichlet.flags.writeable = False  # Scores depend on them.
         header, mesh = self.header, Mesh(vertices, faces.astype(np.int64, copy=False))
         grid = tuple(header.grid_shape) if header.grid_shape else None
-        return Domain(
-            mesh, mass, dirichlet, grid, header.periodic, header.rules.is_planar, header.length_unit
-        )
+        facts = grid, header.periodic, header.rules.is_planar, header.length_unit
+        row = int(np.argmax(self.shape_index == shape))
+        is_part = header.posed and (self.path / GROUP).exists()
+        part = Part(mesh, partial(original_of, self, row)) if is_part else None
+        return Domain(mesh, mass, dirichlet, *facts, part=part)

@@ -58,6 +58,7 @@ class Header:
     recipe: dict[str, Any] = field(default_factory=dict)
     inputs: list[str]
     targets: list[str]
+    others: list[str] = field(default_factory=list)  # fields that no model sees
     window: int = 0  # frames in a sample's inputs; 0 if they are of the target's own time
     order: int = 0  # of the time derivative; 0 in a steady problem
     dt: float | None = None
@@ -75,6 +76,7 @@ class Header:
     rollout: bool = False  # whether a trajectory is scored on the model's own earlier predictions
     parts: dict[str, list[str]] = field(default_factory=dict)  # targets that are also scored apart
     note: str | None = None  # how the data stand to published files, or a doubt about the truth
+    report: list[str] = field(default_factory=list)  # on a problem's regions and balance
     layout: str | None = None  # `layout_of` the dataset as written, which slicing it would change
     digest: str | None = None  # of its values as written, which editing them would change
     variables: dict[str, str] = field(default_factory=dict)  # of fields that bear another name
@@ -93,6 +95,10 @@ class Header:
     def field_names(self) -> list[str]:
         """The inputs and targets, each once."""
         return list(dict.fromkeys([*self.inputs, *self.targets]))
+
+    @property
+    def stored_names(self) -> list[str]:
+        return [*self.field_names, *self.others]
 
     def variable(self, field_name: str) -> str:
         return self.variables.get(field_name, field_name)

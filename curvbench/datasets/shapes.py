@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -12,6 +12,9 @@ import numpy as np
 from curvbench.core.arrays import Floats, Indices, Mask
 from curvbench.core.fingerprints import fingerprint
 from curvbench.manifolds.mesh import Mesh
+
+if TYPE_CHECKING:
+    from curvbench.manifolds.families.shapes import Shape
 
 KEPT_VERTICES = 1_000_000  # over all the shapes that stay in memory
 UNIT_FREE_DIGITS = 9
@@ -38,6 +41,12 @@ class Domain:
     # If the mesh is in a user's own units: the length in which networks and H1 norms measure it.
     length_unit: float | None = None
     moved_from: Mesh | None = None  # if a probe moved it: where a problem's formulas are read
+    part: Callable[[], "Shape"] | None = None  # if its file has more to tell a solver
+
+    def shape(self) -> "Shape":
+        from curvbench.manifolds.families.shapes import Shape  # slow to import
+
+        return self.part() if self.part else Shape(self.mesh)
 
     def copy(self) -> Self:
         """With arrays of its own, and nothing cached."""

@@ -83,7 +83,7 @@ def require_vacant(out: Path, overwrite: bool) -> None:
 def _is_only_a_dataset(path: Path) -> bool:
     try:
         header = Header.from_attributes(json.loads((path / "zarr.json").read_bytes())["attributes"])
-        ours = {*READERS[2].required, *map(header.variable, header.field_names)}
+        ours = {*READERS[2].required, *map(header.variable, header.stored_names)}
         ours |= {SOURCE, "file_vertex", GROUP, "zarr.json", ".DS_Store"}
         return all(entry.name in ours for entry in path.iterdir())
     except (OSError, ValueError, KeyError, TypeError, CurvbenchError):

@@ -177,6 +177,8 @@ def _held(
         estimated_error=None,
         grid_shape=list(domain.grid_shape) if domain.grid_shape else None,
         note=None,
+        others=[],
+        report=[],
         files=None,
         scale=place.scale,
         repairs=place.repairs,

@@ -1,6 +1,6 @@
 """How far the truth on a family of shapes can be trusted."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +23,7 @@ class Estimate:
     is_exact: bool = False
     refinements: int | None = None
     share: float = 0.0  # of the error, that a refinement leaves
+    report: Sequence[str] = ()  # on the first trajectory's regions and balance
 
     def flaws(self, promised: float) -> Iterator[Flaw]:
         if self.error <= promised:

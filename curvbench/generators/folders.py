@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.fingerprints import fingerprint
+from curvbench.datasets.originals import original_of
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.schema import Split, default_split, with_validation
 from curvbench.generators.polyhedra import Polyhedron, load_polyhedron
@@ -29,16 +30,15 @@ class Polyhedra:
         return cls([[one]] * len(Split))
 
     @classmethod
-    def load(
-        cls, path: str | PathLike[str], remesh: int | None, seed: int, for_waves: bool = False
-    ) -> Self:
+    def load(cls, path: str | PathLike[str], remesh: int | None, seed: int, **reading: Any) -> Self:
         """A folder is split by its train/, validation/ and test/ folders, or else by the seed."""
         from curvbench.importers.folder import find_meshes, importing, split_by_folders
 
         files, loaded = find_meshes(Path(path)), dict[str, Polyhedron]()
+        reading = {"for_waves": False, **reading}
         if len(files) == 1:
             (file,) = files.values()
-            return cls.of(load_polyhedron(file, remesh, for_waves=for_waves))
+            return cls.of(load_polyhedron(file, remesh, **reading))
         if named := split_by_folders(list(files)):
             split = with_validation(np.array([named[name] for name in files]), seed)
         else:
@@ -50,7 +50,7 @@ class Polyhedra:
             )
         for name, file in files.items():
             with importing(name):
-                polyhedron = load_polyhedron(file, remesh, for_waves=for_waves, named=name)
+                polyhedron = load_polyhedron(file, remesh, **reading, named=name)
             if (twin := loaded.setdefault(polyhedron.fingerprint, polyhedron)) is not polyhedron:
                 raise CurvbenchError(f"{name} holds the same mesh as {twin.name}. Remove one.")
         pairs = list(zip(loaded.values(), split, strict=True))
@@ -61,8 +61,8 @@ class Polyhedra:
         """Shapes that differ only in their prescribed vertices are one."""
         found, by_split = dict[str, Polyhedron](), []
         for split in Split:
-            shapes = dict.fromkeys(dataset.shape_index[dataset.split == split].tolist())
-            meshes = (Polyhedron("mesh", dataset.domains[i].mesh) for i in shapes)
+            rows = np.flatnonzero(dataset.split == split)[::BLOCK].tolist()
+            meshes = (_stored(dataset, row) for row in rows)
             by_split.append([*dict.fromkeys(found.setdefault(x.fingerprint, x) for x in meshes)])
         return cls([own or [*found.values()][:1] for own in by_split])
 
@@ -85,3 +85,8 @@ class Polyhedra:
             BLOCK * len(own) / share for own, share in zip(self.by_split, shares, strict=True)
         )
         return math.ceil(max(needed))
+
+
+def _stored(dataset: Dataset, row: int) -> Polyhedron:
+    original = original_of(dataset, row) if dataset.header.posed else None
+    return Polyhedron("mesh", dataset.domains[dataset.shape_index[row]].mesh, as_read=original)

@@ -1,12 +1,14 @@
 """`curvbench generate`, as a function."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from inspect import signature
 from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -26,6 +28,7 @@ from curvbench.generators.polyhedra import (
     load_polyhedron,
     scaling_notice,
 )
+from curvbench.generators.problems.files import fields_in, names_wanted
 from curvbench.generators.problems.recipe import POSING, STATEMENTS, ProblemRecipe, posed_by
 from curvbench.generators.problems.rims import renumbered
 from curvbench.generators.recipe import Recipe
@@ -34,10 +37,10 @@ from curvbench.generators.stored import StoredRecipe
 from curvbench.generators.tasks import task_recipe
 from curvbench.manifolds.surfaces.shapes import RandomShape
 from curvbench.pdes import PHYSICS, make_equation
-from curvbench.symbolic.formulas import plain_name
+from curvbench.symbolic.formulas import POINT, plain_name
 
 STATED = {*POSING, *STATEMENTS}
-OPTIONS = {*signature(Recipe).parameters, *STATED} - {"probe"}
+OPTIONS = {*signature(Recipe).parameters, *STATED} - {"probe", "points"}
 NAME = re.compile(r"\w[\w ./-]{0,79}")
 
 
@@ -80,9 +83,9 @@ def generate(
             `resolution`, `keep_units`, `equation`, `given`, `pde`, `pde_args`, `conductivity`,
             `reaction`, `solution`, `coefficient`, `initial`, `source`, `fixed`, `flux`,
             `convection`, `steady`, `params`, `unforced`, `balance`, `refinements`, `trajectories`,
-            `steps`, `dt`, `seed` and `dtype`. `pde_args` is a dictionary such as `{"p": 4}`, and
-            `params` is one such as `{"k": (0.5, 2)}`. A flag that may be repeated takes a text, or
-            a list of texts.
+            `record`, `targets`, `steps`, `dt`, `seed` and `dtype`. `pde_args` is a dictionary such
+            as `{"p": 4}`, and `params` is one such as `{"k": (0.5, 2), "site": "point"}`. A flag
+            that may be repeated takes a text, or a list of texts.
 
     Returns:
         The new `Dataset`.
@@ -94,13 +97,21 @@ def generate(
         return generate(**configured(config, given))
     if out is None:
         raise CurvbenchError("Give --out, the path of the new dataset.")
-    if name is not None and not NAME.fullmatch(str(name)):
+    if name is not None and not NAME.fullmatch(name := normalize("NFC", str(name))):
         raise CurvbenchError(
             f"--name takes up to 80 letters, digits, spaces and any of _ - . /, not {name!r}."
         )
     out, team = Path(out), Workers(workers, scheduler)
     for key in options.keys() - OPTIONS:
         raise unknown("option", key, sorted(OPTIONS), listed=len(OPTIONS))
+    if isinstance(params := options.get("params"), Mapping):
+        points = [
+            plain_name(name) for name, x in params.items() if isinstance(x, str) and x == POINT
+        ]
+        options["params"] = {
+            name: x for name, x in params.items() if plain_name(name) not in points
+        }
+        options["points"] = points
     options = {key: _plain(key, x) for key, x in options.items() if x is not None}
     options = {key: x for key, x in options.items() if key not in STATED or x not in (False, [])}
     if remesh is not None and mesh is None:
@@ -123,10 +134,11 @@ def generate(
             "and with no --mesh, other surface or condition."
         )
     elif kind := _kind_on_a_family(options, mesh):
-        recipe = kind.of(**options, **({} if mesh is None else {"mesh": ""}))
-        if mesh is not None:
-            require_vacant(out, overwrite)  # A mistake shows before a long load.
-            recipe, polyhedron = _on_meshes(recipe, mesh, remesh, "trajectories" in options)
+        if mesh is None:
+            recipe = kind.of(**options)
+        else:
+            require_vacant(out, overwrite)
+            recipe, polyhedron = _on_meshes(kind, options, mesh, remesh)
     else:
         if len(solutions := options.pop("solution", [None])) > 1:
             raise CurvbenchError("Several fields, each with its --solution, need --equation.")
@@ -134,7 +146,10 @@ def generate(
         if mesh is not None:
             require_vacant(out, overwrite)
             polyhedron = load_polyhedron(mesh, remesh)
-            _warn_of_units(recipe := replace(recipe, mesh=polyhedron.fingerprint), polyhedron)
+            has_units = recipe.keep_units or recipe.formulas or "diffusivity" in recipe.pde_args
+            recipe = replace(recipe, mesh=polyhedron.fingerprint, keep_units=bool(has_units))
+            if recipe.dt and not has_units and (notice := scaling_notice(polyhedron.scale)):
+                warn(f"--dt is not read in the units of the mesh's file. {notice}")
     if isinstance(recipe, Recipe) and recipe.refinements:
         assert not isinstance(polyhedron, Polyhedra)
         recipe = _without_default_refinements(recipe, polyhedron)
@@ -158,11 +173,31 @@ def _kind_on_a_family(
 
 
 def _on_meshes(
-    recipe: Any, path: str | PathLike[str], remesh: int | None, is_counted: bool
+    kind: Any, options: dict[str, Any], path: str | PathLike[str], remesh: int | None
 ) -> tuple[FamilyRecipe, Polyhedra]:
-    formulas = recipe.problem.fields.values() if isinstance(recipe, ProblemRecipe) else ()
+    from curvbench.manifolds.files import WITH_FIELDS  # slow to import
+
+    is_own, is_counted = kind is ProblemRecipe, "trajectories" in options
+    try:  # A mistake shows before a long load, unless the file may have the name that is missing.
+        recipe = kind.of(**options, mesh="")
+        formulas = recipe.problem.fields.values() if is_own else ()
+    except CurvbenchError:
+        if not is_own or not (Path(path).is_dir() or Path(path).suffix.lower() in WITH_FIELDS):
+            raise
+        formulas = ()
     has_waves = any(None in formula.wavelengths for formula in formulas)
-    meshes = Polyhedra.load(path, remesh, recipe.seed, has_waves)
+    wanted = names_wanted(options) if is_own else ()
+    meshes = Polyhedra.load(
+        path, remesh, options.get("seed", 0), for_waves=has_waves, fields=wanted
+    )
+    in_file = {"in_file": fields_in(meshes, options)} if is_own else {}
+    try:
+        recipe = kind.of(**options, **in_file, mesh="")
+    except CurvbenchError as error:
+        names = [*(x.as_read.field_names if (x := next(iter(meshes))).as_read else ())]
+        raise CurvbenchError(
+            f"{error} The mesh's fields are: {', '.join(names) or 'none'}."
+        ) from None
     if remesh is not None and getattr(recipe, "problem", None) and recipe.problem.rims:
         from curvbench.manifolds.loading import load_mesh  # slow to import
 
@@ -175,14 +210,6 @@ def _on_meshes(
     if not is_counted and len(list(meshes)) > 1:
         recipe = replace(recipe, trajectories=max(recipe.trajectories, meshes.trajectories_for_all))
     return replace(recipe, mesh=meshes.fingerprint), meshes
-
-
-def _warn_of_units(recipe: Recipe, polyhedron: Polyhedron) -> None:
-    """Only a number of the user's own can be meant in the file's units."""
-    numbers = [*recipe.formulas, *(["dt"] if recipe.dt else [])]
-    numbers += ["pde_args"] if "diffusivity" in recipe.pde_args else []
-    if numbers and not recipe.keep_units and (notice := scaling_notice(polyhedron.scale)):
-        warn(f"{flag(numbers[0])} is not read in the units of the mesh's file. {notice}")
 
 
 def _without_default_refinements(recipe: Recipe, polyhedron: Polyhedron | None) -> Recipe:

@@ -40,7 +40,7 @@ class FamilyGenerator(Generator):
             recipe.dtype,
             given or self.built_in(),
         )
-        self._shape = lru_cache(1)(self._drawn)
+        self._shape = lru_cache(1)(self._named)
         self.times = np.arange(recipe.frames) * (recipe.dt or 0.0)
         with threadpool_limits(1):
             self.vertex_count = self.shape_of(self.keys([0])).mesh.vertex_count
@@ -61,6 +61,13 @@ class FamilyGenerator(Generator):
     def statement(self) -> dict[str, Any]:
         """What the header says of the equation and its fields."""
 
+    def drawn(self, key: Key) -> Shape:
+        recipe = self.recipe
+        return recipe.family.draw(seeded(recipe.seed, recipe.task, SHAPE_STREAM, *key))
+
+    def shape_from(self, polyhedron: Polyhedron) -> Shape:
+        return Shape(polyhedron.mesh)
+
     def coarseness(self, keys: Sequence[Key]) -> float:
         """The area of a face at a typical point."""
         areas = self.shape_of(keys).mesh.face_areas
@@ -80,20 +87,17 @@ class FamilyGenerator(Generator):
         recipe, meshes, statement = self.recipe, list(self.polyhedra or ()), self.statement()
         alone, moves = meshes[0] if len(meshes) == 1 else None, not recipe.is_steady
         surface = recipe.surface or (alone.name if alone else "meshes" if meshes else "custom")
+        usual = {"window": int(moves), "order": int(moves), "dt": recipe.dt, "rollout": moves}
         return Header(
             name=recipe.dataset_name(surface, statement.pop("name")),
             fingerprint=recipe.fingerprint,
             recipe=recipe.to_attributes(),
-            window=int(moves),
-            order=int(moves),
-            dt=recipe.dt,
             truth="exact" if recipe.is_exact else "numerical",
             estimated_error=None if recipe.is_exact else {"state": self.estimate.error},
             scale=alone.scale if alone else 1.0,
             repairs=alone.repairs if alone else None,
             protocol=recipe.protocol,
-            rollout=moves,
-            **statement,
+            **usual | statement,
         )
 
     def chunks(self) -> Iterable[range]:
@@ -140,8 +144,5 @@ class FamilyGenerator(Generator):
     def _blocks(self) -> list[int]:
         return [max(math.ceil(np.sum(self.split == split) / BLOCK), 1) for split in Split]
 
-    def _drawn(self, name: Key | Polyhedron) -> Shape:
-        if isinstance(name, Polyhedron):
-            return Shape(name.mesh)
-        recipe = self.recipe
-        return recipe.family.draw(seeded(recipe.seed, recipe.task, SHAPE_STREAM, *name))
+    def _named(self, name: Key | Polyhedron) -> Shape:
+        return self.shape_from(name) if isinstance(name, Polyhedron) else self.drawn(name)

@@ -6,10 +6,11 @@ from functools import cached_property
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from curvbench.core.errors import Flaw
+from curvbench.core.errors import CurvbenchError, Flaw
 from curvbench.datasets.fields import Field
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.schema import Header
+from curvbench.generators.accuracy import WRONG
 from curvbench.generators.family import Family
 from curvbench.generators.generator import WORRYING_ERROR, Generator
 from curvbench.generators.polyhedra import length_unit_of
@@ -47,6 +48,11 @@ class SurfaceGenerator(Generator):
         surface = polyhedron.name if polyhedron else recipe.surface or "custom"
         with threadpool_limits(1):
             error = self.estimate_error()
+        if error and not error["state"] <= WRONG:
+            raise CurvbenchError(
+                f"The truth has an estimated error of {error['state']:.0%}. Raise --refinements, "
+                "or use a finer mesh or milder constants."
+            )
         return Header(
             name=recipe.dataset_name(surface, equation.name),
             fingerprint=recipe.fingerprint,

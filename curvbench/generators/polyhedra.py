@@ -1,6 +1,7 @@
 """Meshes as surfaces to simulate on."""
 
 import math
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -44,7 +45,8 @@ class Polyhedron:
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint("mesh", self.original.vertices, self.original.faces)
+        fields = (x.values for x in self.as_read.polygons.fields.values()) if self.as_read else ()
+        return fingerprint("mesh", self.original.vertices, self.original.faces, *fields)
 
 
 def length_unit_of(area: float) -> float:
@@ -66,13 +68,18 @@ def bunny_polyhedron() -> Polyhedron:
 
 
 def load_polyhedron(
-    path: str | PathLike[str], remesh: int | None, *, for_waves: bool = True, named: str = ""
+    path: str | PathLike[str],
+    remesh: int | None,
+    *,
+    for_waves: bool = True,
+    named: str = "",
+    fields: Container[str] = (),
 ) -> Polyhedron:
     """With `for_waves` it must resolve the generator's random fields. One of many is `named`."""
     from curvbench.manifolds.loading import load_mesh  # slow to import
     from curvbench.manifolds.quality import warn_if_poor
 
-    loaded = load_mesh(path, remesh=remesh)
+    loaded = load_mesh(path, remesh=remesh, fields=fields)
     label = named and f"{named}: "
     if repairs := loaded.sentences:
         warn(f"{label}The mesh was changed. {' '.join(repairs)}")

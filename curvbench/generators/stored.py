@@ -15,6 +15,8 @@ from curvbench.core.errors import lookup
 from curvbench.core.fingerprints import fingerprint
 from curvbench.datasets.schema import Split, default_split
 
+AUTO = "auto"  # a precision that is yet to be chosen
+
 
 class Key(NamedTuple):
     """With the seed, all that a trajectory depends on."""
@@ -42,7 +44,8 @@ class StoredRecipe:
     def __post_init__(self) -> None:
         limits.require_count("--trajectories", self.trajectories, 1, limits.MAX_TRAJECTORIES)
         limits.require_count("--seed", self.seed, 0, limits.MAX_SEED)
-        lookup("dtype", self.dtype, dict.fromkeys(["float32", "float64"]))
+        if self.dtype != type(self).dtype:
+            lookup("dtype", self.dtype, dict.fromkeys(["float32", "float64"]))
 
     @property
     def fingerprint(self) -> str:

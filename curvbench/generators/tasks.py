@@ -119,7 +119,9 @@ def is_cut(dataset: Dataset) -> bool:
     if (recipe := recipe_of(header)) is None:
         return False
     made = recipe.vertex_count() if isinstance(recipe, FlatRecipe) else vertices
-    return layout != layout_of(recipe.split, recipe.frames, made)
+    return layout != layout_of(
+        recipe.split, len(dataset.times) if header.posed else recipe.frames, made
+    )
 
 
 def is_task(data: Data) -> bool:

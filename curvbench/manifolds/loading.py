@@ -1,5 +1,6 @@
 """From a mesh file to a surface that is fit for simulation, or to a report on it."""
 
+from collections.abc import Container
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -18,20 +19,23 @@ from curvbench.manifolds.topology import Edges
 __all__ = ["LoadedMesh", "inspect_mesh", "load_mesh", "repair"]
 
 
-def load_mesh(path: str | PathLike[str], *, remesh: int | None = None) -> LoadedMesh:
+def load_mesh(
+    path: str | PathLike[str], *, remesh: int | None = None, fields: Container[str] = ()
+) -> LoadedMesh:
     """Read a mesh file and repair it.
 
     Args:
         path: The mesh file.
         remesh: Resample it to about this many evenly spaced vertices.
+        fields: The names of those of the file's fields that are to be kept.
 
     Returns:
         A `LoadedMesh`.
     """
     if remesh is None:
-        return make_manifold(_read_and_clean(Path(path)))
+        return make_manifold(_read_and_clean(Path(path), fields))
     remeshing.check_count(remesh)
-    loaded = load_mesh(path)
+    loaded = load_mesh(path, fields=fields)
     mesh = remeshing.remesh(loaded.mesh, remesh)
     repairs = loaded.repairs | {"remeshed_vertices": mesh.vertex_count}
     return replace(loaded, mesh=mesh, file_vertex=None, repairs=repairs)
@@ -67,9 +71,11 @@ def inspect_mesh(path: str | PathLike[str]) -> dict[str, Any]:
     }
 
 
-def _read_and_clean(path: Path) -> LoadedMesh:
+def _read_and_clean(path: Path, fields: Container[str] = ()) -> LoadedMesh:
     try:
         polygons = read_polygons(path)
-        return replace(clean(*triangles_of(polygons)), in_file=Original.in_file(path, polygons))
+        return replace(
+            clean(*triangles_of(polygons)), in_file=Original.in_file(path, polygons, fields)
+        )
     except CurvbenchError as error:
         raise CurvbenchError(f"Cannot use {str(path)!r} as a mesh. {error}") from None

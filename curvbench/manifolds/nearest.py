@@ -29,11 +29,16 @@ def sampling(source: Mesh, at: Mesh) -> sparse.csr_array:
             other, foot = _nearest(source, points[wrong] + nudge * outwards[wrong])
             agrees = np.vecdot(outwards[wrong], normals[other]) > -OPPOSED
             face[wrong[agrees]], feet[wrong[agrees]] = other[agrees], foot[agrees]
-    spokes = source.vertices[source.faces[face]] - feet[:, None]
-    areas = np.linalg.norm(np.cross(np.roll(spokes, -1, 1), np.roll(spokes, -2, 1)), axis=-1)
-    weights = areas / areas.sum(axis=1, keepdims=True)
+    weights = barycentric(source.vertices[source.faces[face]], feet)
     where = np.arange(len(face)).repeat(3), source.faces[face].ravel()
     return sparse.csr_array((weights.ravel(), where), (len(face), source.vertex_count))
+
+
+def barycentric(triangles: Floats, points: Floats) -> Floats:
+    """Of points that lie in their triangles (point, corner, xyz)."""
+    spokes = triangles - points[:, None]
+    areas = np.linalg.norm(np.cross(np.roll(spokes, -1, 1), np.roll(spokes, -2, 1)), axis=-1)
+    return areas / areas.sum(axis=1, keepdims=True)
 
 
 def _nearest(mesh: Mesh, points: Floats) -> tuple[Indices, Floats]:

@@ -1,5 +1,6 @@
 """A mesh as its file has it, and the way between the file's points and the mesh in use."""
 
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -29,10 +30,11 @@ class Original:
     field_names: tuple[str, ...] = ()
 
     @classmethod
-    def in_file(cls, path: Path, polygons: Polygons) -> Self:
-        """STL numbers no points, so they count as viewers count them: each place once, in order."""
+    def in_file(cls, path: Path, polygons: Polygons, kept: Container[str] = ()) -> Self:
+        """With the `kept` fields. STL numbers no points, so each place counts once, in order."""
         if path.suffix.lower() != ".stl":
-            return cls(replace(polygons, fields={}), field_names=tuple(polygons.fields))
+            fields = {name: x for name, x in polygons.fields.items() if name in kept}
+            return cls(replace(polygons, fields=fields), field_names=tuple(polygons.fields))
         places = (polygons.vertices + 0.0).view(np.int64)  # The sum turns −0 into 0.
         firsts, point = np.unique(first_equal_row(places), return_inverse=True)
         return cls(Polygons(polygons.vertices[firsts], point[polygons.corners], polygons.sizes))
@@ -53,7 +55,8 @@ class Original:
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint(self.scale, self.points, self.polygons.corners, self.polygons.sizes)
+        polygons, fields = self.polygons, (x.values for x in self.polygons.fields.values())
+        return fingerprint(self.scale, self.points, polygons.corners, polygons.sizes, *fields)
 
 
 class Correspondence:
@@ -74,7 +77,7 @@ class Correspondence:
         """(vertex, component), from a field on the file's points or cells."""
         if field.place == "point" and _are_same(self.original.points, self.mesh.vertices):
             return field.values
-        values = self._surface.carry(name, field)
+        values = self.surface.carry(name, field)
         return self._to_remeshed @ values if self.is_remeshed else values
 
     def from_points(self, name: str, values: Floats) -> Floats:
@@ -84,18 +87,18 @@ class Correspondence:
     def is_remeshed(self) -> bool:
         if _are_same(self.original.points, self.mesh.vertices):
             return False
-        return not _are_same(self._surface.mesh.vertices, self.mesh.vertices)
+        return not _are_same(self.surface.mesh.vertices, self.mesh.vertices)
 
     @cached_property
-    def _surface(self) -> Surface:
+    def surface(self) -> Surface:
         with collected_warnings():
             return Surface(self.original.polygons)
 
     @cached_property
     def _to_file(self) -> sparse.csr_array:
         """(point, vertex). Where a cut doubled a point, it takes the mean of both sides."""
-        repaired, points = self._surface.mesh, self.original.points
-        traced = self._surface.point_weights.T.tocsr()
+        repaired, points = self.surface.mesh, self.original.points
+        traced = self.surface.point_weights.T.tocsr()
         traced.resize(len(points), repaired.vertex_count)
         counts = np.diff(traced.indptr)
         matrix = sparse.diags_array(1 / counts.clip(min=1)) @ traced
@@ -108,7 +111,7 @@ class Correspondence:
     @cached_property
     def _to_remeshed(self) -> sparse.csr_array:
         """(vertex, vertex of the repaired file)"""
-        source, mesh = self._surface.mesh, self.mesh
+        source, mesh = self.surface.mesh, self.mesh
         if not (len(source.faces) and len(mesh.faces)):
             raise CurvbenchError("Its points are not the mesh's, and a cloud is not interpolated.")
         spacing = max(float(np.sqrt(m.area / m.vertex_count)) for m in (source, mesh))

@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from curvbench.core.arrays import Floats, Indices
+from curvbench.manifolds.junctions import joined, open_edges
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.topology import connect
 
@@ -15,14 +15,15 @@ LEVEL = 0.01  # times √area: centres this close along an axis count as level
 class Rims:
     """From 1, by their centres' x, then y, then z, and then by length.
 
-    So the numbers depend on neither the units nor the order of the vertices.
+    So the numbers depend on neither the units nor the order of the vertices. A junction is no rim.
     """
 
     def __init__(self, mesh: Mesh) -> None:
-        self.edges: Indices = np.stack(sparse.triu(mesh.adjacency == 1).coords, axis=1)
+        edges, is_junction = open_edges(mesh)
+        self.edges, copies = edges[~is_junction], joined(mesh)
         ends = mesh.vertices[self.edges]
         self.edge_lengths: Floats = np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1)
-        labels = connect(mesh.vertex_count, *self.edges.T)[self.edges[:, 0]]
+        labels = connect(mesh.vertex_count, *copies[self.edges].T)[copies[self.edges[:, 0]]]
         loop = np.unique(labels, return_inverse=True)[1]
         lengths = np.bincount(loop, self.edge_lengths)
         centres = [np.bincount(loop, self.edge_lengths * x) / lengths for x in ends.mean(axis=1).T]

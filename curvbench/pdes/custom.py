@@ -7,7 +7,7 @@ from sympy import Expr, sqrt
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
 from curvbench.pdes.base import Equation, State
-from curvbench.pdes.language.calculus import gradient_of, symbol
+from curvbench.pdes.language.calculus import CHOICES, gradient_of, symbol
 from curvbench.pdes.named import COEFFICIENT, USUAL_COEFFICIENT
 from curvbench.symbolic.formulas import parse_formula
 
@@ -43,11 +43,11 @@ class CustomEquation(Equation):
         if len(base.fields) > 1:
             raise CurvbenchError(f"{base.name} has two fields; a formula can state only one.")
         u, _, slope, a = State()
-        (kappa,), (r,) = base.terms()
+        (kappa,), (r,), own = *base.terms(), CHOICES if parameters else {}
         if conductivity is not None:
-            kappa = parse_formula(conductivity, {"u": u, "slope": slope, "a": a, **parameters})
+            kappa = parse_formula(conductivity, {"u": u, "slope": slope, "a": a, **parameters}, own)
         if reaction is not None:
-            r = parse_formula(reaction, {"u": u, "a": a, **parameters})
+            r = parse_formula(reaction, {"u": u, "a": a, **parameters}, own)
         return cls(base=base, kappa=kappa, r=r)
 
     @property

@@ -5,29 +5,48 @@ import keyword
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-from sympy import Abs, Piecewise
+from sympy import Abs, Expr, Piecewise, expand
+from sympy.core.relational import Relational
 
 from curvbench.core.errors import CurvbenchError, unknown
-from curvbench.pdes.language.calculus import SPACE, components, rate_of, symbol
+from curvbench.pdes.language.calculus import SPACE, Point, components, coordinates, rate_of, symbol
 from curvbench.pdes.language.conditions import CONVECTION, FIXED, FLUX, Condition, named
-from curvbench.pdes.language.equations import System, split_at_equals
+from curvbench.pdes.language.equations import Balance, System, split_at_equals
 from curvbench.pdes.language.formula import RANDOM, TIME, Formula
+from curvbench.pdes.language.records import INTEGRAL, TIMES, Record
 from curvbench.pdes.language.regions import RIMS
 from curvbench.pdes.named import SOURCE, USUAL_FIELD
 from curvbench.pdes.shorthand import Shorthand
-from curvbench.symbolic.formulas import FUNCTIONS, check_parameters, split_formulas
+from curvbench.symbolic.formulas import (
+    FUNCTIONS,
+    check_parameters,
+    names_in,
+    plain_name,
+    split_formulas,
+)
 
 MAX_CONDITIONS = 100
 TAKEN = {*SPACE, TIME, RANDOM, "rim", RIMS, *FUNCTIONS}
+
+
+class FileField(NamedTuple):
+    name: str  # in the mesh's file
+    place: str  # "point" or "cell"
+    kind: str
+
+    @property
+    def is_vector(self) -> bool:
+        return self.kind == "vector"
 
 
 class BoundaryValueProblem:
     """`generate`'s options. A dataset stores them as text, under its attribute `posed`.
 
     A row is a scalar field of the solver's: an unknown, a rate, a given field or one of its
-    components, or a manufactured source.
+    components, or a manufactured source. The distance from each of the `points` is a given field,
+    and so is each field `in_file`. The `horizon` is the time between frames and their number.
     """
 
     def __init__(
@@ -40,26 +59,45 @@ class BoundaryValueProblem:
         fixed: Sequence[str] = (),
         flux: Sequence[str] = (),
         convection: Sequence[str] = (),
+        record: Sequence[str] = (),
+        targets: Sequence[str] = (),
         steady: bool = False,
         params: Mapping[str, Sequence[float]] | None = None,
+        points: Sequence[str] = (),
+        in_file: Mapping[str, Sequence[str]] | None = None,
+        horizon: Sequence[Any] = (),
         is_symbolic: bool = False,
         **shorthand: Any,
     ) -> None:
-        self.ranges, self.is_symbolic = dict(params or {}), is_symbolic
+        self.ranges, self.points, self.horizon = dict(params or {}), [*points], (*horizon,)
+        self.in_file = {name: FileField(*facts) for name, facts in (in_file or {}).items()}
+        self.is_symbolic = is_symbolic
         # So they do in the datasets that were stored before there was such an option.
         self.regions_end_at_vertices = equation is None
         initial = [initial] if isinstance(initial, str) else initial or ()
-        check_parameters(self.ranges, TAKEN)
+        check_parameters(self.ranges | dict.fromkeys(points, (0, 0)), TAKEN)
         self._numbers = {name: symbol(name) for name in (*self.ranges, TIME)}
-        self.shorthand = own = None if equation else Shorthand(self.ranges, **shorthand)
+        self._numbers |= {name: Point(name) for name in points}
+        self._numbers |= {x: symbol(x) for x, field in self.in_file.items() if not field.is_vector}
+        others = [*self.in_file, *(plain_name(x.partition("=")[0]).strip() for x in given)]
+        self.shorthand = own = (
+            None if equation else Shorthand(self.ranges, fields=others, **shorthand)
+        )
         if own and solution and shorthand.get("source") is None:  # It takes the usual one's place.
             own.givens.pop(SOURCE, None)
-        stated = (
-            [(x, [Formula(*pair, self._numbers)]) for x, pair in own.givens.items()] if own else []
-        )
-        self.givens = _by_name("--given", [*stated, *map(self._given, given)])
+        self.givens = self._givens(given)
+        self._texts = [
+            *(text.partition("=")[2] for text in given),
+            *initial,
+            *fixed,
+            *flux,
+            *convection,
+        ]
         kinds = {name: len(parts) > 1 for name, parts in self.givens.items()}
-        self.system = own.system(kinds) if own else System(equation or (), self.ranges, kinds)
+        sites = {name: Point(name) for name in points}
+        self.system = (
+            own.system(kinds) if own else System(equation or (), self.ranges, kinds, sites)
+        )
         if steady:
             self.system.settle()
         self.is_steady = not any(self.system.orders.values())
@@ -70,12 +108,16 @@ class BoundaryValueProblem:
             else f"{SOURCE}_{name}"
             for name in (unknowns if solution else ())
         }
+        self.records = [Record.read(text, self.system) for text in record]
         self._check_names()
+        self.targets = self._targets(targets)
+        scalars = {name: symbol(name) for name, is_vector in kinds.items() if not is_vector}
+        scalars = {name: x for name, x in scalars.items() if name not in points}
         options = {FIXED: fixed, FLUX: flux, CONVECTION: convection}
         if sum(map(len, options.values())) > MAX_CONDITIONS:
             raise CurvbenchError(f"There are more than the limit of {MAX_CONDITIONS} conditions.")
         self.conditions = [
-            Condition.read(option, text, unknowns, self._numbers)
+            Condition.read(option, text, unknowns, self._numbers, scalars)
             for option, texts in options.items()
             for text in texts
         ]
@@ -88,6 +130,11 @@ class BoundaryValueProblem:
         self.balances = [
             replace(x, source=x.source + forcing.get(x.field, 0)) for x in self.system.balances
         ]
+        rows = (one for formulas in self.givens.values() for one in formulas)
+        self.known = dict(zip(self.system.given, rows, strict=True))  # the formula of each such row
+        self.cell_rows = self._in_cells()  # those that jump between cells
+        if not self.is_manufactured:
+            self.balances = list(map(self._with_cell_rows, self.balances))
         self.starts, self.solutions = self._starts(initial), self._solutions(solution)
 
     @classmethod
@@ -103,12 +150,6 @@ class BoundaryValueProblem:
         return {name: name for name in orders} | rates
 
     @cached_property
-    def known(self) -> dict[str, Formula]:
-        """The formula of each row that is given."""
-        rows = (one for formulas in self.givens.values() for one in formulas)
-        return dict(zip(self.system.given, rows, strict=True))
-
-    @cached_property
     def fields(self) -> dict[str, Formula]:
         """Every formula that covers the surface, by its row."""
         return self.known | self.starts | self.solutions
@@ -120,7 +161,70 @@ class BoundaryValueProblem:
         used |= {str(x) for one in self.conditions for x in one.value.free_symbols}
         used |= {name for one in self.conditions for name in one.region.names}
         used |= {name for formula in self.known.values() for name in formula.names}
-        return [name for name in (*self.drawn, TIME) if name in used]
+        used |= {str(x) for one in self.records for x in one.expression.free_symbols} - {TIME}
+        if self.is_summarised:  # No frame tells of the start.
+            used |= {name for formula in self.starts.values() for name in formula.names} - {TIME}
+        sites = [x for point in self.points for x in coordinates(point)]
+        return [name for name in (*self.drawn, *sites, TIME) if name in (*used, *sites)]
+
+    @property
+    def first_frames(self) -> dict[str, str]:
+        """Where no frames are stored: each random start, by its name as an input."""
+        starts = {x: self.starts.get(row) for x, row in self.state.items() if self.is_summarised}
+        return {f"{x}_0": x for x, start in starts.items() if start and start.wavelengths}
+
+    @property
+    def is_summarised(self) -> bool:
+        """Whether a whole trajectory makes one sample, since a record is among the targets."""
+        return not self.is_steady and not self.state.keys() >= {*self.targets}
+
+    def _with_cell_rows(self, balance: Balance) -> Balance:
+        """Each side of a jump is known by its cells, and a capacity is their mean at a node."""
+
+        def row(name: str, expression: Expr) -> Expr:
+            self.known[name] = Formula.of(expression)
+            self.cell_rows += [name] * (name not in self.cell_rows)
+            return symbol(name)
+
+        places = {*SPACE.values(), *map(symbol, self.points)}
+        static, terms = (
+            places | {*map(symbol, self.ranges)},
+            [balance.capacity, balance.flux, balance.source],
+        )
+        found = sorted({x for term in terms for x in term.atoms(Relational)}, key=str)
+        jumps = [x for x in found if x.free_symbols & places and x.free_symbols <= static]
+        sides = {x: row(f"where {x}", Piecewise((1, x), (0, True))) > 0.5 for x in jumps}
+        capacity, flux, source = (term.xreplace(sides) for term in terms)
+        stepped, rest = capacity.as_independent(
+            *map(symbol, (*self.state.values(), TIME)), as_Add=False
+        )
+        if stepped.has(*map(symbol, self.cell_rows)):
+            capacity = rest * row(f"the capacity of {balance.field}", stepped)
+        return Balance(balance.field, capacity, flux, source)
+
+    def _in_cells(self) -> list[str]:
+        on_cells = {name for name, x in self.in_file.items() if x.place == "cell" or x.is_vector}
+        sloped = {str(x) for one in self.balances for x in one.free_symbols if str(x)[0] == "∇"}
+        found = []
+        for name, parts in self.givens.items():
+            is_stepped = name in on_cells or any(on_cells & {*x.names} for x in parts)
+            is_sloped = not sloped.isdisjoint(components(f"∇{name}"))
+            if is_stepped and is_sloped:
+                raise CurvbenchError(f"{name} is constant on each cell, so it has no gradient.")
+            has_jumps = any(x.jumps for x in parts) and not (is_sloped or self.is_manufactured)
+            found += (components(name) if parts[1:] else [name]) * (is_stepped or has_jumps)
+        return found
+
+    @cached_property
+    def directions(self) -> list[str]:
+        """The file's vectors whose sign changes nothing, as that of a fibre does not."""
+
+        def is_even(name: str) -> bool:
+            turned = {x: -x for x in map(symbol, components(name))}
+            terms = (x for one in self.balances for x in (*one.flux, one.source))
+            return all(expand(x.xreplace(turned) - x) == 0 for x in terms if x.has(*turned))
+
+        return [name for name, field in self.in_file.items() if field.is_vector and is_even(name)]
 
     @property
     def stated(self) -> list[str]:
@@ -139,7 +243,7 @@ class BoundaryValueProblem:
 
     @cached_property
     def has_moving_regions(self) -> bool:
-        return any({*one.region.names} & {*self.drawn} for one in self.conditions)
+        return any({*one.region.names} & {*self.drawn, *self.points} for one in self.conditions)
 
     @property
     def rims(self) -> list[int]:
@@ -150,15 +254,50 @@ class BoundaryValueProblem:
     def varies(self) -> bool:
         """From one trajectory to the next, on one shape."""
         is_random = any(formula.wavelengths for formula in self.fields.values())
-        return is_random or bool(self.drawn) or (self.is_manufactured and not self.solutions)
+        return (
+            is_random
+            or bool(self.drawn or self.points)
+            or (self.is_manufactured and not self.solutions)
+        )
 
     def _formula(self, option: str, text: str, fields: Sequence[str] = ()) -> Formula:
-        return Formula(option, text, self._numbers | {x: symbol(x) for x in fields})
+        return Formula(option, text, {x: symbol(x) for x in fields} | self._numbers)
+
+    def _givens(self, texts: Sequence[str]) -> dict[str, list[Formula]]:
+        """Each may hold the earlier ones that are not random."""
+        found = [(x, [Formula("--param", f"distance({x})", self._numbers)]) for x in self.points]
+        for name, field in self.in_file.items():
+            rows = components(name) if field.is_vector else [name]
+            found.append((name, [Formula("--given", "row", {"row": symbol(x)}) for x in rows]))
+        own = self.shorthand.givens.items() if self.shorthand else ()
+        for name, (option, text) in (pair for pair in own if pair[0] not in self.in_file):
+            found.append((name, [self._formula(option, text)]))
+        for text in (text for text in texts if plain_name(text).strip() not in self.in_file):
+            name, parts = self._given(text)
+            found.append((name, parts))
+            if not (parts[1:] or parts[0].wavelengths or parts[0].moves):
+                self._numbers.setdefault(name, parts[0].expression)
+        return _by_name("--given", found)
+
+    def _targets(self, texts: Sequence[str]) -> list[str]:
+        known = [*self.state, *(one.name for one in self.records)]
+        names = [plain_name(x).strip() for text in texts for x in text.split(",") if x.strip()]
+        for name in (name for name in names if name not in known):
+            raise unknown("target", name, known)
+        for one in self.records:
+            if one.kind in (*TIMES, "max", "min") and self.is_steady:
+                raise CurvbenchError(
+                    f"A steady problem has no time for {one.name} = {one.kind}(…)."
+                )
+            if one.kind == INTEGRAL and one.name in names:
+                raise CurvbenchError(f"{one.name} is one number. It is stored, but is no target.")
+        return list(dict.fromkeys(names)) or list(self.state)
 
     def _given(self, text: str) -> tuple[str, list[Formula]]:
         if len(sides := split_at_equals(text)) != 2:
             raise CurvbenchError(
-                f'Write --given as in "a = 1 + z^2" or "b = (-y, x, 0)", not {text[:80]!r}.'
+                f'Write --given as in "a = 1 + z^2" or "b = (-y, x, 0)", or name a field of the '
+                f"--mesh file, not {text[:80]!r}."
             )
         name, formula = named("--given", text, [sides[0]])
         inner = split_formulas(formula.removeprefix("(").removesuffix(")"))
@@ -179,10 +318,12 @@ class BoundaryValueProblem:
         self.unstarted = [row for row in moving if row in orders and row not in given]
         usual = self.shorthand.named.starts if self.shorthand else {}
         given |= {row: usual.get(row, USUAL_FIELD) for row in self.unstarted}
-        return {
-            row: self._formula("--initial", text, [*self.known, *list(given)[:place]])
-            for place, (row, text) in enumerate(given.items())
-        }
+        measured = {x.name: symbol(name) for name, x in self.in_file.items() if x.name != name}
+        starts: dict[str, Formula] = {}
+        for row, text in given.items():
+            earlier = {x: symbol(x) for x in (*self.known, *starts)}
+            starts[row] = Formula("--initial", text, measured | earlier | self._numbers)
+        return starts
 
     def _solutions(self, texts: Sequence[str]) -> dict[str, Formula]:
         """None where they are drawn."""
@@ -198,6 +339,9 @@ class BoundaryValueProblem:
 
     def _check_names(self) -> None:
         names = [*self.ranges, *self.givens, *self.state, *self.sources.values()]
+        names += [one.name for one in self.records] + [
+            x for p in self.points for x in coordinates(p)
+        ]
         for name in names:
             if name in TAKEN or keyword.iskeyword(name) or not name.isidentifier():
                 raise CurvbenchError(f"{name[:80]!r} cannot name a field. Choose another name.")
@@ -210,8 +354,13 @@ class BoundaryValueProblem:
     def check_use(self) -> None:
         """Refuse what is stated in vain, or cannot be meant."""
         in_equations = {str(x) for one in self.balances for x in one.free_symbols}
-        used = {name for formula in self.fields.values() for name in formula.names} | in_equations
-        for name in set(self.drawn) - used - {*self.numbers}:
+        formulas = [x for row, x in self.fields.items() if x.names != [row]]
+        used = {name for formula in formulas for name in formula.names} | in_equations
+        used |= {str(x) for one in self.conditions for x in one.value.free_symbols}
+        used |= {name for one in self.conditions for name in one.region.names}
+        used |= {str(x) for one in self.records for x in one.expression.free_symbols}
+        used |= {name for text in self._texts for name in names_in(text)}
+        for name in {*self.drawn, *self.points} - used:
             raise CurvbenchError(f"No formula depends on the --param {name}.")
         for name in (x for x in self.givens if used.isdisjoint(_spellings(x))):
             raise CurvbenchError(f"No equation holds the --given {name}.")

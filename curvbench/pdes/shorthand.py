@@ -1,6 +1,6 @@
 """A named equation in a user's own problem, with the options that change its terms."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -12,11 +12,15 @@ from curvbench.pdes.language.calculus import SPACE, symbol
 from curvbench.pdes.language.equations import System
 from curvbench.pdes.language.formula import TIME
 from curvbench.pdes.named import COEFFICIENT, SOURCE, Named
+from curvbench.pdes.physics import Physics
 from curvbench.symbolic.formulas import check_parameters, names_in
 
 
 class Shorthand:
-    """`area` is that of a typical shape, to which an equation fits its default lengths."""
+    """`area` is that of a typical shape, to which an equation fits its default lengths.
+
+    The terms may hold the other given `fields`.
+    """
 
     def __init__(
         self,
@@ -28,8 +32,9 @@ class Shorthand:
         coefficient: str | None = None,
         source: str | None = None,
         area: float = 1.0,
+        fields: Collection[str] = (),
     ) -> None:
-        self.ranges, self.area = ranges, area
+        self.ranges, self.fields = ranges, fields
         if isinstance(pde, str):
             make = make_physics if pde in PHYSICS else partial(make_equation, area=area)
             pde = make(pde, pde_args)
@@ -38,6 +43,12 @@ class Shorthand:
             raise CurvbenchError(
                 f"{pde.name} is no system of scalar fields, so it comes with problems of its own. "
                 "Leave out every formula and condition."
+            )
+        in_text = names_in(" + ".join(self.named.text).replace("=", "+"))
+        if isinstance(self.named, Physics) and (unused := {*(pde_args or ())} - in_text):
+            raise CurvbenchError(
+                f"--pde-arg {min(unused)} only sets how the task's own fields are drawn. Here, "
+                "state them with --coefficient, --source and --initial."
             )
         if conductivity is not None or reaction is not None:
             self.named = self._with_terms(conductivity, reaction)
@@ -80,7 +91,8 @@ class Shorthand:
                     f'{option} "97*a" --coefficient "1 + z/100", or give the whole --equation.'
                 )
         parameters = {name: symbol(name) for name in self.ranges}
-        own = CustomEquation.from_formulas(self.named, conductivity, reaction, parameters)
+        known = parameters | {name: symbol(name) for name in self.fields if name != COEFFICIENT}
+        own = CustomEquation.from_formulas(self.named, conductivity, reaction, known)
         for end in 0, 1:
             kappa = own.kappa.subs({x: self.ranges[name][end] for name, x in parameters.items()})
             if kappa.is_negative:

@@ -5,17 +5,21 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 from sympy import Expr, S
 
 from curvbench.core.arrays import Floats, Indices, Mask
 from curvbench.core.errors import CurvbenchError
 from curvbench.pdes.language.calculus import rate_of, symbol
 from curvbench.pdes.language.conditions import Condition
-from curvbench.pdes.language.formula import TIME, Numbers
-from curvbench.pdes.language.regions import Region, rims_of
+from curvbench.pdes.language.formula import TIME
+from curvbench.pdes.language.regions import rims_of
 from curvbench.solvers.kernels.compiled import Compiled
+from curvbench.solvers.patches import Patch
+from curvbench.solvers.scene import Scene
 from curvbench.solvers.spaces.grid import Grid
+
+# Of the shorter stretch of boundary. Two such as "x < 0.01" and "y < 0.01" share a corner.
+OVERLAP = 0.1
 
 
 class Fixed(NamedTuple):
@@ -23,6 +27,7 @@ class Fixed(NamedTuple):
     row: int
     nodes: Indices
     values: tuple[Expr, Expr]  # with its rate
+    is_own: Mask | bool = True  # False where the region only ends, so that another may hold
 
 
 class Flux(NamedTuple):
@@ -35,10 +40,9 @@ class Flux(NamedTuple):
 class Conditions:
     """For all samples that have the same regions. What else they share is `kept` here too."""
 
-    def __init__(self, grid: Grid, compiled: Compiled, numbers: Numbers) -> None:
+    def __init__(self, grid: Grid, compiled: Compiled, scene: Scene) -> None:
         self.grid, self.compiled, self.kept = grid, compiled, dict[Any, Any]()
-        conditions = compiled.problem.conditions
-        self._within = {one: self._nodes_in(one.region, numbers) for one in conditions}
+        self.patches = {one: Patch(one.region, scene, grid) for one in compiled.problem.conditions}
         self.fixed, self.fluxes = list(self._fixed()), list(self._fluxes())
         self.is_free = np.ones((len(compiled.unknowns), len(grid.mass)), bool)
         for one in self.fixed:
@@ -46,20 +50,12 @@ class Conditions:
 
     @property
     def is_prescribed(self) -> Mask:
-        """A vertex counts as that where every field is."""
-        return np.asarray(~self.is_free[:, self.grid.nodes.of_vertices].any(axis=0))
-
-    def _nodes_in(self, region: Region, numbers: Numbers) -> Mask:
-        """Those at which it holds, and those on the edges and faces between its vertices."""
-        grid, patch = self.grid, region.on(self.grid.mesh, self.grid.rims, numbers)
-        own = np.flatnonzero(patch.vertices)
-        pairs = np.r_[patch.edges, patch.edges[:, ::-1], np.c_[own, own]]
-        joined = sparse.csr_array((np.ones(len(pairs)), pairs.T), (len(patch.vertices),) * 2)
-        parents = grid.nodes.linear.sign()
-        between = (parents @ joined * parents).sum(axis=1) == parents.sum(axis=1) ** 2
-        if self.compiled.problem.regions_end_at_vertices:
-            return between
-        return between | region.holds_at(grid.points, grid.rim, numbers)
+        """A vertex counts as that where every field is, and its region holds the vertex itself."""
+        is_held = np.zeros((len(self.is_free), self.grid.mesh.vertex_count), bool)
+        for one, patch in (pair for pair in self.patches.items() if pair[0].is_fixed):
+            is_held[[x.row for x in self.fixed if x.label == one.label]] |= patch.vertices
+        is_fixed = ~self.is_free[:, self.grid.nodes.of_vertices]
+        return np.asarray((is_fixed & (is_held | (not self.patches))).all(axis=0))
 
     def _fixed(self) -> Iterator[Fixed]:
         """A field's rate is fixed with it. A manufactured solution fixes the whole boundary."""
@@ -67,21 +63,28 @@ class Conditions:
         if problem.is_manufactured and len(rim := np.flatnonzero(self.grid.rim)):
             yield from (Fixed("--solution", e, rim, (S.Zero, S.Zero)) for e in range(len(rows)))
         for one in (one for one in problem.conditions if one.is_fixed):
-            nodes, rate = np.flatnonzero(self._within[one]), one.value.diff(time)
-            if self._within[one][self.grid.nodes.of_vertices].all():
+            patch, rate = self.patches[one], one.value.diff(time)
+            if patch.nodes.all():
                 raise CurvbenchError(
                     f"{one.label} holds every vertex, which leaves nothing to solve for."
                 )
-            yield Fixed(one.label, rows.index(one.field), nodes, (one.value, rate))
+            others = [x.own for y, x in self.patches.items() if y.is_fixed and y.field == one.field]
+            nodes = np.flatnonzero(patch.own | (patch.nodes & ~np.any(others, axis=0)))
+            yield Fixed(
+                one.label, rows.index(one.field), nodes, (one.value, rate), patch.own[nodes]
+            )
             if (name := rate_of(one.field)) in rows:
-                yield Fixed(one.label, rows.index(name), nodes, (rate, rate.diff(time)))
+                yield Fixed(one.label, rows.index(name), nodes, (rate, rate.diff(time)), False)
 
     def _fluxes(self) -> Iterator[Flux]:
-        """A side of the boundary belongs to a region if all its nodes do."""
         grid, compiled = self.grid, self.compiled
-        sides = {one: x[grid.boundary.nodes].all(axis=1) for one, x in self._within.items()}
+        sides = {one: patch.sides for one, patch in self.patches.items()}
         for one, other in combinations(sides, 2):
-            if (sides[one] & sides[other]).any() and not one.may_overlap(other):
+            shared, *each = (
+                grid.boundary.lengths[x].sum()
+                for x in (sides[one] & sides[other], sides[one], sides[other])
+            )
+            if shared > OVERLAP * min(each) and not one.may_overlap(other):
                 raise CurvbenchError(
                     f"{one.label} and {other.label} conflict: both name the same edges of the "
                     'boundary. Narrow one region, as in "rim 1 and z > 0".'

@@ -83,6 +83,8 @@ class Diffusion:
             )
             change = conjugate_gradients.roughly(rows, values[diagonal], self._is_free, right)
             change = self._factorized(u)(right) if change is None else change
+            if self._is_free.all():  # A rough solve must still conserve the integral.
+                change = change + (right - self._inertia * change).sum(axis=0) / self._inertia.sum()
             u, sizes = u + change, _largest(change)
             yield u, sizes * np.fmin(sizes / last, 1)
             last = sizes

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from curvbench.core.arrays import Floats, Indices
 from curvbench.core.errors import CurvbenchError
+from curvbench.manifolds.families.shapes import Shape
 from curvbench.pdes.language.calculus import POSITION, symbol
 from curvbench.pdes.language.formula import TIME
 from curvbench.pdes.problem import BoundaryValueProblem
@@ -19,9 +20,9 @@ from curvbench.solvers.boundary import Conditions, Fixed
 from curvbench.solvers.kernels.compiled import CONDUCTION, Compiled, Known, Part, evaluate
 from curvbench.solvers.linalg.factors import Inverse
 from curvbench.solvers.linalg.simd import WIDTH, Rows, aligned, in_lanes, rows_of, times
+from curvbench.solvers.sampling import Values
+from curvbench.solvers.scene import Scene
 from curvbench.solvers.spaces.grid import Grid
-
-Values = Mapping[str, Floats]  # by row, each (node, sample)
 
 AGREEMENT = 1e-6  # of two fixed values at one node, relative to the largest of either
 CALL = 20_000  # operations on lanes, which take as long as the Python round a compiled loop
@@ -37,6 +38,9 @@ class Forcing:
     moving: Callable[[float], Values] | None = None  # at a time after that
     # What is added to some fixed values, at such a time. With an order of 1, its rate.
     offset: Callable[[Fixed, float, int], Floats] | None = None
+    scene: Scene | None = None  # in which the regions are read
+    # The share of a frame that a step may take, from a time at which one began and a share of it.
+    longest: Callable[[float, float], float] | None = None
 
     @property
     def samples(self) -> int:
@@ -61,12 +65,15 @@ class Discrete:
         self.problem, self.grid, self.excess = problem, grid, excess
         self.evolving, self.constrained = compiled.evolving, compiled.constrained
         self.others = self.zeros(len(compiled.rows) - len(self.evolving))
+        cell_shape = grid.quadrature.shape if problem.cell_rows else (1, 1, WIDTH)
+        self.cells = np.zeros((len(problem.cell_rows), *cell_shape), grid.dtype)
         self.constraints = self.others[: len(self.constrained)]
         self.stabilise: Callable[[Floats, Floats], None] | None = None  # adds to a state's loads
         self.work = 0.0  # a measure of cost that no clock disturbs: about the operations on lanes
         self.drive(forcing)
-        first = dict(zip(compiled.numbers, self.numbers[:, 0], strict=True))
-        self.conditions = conditions or Conditions(grid, compiled, first)
+        self.conditions = conditions or Conditions(
+            grid, compiled, forcing.scene or Scene(problem, Shape(grid.mesh), forcing.numbers)
+        )
         self.fixed, self.is_free = self.conditions.fixed, self.conditions.is_free
 
     @property
@@ -102,7 +109,12 @@ class Discrete:
 
     def hold(self, values: Values) -> None:
         for row, samples in values.items():
-            self.others[self.compiled.rows.index(row) - len(self.evolving)] = in_lanes(samples)
+            if (lanes := in_lanes(samples)).ndim == 3:
+                self.cells[self.problem.cell_rows.index(row)] = lanes
+                if row not in self.compiled.at_nodes_too:
+                    continue
+                lanes = self.grid.quadrature.projected(lanes)
+            self.others[self.compiled.rows.index(row) - len(self.evolving)] = lanes
 
     def stage(
         self, part: Part, weights: Floats, state: Floats, earlier: Sequence[Floats], out: Floats
@@ -149,6 +161,10 @@ class Discrete:
         for one in self.fixed:
             self.rows(state)[one.row][one.nodes] = self.held(one)
 
+    def in_cells(self, state: Floats) -> tuple:
+        """What `Integrands` take."""
+        return self.grid.quadrature, self.rows(state), self.rounded, self.cells
+
     def rows(self, state: Floats) -> list[Floats]:
         return [*state, *self.others]
 
@@ -166,15 +182,15 @@ class Discrete:
     def known_at(self, state: Floats | None, nodes: Indices | slice) -> Known:
         known = dict(zip(self.compiled.symbols, self.numbers, strict=True))
         known |= zip(POSITION, self.grid.points[nodes].T[..., None], strict=True)
-        if state is not None:
-            pairs = zip(self.compiled.rows, self.rows(state), strict=True)
-            known |= {symbol(row): values[nodes] for row, values in pairs}
-        return known
+        rows = self.others[len(self.constrained) :] if state is None else self.rows(state)
+        pairs = zip(self.compiled.rows[::-1], rows[::-1], strict=False)
+        return known | {symbol(row): values[nodes] for row, values in pairs}
 
     def require_agreement(self) -> None:
         """Of the conditions, now."""
         for one, other in combinations(self.fixed, 2):
-            shared, *places = np.intersect1d(one.nodes, other.nodes, return_indices=True)
+            own = np.where(one.is_own, one.nodes, -1), np.where(other.is_own, other.nodes, -2)
+            shared, *places = np.intersect1d(*own, return_indices=True)
             if one.row == other.row and len(shared):
                 first, second = self.held(one), self.held(other)
                 size = max(np.abs(first).max(), np.abs(second).max())
@@ -215,6 +231,6 @@ class Discrete:
         for one, row, nodes, lengths in (x for x in self.conditions.fluxes if x.row in part):
             (inflow,) = evaluate([one.value], self.known_at(state, nodes))
             loads[row - part.start, nodes] += lengths * inflow
-        part.weak_forms.add_to(loads, self.grid.quadrature, self.rows(state), self.rounded)
+        part.weak_forms.add_to(loads, *self.in_cells(state))
         if self.stabilise and part is self.evolving:
             self.stabilise(state, loads)

@@ -4,10 +4,12 @@ from contextlib import suppress
 
 import numpy as np
 
-from curvbench.core.arrays import Floats
+from curvbench.core.arrays import Floats, Mask
 from curvbench.core.errors import CurvbenchError
-from curvbench.solvers.discrete import Discrete, Values
+from curvbench.solvers.discrete import Discrete
 from curvbench.solvers.evolution import BlowUp, started
+from curvbench.solvers.jacobian import Jacobian
+from curvbench.solvers.sampling import Values
 from curvbench.solvers.steppers.newton import Newton, NoSolution
 
 TOLERANCE = 1e-7
@@ -36,7 +38,10 @@ def equilibrium(discrete: Discrete, guess: Values, tolerance: float = TOLERANCE)
 
 @np.errstate(all="ignore")
 def require_unique(discrete: Discrete, state: Floats) -> None:
-    """Once it is solved. A first guess of the user's own chooses among separate solutions."""
+    """Once it is solved. A first guess of the user's own chooses among separate solutions.
+
+    Another that is unstable does not count, as the negative root of a radiating surface.
+    """
     if discrete.constrained.is_linear:  # Its factorisation has shown that.
         return
     Newton(discrete, TOLERANCE).require_unique(state)
@@ -46,9 +51,20 @@ def require_unique(discrete: Discrete, state: Floats) -> None:
         discrete.impose(state)
         with suppress(NoSolution):
             Newton(discrete, TOLERANCE).solve(state)
-            if (grid.norms(z - found) > 1e-3 * grid.norms(found)).any():
+            differs = (grid.norms(z - found) > 1e-3 * grid.norms(found)).any(axis=0)
+            if differs.any() and (differs & ~_repels(discrete, state, found - z)).any():
                 raise CurvbenchError(
                     "The steady problem has no unique solution: two first guesses lead to two "
                     "different ones. Choose with --initial, or follow the problem in time."
                 )
     z[:] = found
+
+
+def _repels(discrete: Discrete, state: Floats, direction: Floats) -> Mask:
+    """For each lane: whether a small step from this solution would grow, as the fields diffuse."""
+    part = discrete.constrained
+    jacobian, before = Jacobian(discrete, part, state), discrete.evaluate(part, state)
+    signs = [np.sign(np.mean(jacobian.diffusivity(e, e))) for e in range(len(part))]
+    discrete.constraints += 1e-4 * direction
+    growth = discrete.grid.means(direction * (discrete.evaluate(part, state) - before))
+    return np.array(signs) @ growth > 0

@@ -1,6 +1,7 @@
 """From one frame to the next, in as many steps as accuracy needs."""
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -10,9 +11,10 @@ import numpy as np
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
 from curvbench.pdes.language.formula import TIME
-from curvbench.solvers.discrete import Discrete, Forcing, Values
+from curvbench.solvers.discrete import Discrete, Forcing
 from curvbench.solvers.jacobian import Jacobian
 from curvbench.solvers.linalg.simd import in_lanes
+from curvbench.solvers.sampling import Values
 from curvbench.solvers.spaces.grid import Grid
 from curvbench.solvers.stabilisation import Stabilisation
 from curvbench.solvers.steppers.bdf import BDF, Linear, shares
@@ -23,7 +25,6 @@ from curvbench.solvers.steppers.rosenbrock import Rosenbrock
 MAX_STEPS = 20_000  # in a frame
 SHORTEST = 2.0**-20  # of a frame. At a jump, or as a field leaves zero, a few such steps may err.
 LAPSES = 50  # of that kind, in a frame
-FORCED = 1 / 16  # of a frame: the longest step if anything depends on t, which might be a pulse
 SETTLED = 0.01  # of a field's change in a frame: a smaller variation is not resolved any better
 NEWTON_SHARE = 0.01  # of the tolerance
 
@@ -71,8 +72,8 @@ class Evolution:
             self.method = Rosenbrock(discrete, self.update, dt)
         else:
             self.method = RKC(discrete, self.update)
-        self._longest = FORCED if TIME in discrete.problem.numbers else 1.0
-        self._wanted, self._largest = min(1 / 8, self._longest), np.zeros(1)
+        self._wanted, self._largest = 1 / 8, np.zeros(1)
+        self.observers: list[Callable[[float, Floats], None]] = []  # of each step's length and end
 
     def drive(self, forcing: Forcing) -> None:
         """From now on. Only what depends on the time may differ from before."""
@@ -113,11 +114,7 @@ class Evolution:
             except NoSolution:
                 self.state[:] = np.nan
         else:
-            try:
-                self._frame()
-            except TooStiff:
-                self.method = Rosenbrock(discrete, self.update, self.dt)
-                self._frame()
+            self._frame()
         self.time += self.dt
         if discrete.fixed:
             discrete.impose(self.state)
@@ -129,23 +126,31 @@ class Evolution:
         ):
             self.method.step(t, share * self.dt, self.state, self.state)
             t += share * self.dt
+            for observe in self.observers:
+                self.update(t, self.state)
+                observe(share * self.dt, self.state)
         self._frames += 1
         if is_graded:
             self.update(self.time + self.dt, self.state)
 
     def _frame(self) -> None:
         self.rate()
-        discrete, method = self.discrete, self.method
+        discrete, method, forcing = self.discrete, self.method, self.discrete.forcing
         u, after = (discrete.scratch(name, len(self.state)) for name in ("u", "after"))
         u[:], left, lapses, constraints = self.state, 1.0, 0, discrete.constraints.copy()
         for _ in range(MAX_STEPS):
-            share, t = method.suited(self._wanted, left), self.time + (1 - left) * self.dt
+            longest = forcing.longest(self.time, 1 - left) if forcing.longest else left
+            share = method.suited(self._wanted, min(left, longest))
+            t = self.time + (1 - left) * self.dt
             try:
                 excess = self._excess(method.attempt(t, share * self.dt, u, after), u, after, share)
             except NoSolution:
                 excess = np.inf
+            except TooStiff:
+                method = self.method = Rosenbrock(discrete, self.update, self.dt)
+                continue
             factor = np.clip(0.85 * max(excess, 1e-9) ** (-1 / (1 + method.order)), 0.1, 4)
-            self._wanted = np.clip(share * factor, SHORTEST, self._longest).item()
+            wanted, self._wanted = self._wanted, np.clip(share * factor, SHORTEST, 1).item()
             is_lapse = excess > 1 and share <= SHORTEST
             if (lapses := lapses + is_lapse) > LAPSES or (is_lapse and np.isinf(excess)):
                 break
@@ -155,8 +160,10 @@ class Evolution:
                 continue
             u, after, constraints[:] = after, u, discrete.constraints
             if excess <= 1:  # A step that is cut short to fit says nothing against a longer one.
-                self._wanted = max(self._wanted, min(share, self._longest))
+                self._wanted = max(self._wanted, share, wanted * (share < wanted / 4))
             discrete.impose(u)
+            for observe in self.observers:
+                observe(share * self.dt, u)
             if (left := left - share) < SHORTEST / 4:
                 self.state[:] = u
                 return
@@ -169,6 +176,8 @@ class Evolution:
     def _excess(self, error: Floats, before: Floats, after: Floats, share: float) -> float:
         """The largest error over what is allowed. It is infinite if anything is not finite."""
         grid = self.discrete.grid
+        for e in _rough_rows(self.discrete):
+            error[e] = grid.blurred(error[e])
         variations, means = grid.variations(after), grid.means(after)
         sizes = np.maximum(variations, SETTLED * np.abs(means - grid.means(before)) / share)
         floor = (
@@ -199,13 +208,23 @@ def started(discrete: Discrete, start: Values) -> Floats:
     return state + mass.inverse(np.ones((len(state), 1)))(imposed - state)
 
 
-def at_vertices(discrete: Discrete, state: Floats | None) -> dict[str, Floats]:
-    """Each predicted field (sample, vertex), by its name in a dataset. With no state, it is NaN."""
-    vertices, samples = discrete.grid.nodes.of_vertices, discrete.forcing.samples
-    if state is None:
-        return {name: np.full((samples, len(vertices)), np.nan) for name in discrete.problem.state}
-    rows = dict(zip(discrete.compiled.rows, discrete.rows(state), strict=True))
-    return {
-        name: np.ascontiguousarray(rows[row].take(vertices, axis=0).T[:samples], float)
-        for name, row in discrete.problem.state.items()
-    }
+def at_vertices(discrete: Discrete, state: Floats) -> dict[str, Floats]:
+    """Each field (sample, vertex), by its name in a dataset."""
+    grid, rows, found = discrete.grid, discrete.rows(state), {}
+    for name, row in discrete.problem.state.items():
+        e, vertices = discrete.compiled.rows.index(row), grid.nodes.of_vertices
+        values = rows[e].take(vertices, axis=0)
+        if e in _rough_rows(discrete):
+            values = np.where(discrete.is_free[e, vertices, None], grid.resolved(rows[e]), values)
+        found[name] = np.ascontiguousarray(values.T[: discrete.forcing.samples], float)
+    return found
+
+
+def _rough_rows(discrete: Discrete) -> list[int]:
+    """A wave's rate jumps at each front that a crease or a corner sends out.
+
+    Its values at points do not converge there, so it counts only as far as the mesh resolves it.
+    """
+    problem, rows = discrete.problem, discrete.compiled.rows
+    is_rough = discrete.grid.refinements and not problem.is_manufactured
+    return [rows.index(row) for name, row in problem.state.items() if is_rough and name != row]

@@ -60,7 +60,7 @@ class Jacobian:
         self.diffusive = {pair: next(rest)[0] for pair in kinds[2]}
         self.in_cells = dict[Pair, Floats]()  # in the order of `Part.cell_derivatives`
         if in_cells:
-            terms = _finite(in_cells(grid.quadrature, discrete.rows(state), discrete.rounded))
+            terms = _finite(in_cells(*discrete.in_cells(state)))
             for pair, own in part.cell_derivatives.items():
                 self.in_cells[pair], terms = terms[: len(own)], terms[len(own) :]
         self.transfers = list(self._transfers(state))

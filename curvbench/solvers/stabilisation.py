@@ -36,8 +36,7 @@ class Stabilisation:
         self.discrete, grid, carried = discrete, discrete.grid, discrete.evolving.carried
         self._per_area = (1 / grid.mass[:, None]).astype(grid.dtype)
         lacking = np.zeros((len(carried), *state.shape[1:]), state.dtype)
-        known = grid.quadrature, discrete.rows(state), discrete.rounded
-        _lacking_diffusivities(discrete.compiled).add_to(lacking, *known)
+        _lacking_diffusivities(discrete.compiled).add_to(lacking, *discrete.in_cells(state))
         pairs = zip(carried, np.fmax(lacking, 0), strict=True)
         self.viscosities = {e: self._per_area * x for e, x in pairs if x.any()}
 
@@ -63,7 +62,7 @@ def _lacking_diffusivities(compiled: Compiled) -> WeakForms:
         diffusivity = (conduction.trace() - NORMAL.dot(conduction * NORMAL)) / 2
         lacking = STRENGTH * SPACING * sqrt(velocity.dot(velocity)) - diffusivity
         forms.append(weak_form(lacking, ZERO, compiled.rows))
-    return WeakForms(forms, compiled.rows, compiled.symbols)
+    return WeakForms(forms, *compiled.names)
 
 
 @cache

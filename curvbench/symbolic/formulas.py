@@ -18,6 +18,7 @@ from sympy import Expr
 
 from curvbench.core.errors import CurvbenchError, unknown
 
+POINT = "point"  # of the surface, as a parameter's range
 MAX_LENGTH = 1000
 MAX_NODES = 200
 MAX_NESTED_CALLS = 6
@@ -44,6 +45,7 @@ _OPERATORS: dict[type, Callable[..., Expr]] = {
     ast.USub: operator.neg,
 }
 _COMPARISONS = {ast.Lt: sympy.Lt, ast.LtE: sympy.Le, ast.Gt: sympy.Gt, ast.GtE: sympy.Ge}
+_COMPARISONS |= {ast.Eq: sympy.Eq, ast.NotEq: sympy.Ne}
 # With a function of this name among a formula's `own`, it may hold conditions, or vectors.
 WHERE, VECTOR = "where", "(x, y, z)"
 # What a formula pasted from a paper or a word processor may hold.
@@ -75,6 +77,10 @@ def parse_formulas(
     except CurvbenchError as error:
         shown = text if len(text) <= 80 else text[:77] + "..."
         raise CurvbenchError(f"Cannot read the formula {shown!r}. {error}") from None
+
+
+def parse_condition(text: str, variables: Mapping[str, Expr], own: Functions) -> Any:
+    return _condition(syntax_tree(text), variables, own, calls=0)
 
 
 def split_formulas(text: str) -> list[str]:
@@ -112,8 +118,10 @@ def parse_interval(text: str) -> tuple[float, float]:
     return float(parse_formula(ends[0], {})), float(parse_formula(ends[1], {}))
 
 
-def parse_range(text: str) -> tuple[float, float]:
-    """Of a parameter: LOW:HIGH, or its one value."""
+def parse_range(text: str) -> tuple[float, float] | str:
+    """Of a parameter: LOW:HIGH, its one value, or `POINT`."""
+    if text.strip() == POINT:
+        return POINT
     return parse_interval(text if ":" in text else f"{text}:{text}")
 
 
@@ -193,7 +201,7 @@ def _condition(node: ast.expr, variables: Mapping[str, Expr], own: Functions, ca
             pairs = zip(signs, pairwise(sides), strict=True)
             return sympy.And(*(_COMPARISONS[type(sign)](*pair) for sign, pair in pairs))
     raise CurvbenchError(
-        f"{ast.unparse(node)!r} is no condition. Compare with <, <=, > or >=, as in "
+        f"{ast.unparse(node)!r} is no condition. Compare with <, <=, >, >= or ==, as in "
         "where(u > 0.5, 1, 0), and join several with and, or and not."
     )
 

@@ -28,11 +28,12 @@ def test_a_harmonic_decays_on_the_users_mesh(run, cli):
     result = curvbench.Result.load(file)
     replace(result, chosen=result.chosen | {"theta": 0}).write(file)  # unstable on the finer mesh
     trimesh.creation.icosphere(4, radius=1000).export("ball.stl")
-    formulas = ["--initial", "z + x*y", "--source", "2*z"]
+    formulas = ["--initial", "z/1000 + x*y/1e6", "--source", "2*z/1000"]  # in the file's units
     assert cli("predict", saved, "--mesh", "ball.stl", *formulas, "--out", "p.zarr").code == 0
     data = curvbench.Dataset("p.zarr")
-    x, y, z = data.read("vertices").T
-    expected = z + x * y * np.exp(-6 * data.times[:, None])
+    radius = np.linalg.norm(data.read("vertices")[0])  # at the area of the training mesh
+    (x, y, z), t = data.read("vertices").T / radius, data.times[:, None] / radius**2
+    expected = z * (radius**2 + (1 - radius**2) * np.exp(-2 * t)) + x * y * np.exp(-6 * t)
     np.testing.assert_allclose(data.read("u")[0], expected, atol=0.01)
     assert np.abs(expected[-1] - expected[0]).max() > 0.3
     assert len(data.read("file_vertex")) == len(x)

@@ -203,7 +203,7 @@ def test_the_error_is_estimated_where_the_truth_is_coarsest(monkeypatch):
     monkeypatch.setattr(generator, "compared", Mock(side_effect=InterruptedError))
     with pytest.raises(InterruptedError):
         _ = generator.estimate
-    assert generator.family.name_of(generator.compared.call_args.args[0][0]) is large
+    assert generator.name_of(generator.compared.call_args.args[0][0]) is large
 
 
 @pytest.mark.parametrize(("pde", "limit"), [("navier-stokes", 0.02), ("vector-poisson", 0.004)])

@@ -66,14 +66,14 @@ def test_a_parameter_may_be_named_with_the_micro_sign(cli):
     assert 1 < curvbench.Dataset("d").read("u")[0, 0, 0] < 2
 
 
-def test_a_scaled_mesh_is_announced_and_can_keep_its_units(cli):
+def test_a_mesh_keeps_its_units_with_a_constant_and_else_its_scaling_is_announced(cli):
     ball = icosphere(2)
     trimesh.Trimesh(50 * ball.vertices, ball.faces).export("ball.off")
-    command = "generate --mesh ball.off --conductivity 97 --unforced --trajectories 1 --steps 3"
-    said = cli(*command.split(), "--out", "scaled")
+    command = "generate --mesh ball.off --unforced --trajectories 1 --steps 3"
+    said = cli(*command.split(), "--dt", "0.1", "--out", "scaled")
     assert "scaled by 0.020" in said.out
     assert "--keep-units" in said.err
-    said = cli(*command.split(), "--out", "kept", "--keep-units")
+    said = cli(*command.split(), "--out", "kept", "--conductivity", "97")
     assert "scaled" not in said.out + said.err
 
     data = curvbench.Dataset("kept")

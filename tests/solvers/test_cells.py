@@ -46,4 +46,4 @@ def test_a_step_is_the_textbook_recurrence(refinements, dt):
         change = 2 * b[j] * w1 / b[j - 1] * dt * (rates(ys[-1]) - a * rates(start))
         ys.append((1 - mu - nu) * start + mu * ys[-1] + nu * ys[-2] + change)
     (run,) = solver.advance(solver.start({"u": start[0].T, "v": start[1].T}))
-    np.testing.assert_allclose(run.state, ys[-1], rtol=0, atol=1e-12)
+    np.testing.assert_allclose(run.evolution.state, ys[-1], rtol=0, atol=1e-12)

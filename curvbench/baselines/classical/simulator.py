@@ -78,8 +78,14 @@ class Simulator(Marching):
         def prepared(domain: Domain) -> Simulation:
             """The formulas are read where the shape was before any probe moved it."""
             mesh = domain.moved_from if posed and domain.moved_from else domain.mesh
+            part = {"shape": domain.part()} if posed and domain.part else {}
             return kind(
-                posed or problem.physics, mesh, problem.dt or 0, self.refinements, **settings
+                posed or problem.physics,
+                mesh,
+                problem.dt or 0,
+                self.refinements,
+                **part,
+                **settings,
             )
 
         self.solve_by(prepared, problem, self.refinements)

@@ -16,16 +16,18 @@ from curvbench.core.arrays import Floats
 from curvbench.datasets.inputs import Inputs, Problem
 from curvbench.datasets.samples import Samples
 from curvbench.datasets.shapes import Domain
+from curvbench.pdes.features import Features
+from curvbench.pdes.language.formula import TIME
 from curvbench.solvers.linalg.simd import WIDTH
 from curvbench.solvers.stiffness import Stiffness
 
 Settings = Mapping[str, Any]
 
 TOLERANCE = 1e-3  # of a step at level 0. It falls with each level, as the error in space does.
-BLOCKS, FRAMES = 2, 16  # on which the settings are tried
+FRAMES = 16  # With no more, the settings are tried on two blocks of trajectories, and else on one.
 EXCHANGE = 0.6  # Half the work is worth 2^this times the error.
 GAIN = 0.01  # in the loss: the least that a change must bring
-SINGLE = 0.1  # in the loss: what single precision may cost, since it takes less time
+SINGLE = 0.005  # of the error: what single precision may change, for its shorter time
 LOOSENING = 0.5  # the most that a looser tolerance may bring
 UNSTABLE = 1.0  # an error
 FRAME = 100_000  # operations, which take as long as handing a frame over
@@ -60,16 +62,14 @@ class Trials:
         assert problem.posed
         self.problem, self.posed = problem, problem.posed
         self.least_error = (train.header.estimated_error or {}).get("state", 0) + 1e-7
-        blocks = list(map(list, islice(train.sequences(WIDTH), BLOCKS)))
-        self.blocks, seen = (
-            [x[:FRAMES] for x in blocks],
-            [step.inputs for x in blocks for step in x],
-        )
+        count = 2 if train.windows <= FRAMES else 1
+        self.blocks = list(map(list, islice(train.sequences(WIDTH), count)))
+        seen = [step.inputs for steps in self.blocks for step in steps]
         self._areas = [steps[0].inputs.domain.mesh.face_areas.mean() for steps in self.blocks]
         self._ranges = dict[str, Any]()
         for name in seen[0].fields:
             low, high = (f([f(x.fields[name]) for x in seen]) for f in (np.min, np.max))
-            slack = (high - low) / 2 + 1e-6 * max(-low, high)
+            slack = (high - low) / 2 * (name != TIME) + 1e-6 * max(-low, high)
             self._ranges[name] = low - slack, high + slack
         self._ranges |= {
             name: self.posed.ranges[name] for name in self._ranges.keys() & self.posed.ranges
@@ -96,7 +96,7 @@ class Trials:
                 if not np.isfinite(found).all():
                     return Trial(math.inf, 1)
                 squares.append(mass @ (step.inputs.impose(found) - step.truth) ** 2)
-                for run in runs if stiffness and self.problem.dt else ():
+                for run in runs if stiffness and not self.posed.is_steady else ():
                     stiffness.observe(run.evolution)  # type: ignore[union-attr]
             sizes = np.sum([mass @ step.variation**2 for step in steps], axis=0)
             errors.append(np.sqrt(np.sum(squares, axis=0) / np.where(sizes, sizes, np.inf)))
@@ -118,9 +118,11 @@ def tuned(trials: Trials, refinements: int, build: Callable[[Problem, Settings],
     adaptive = Search(trial, usual, trials(build(problem, usual), stiffness))
     if math.isinf(adaptive.best.error):
         return usual
-    single = [{"dtype": "f4"}]
-    if problem.dt is None:
-        adaptive.along(single, gain=-GAIN)
+    if Features(trials.posed) and adaptive.along([{"is_fitted": False}]):
+        usual, stiffness = adaptive.settings, Stiffness()
+        trials(build(problem, usual), stiffness)
+    if trials.posed.is_steady:
+        adaptive.precision()
         return adaptive.settings
     searches = [
         imex := Search(trial, usual | {"linear": stiffness.linear(1.1), "steps": 4, "order": 3})
@@ -137,7 +139,7 @@ def tuned(trials: Trials, refinements: int, build: Callable[[Problem, Settings],
     if min(x.best.loss for x in searches) > adaptive.best.loss - LOOSENING:
         adaptive.along({"tolerance": usual["tolerance"] * 4**k} for k in range(1, 3 + refinements))
     search, fields = min(adaptive, *searches, key=lambda x: x.best.loss), trials.posed.state
-    search.along(single, gain=-SINGLE)
+    search.precision()
     if search.best.error > 1.5 * trials.least_error:
         for name in fields if refinements and len(fields) <= 4 else ():
             logits = search.settings.get("logits", {})
@@ -158,18 +160,24 @@ class Search:
         self._trial, self.settings, self.best = trial, settings, best or trial(settings)
         self._tried = [settings]
 
-    def along(self, changes: Iterable[Settings], gain: float = GAIN, patience: int = 0) -> bool:
+    def along(self, changes: Iterable[Settings], patience: int = 0) -> bool:
         """Whether any was taken. It goes on past `patience` that were not, and past any blow-up."""
         before = self.settings
         for settings in ({**before, **change} for change in changes):
             if settings in self._tried:
                 continue
             self._tried.append(settings)
-            if (trial := self._trial(settings)).loss < self.best.loss - gain:
+            if (trial := self._trial(settings)).loss < self.best.loss - GAIN:
                 self.best, self.settings = trial, settings
             elif self.best.error < UNSTABLE and (patience := patience - 1) < 0:
                 break
         return self.settings is not before
+
+    def precision(self) -> None:
+        """Round-off depends on the units and the origin, so it must not show."""
+        trial = self._trial(settings := self.settings | {"dtype": "f4"})
+        if abs(trial.error / self.best.error - 1) < SINGLE and trial.work < 1.2 * self.best.work:
+            self.best, self.settings = trial, settings
 
     def steps(self) -> None:
         if now := self.settings.get("steps"):

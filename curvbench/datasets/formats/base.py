@@ -32,7 +32,7 @@ class Reader(ABC):
 
     def __init__(self, variables: Variables, header: Header) -> None:
         self.variables, self.header = variables, header
-        for name in (*self.required, *map(header.variable, header.field_names)):
+        for name in (*self.required, *map(header.variable, header.stored_names)):
             variables.require(name in variables.arrays, f"the variable {name} is missing")
 
     @property
@@ -67,7 +67,13 @@ class Writer(ABC):
     def store_shapes(self) -> None: ...
 
     def append(self, trajectory: Trajectory) -> None:
-        if (key := trajectory.domain.fingerprint) not in self._shapes:
+        """A file's fields belong to its shape."""
+        original = self.source.header.posed and self.source.original(len(self.shape_index))
+        has_fields = original and original.polygons.fields
+        key = trajectory.domain.fingerprint + (
+            original.fingerprint if original and has_fields else ""
+        )
+        if key not in self._shapes:
             self._shapes[key] = len(self._shapes)
             self.add_shape(_geometry(trajectory))
         self.shape_index.append(self._shapes[key])

@@ -46,7 +46,7 @@ class RaggedReader(Reader):
 
     @property
     def fields(self) -> list[Field]:
-        axes = {n: self.variables.axes(self.header.variable(n)) for n in self.header.field_names}
+        axes = {n: self.variables.axes(self.header.variable(n)) for n in self.header.stored_names}
         return [
             Field.with_axes(name, ["vertex" if axis == "point" else axis for axis in own])
             for name, own in axes.items()

@@ -196,9 +196,10 @@ class Surrogate:
 
     def _as_prepared(self, domain: Domain) -> Domain:
         """Models keep what they derive from a shape, such as its eigenbasis, by the object."""
-        if self._latest is None or self._latest.fingerprint != domain.fingerprint:
+        latest = self._latest
+        if not (latest and latest.fingerprint == domain.fingerprint and latest.part is domain.part):
             self._latest = domain
-        return self._latest
+        return self._latest or domain
 
     @cached_property
     def _for_many_steps(self) -> Predictor:

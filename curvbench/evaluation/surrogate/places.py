@@ -1,6 +1,5 @@
 """The mesh that a prediction is made on, and the vertices whose values are prescribed there."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -16,7 +15,7 @@ from curvbench.datasets.checking import checked_domain
 from curvbench.datasets.fields import Field
 from curvbench.datasets.formats.base import GEOMETRY, axes_of
 from curvbench.datasets.given import Given
-from curvbench.datasets.originals import original_of
+from curvbench.datasets.originals import Part, original_of
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.schema import Split
 from curvbench.datasets.shapes import Domain
@@ -27,8 +26,6 @@ from curvbench.generators.recipe import BUNNY, Recipe
 from curvbench.generators.stored import seeded
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.original import Correspondence, Original
-from curvbench.manifolds.rims import Rims
-from curvbench.pdes.language.regions import Region
 
 if TYPE_CHECKING:
     import xarray
@@ -51,6 +48,11 @@ class Place:
         return self.way.original if self.way else None
 
     @property
+    def in_file_units(self) -> Mesh:
+        """Where formulas and regions are read."""
+        return self.way.mesh if self.way else self.domain.mesh
+
+    @property
     def fields_in_file(self) -> tuple[str, ...]:
         return self.original.field_names if self.file and self.original else ()
 
@@ -68,7 +70,7 @@ class Place:
         if fixed is None:
             held = _held_as_in(dataset.domains[0], mesh)
         elif isinstance(fixed, str):
-            held = _region(fixed, mesh)
+            held = _region(fixed, self.in_file_units)
         else:
             held = checked_domain(mesh.vertices, None, None, self._on_vertices(fixed)).dirichlet
         return replace(self, domain=replace(self.domain, dirichlet=held), knows_prescribed=True)
@@ -108,7 +110,9 @@ def place_of(
 ) -> Place:
     """`mesh` is a file, or the arrays of a mesh in the data's units."""
     if isinstance(mesh, str | PathLike):
-        polyhedron = load_polyhedron(mesh, remesh, for_waves=False)
+        posed = dataset.problem.posed
+        wanted = [field.name for field in posed.in_file.values()] if posed else []
+        polyhedron = load_polyhedron(mesh, remesh, for_waves=False, fields=wanted)
         in_own_units = keep_units or _has_own_units(dataset)
         area = polyhedron.original.area if in_own_units else _area_of(dataset)
         return replace(_on(replace(polyhedron, area=area), dataset), file=Path(mesh))
@@ -158,8 +162,9 @@ def _area_of(dataset: Dataset) -> float:
 
 
 def _on(polyhedron: Polyhedron, dataset: Dataset) -> Place:
+    part = Part(polyhedron.mesh, lambda: polyhedron.in_file) if dataset.header.posed else None
     return Place(
-        _unheld(polyhedron.mesh, dataset),
+        replace(_unheld(polyhedron.mesh, dataset), part=part),
         _way(polyhedron.in_file, polyhedron.mesh),
         scale=polyhedron.scale,
         repairs=polyhedron.repairs,
@@ -179,7 +184,9 @@ def _as_in(dataset: Dataset, domain: Domain, has_own_mass: bool = False) -> Doma
     """With what the vertices and faces alone do not say, such as that they form a grid."""
     home = dataset.domains[0]
     if is_same_mesh(domain.mesh, home.mesh) and not has_own_mass:
-        domain = replace(domain, mass=home.mass)
+        domain = replace(
+            domain, mass=home.mass, part=home.part if len(dataset.domains) == 1 else None
+        )
     if len(domain.mass) == len(home.mass) and np.array_equal(domain.mesh.faces, home.mesh.faces):
         domain = replace(domain, grid_shape=home.grid_shape, periodic=home.periodic)
     return replace(domain, unweighted=home.unweighted, length_unit=home.length_unit)
@@ -218,4 +225,6 @@ def _region(text: str, mesh: Mesh) -> Mask:
     """Here a comparison includes the vertices at which its sides are equal."""
     if text in ("rims", "none"):
         return mesh.on_boundary & (text == "rims")
-    return Region("--fixed", re.sub("([<>])=?", r"\1=", text), {}).on(mesh, Rims(mesh), {}).vertices
+    from curvbench.solvers.patches import vertices_in  # slow to import
+
+    return vertices_in(text, mesh)

@@ -2,25 +2,30 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from curvbench.core.arrays import Floats
+from curvbench.core.arrays import Floats, Mask
 from curvbench.core.errors import CurvbenchError, Flaw, heed, lookup
-from curvbench.datasets.fields import Field
 from curvbench.datasets.reader import Dataset
+from curvbench.evaluation.surrogate.parameters import clock_of, parameters_of, sites_of
 from curvbench.evaluation.surrogate.places import Place
-from curvbench.evaluation.surrogate.values import constant, frames_of
+from curvbench.evaluation.surrogate.values import frames_of
 from curvbench.generators.problems.refining import first_level
+from curvbench.manifolds.files.polygons import FileField
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.rims import Rims
 from curvbench.pdes.language.calculus import components
 from curvbench.pdes.language.formula import TIME, Formula
 from curvbench.pdes.language.regions import rims_of
 from curvbench.pdes.problem import BoundaryValueProblem
-from curvbench.solvers.discrete import Discrete, Forcing
+from curvbench.solvers.discrete import Discrete
 from curvbench.solvers.evolution import Evolution, Stepping, at_vertices, started
+from curvbench.solvers.fitting import fitted
+from curvbench.solvers.scene import Scene
+from curvbench.solvers.simulations.lifting import Lifting
 from curvbench.solvers.spaces.grid import Grid
 from curvbench.symbolic.formulas import plain_name
 
@@ -34,38 +39,74 @@ def posed_frames(
     problem, mesh, kinds = dataset.problem.posed, place.domain.mesh, dataset.fields
     assert problem is not None
     given = {plain_name(name): value for name, value in given.items()}
-    starts = {x: problem.starts[row] for x, row in problem.state.items() if row in problem.starts}
-    at_start = {x: [n for n in start.names if n in problem.drawn] for x, start in starts.items()}
+    numbers, given = sites_of(problem, given, mesh)
+    starts = _starts(problem, dataset.header.inputs)
+    at_start = {
+        x: [n for n in problem.starts[row].names if n in problem.drawn] for x, row in starts.items()
+    }
     for name in given:
-        lookup(
-            "input", name, dict.fromkeys([*kinds, *(n for own in at_start.values() for n in own)])
-        )
+        drawn = (n for own in at_start.values() for n in own)
+        lookup("input", name, dict.fromkeys([*dataset.field_names, *drawn]))
     wanted = [n for x, own in at_start.items() for n in own if n in given or x not in given]
-    wanted = [name for name in (*problem.numbers, *wanted) if name != TIME]
-    known = problem.constants | _parameters(problem, wanted, given, place)
-    clock = _clock(given.get(TIME, 0), place, times)
-    frames = {name: np.atleast_1d(known.get(name, clock)) for name in problem.numbers}
-    formulas = problem.givens | {name: [start] for name, start in starts.items()}
-    for name in dict.fromkeys([*formulas, *problem.sources.values(), *problem.state]):
+    wanted = [name for name in (*problem.numbers, *wanted) if name not in (TIME, *numbers)]
+    numbers |= parameters_of(problem, wanted, given, place)
+    clock = clock_of(given.get(TIME, 0), place, times)
+    frames = {name: np.atleast_1d(numbers.get(name, clock)) for name in problem.numbers}
+    for name in (name for name in given if name in kinds and name not in frames):
         span = clock[:1] if name in problem.state and not problem.is_manufactured else clock
-        if name in given:
-            frames[name] = frames_of(kinds[name], given[name], place, span, known)
-        elif name in formulas and not (problem.is_steady and name in problem.state):
-            earlier = {x: values[0, :, None] for x, values in frames.items() if values.ndim == 2}
-            frames[name] = _stated(name, formulas[name], mesh, {**earlier, **known, TIME: span})
-        elif name in kinds.keys() & dataset.header.inputs and problem.is_manufactured:
+        known = problem.constants | numbers
+        frames[name] = frames_of(kinds[name], given[name], place, span, known)
+    place = _with_fields(problem, place, frames)
+    sampled = {name: np.array([x]) for name, x in (numbers | {TIME: clock[0]}).items()}
+    scene = Scene(problem, place.domain.shape(), sampled)
+    for name in (name for name in starts if name in given):  # A later start may hold it.
+        scene.vertices.replace(starts[name], frames[name][:1].T)
+    for name in (name for name in dataset.field_names if name not in frames):
+        if name in problem.givens or name in starts:
+            rows = [starts[name]] if name in starts else _rows(problem, name)
+            frames[name] = _stated(name, rows, scene, times[: 1 if name in starts else None])
+        elif name in dataset.header.inputs and problem.is_manufactured:
             raise CurvbenchError(f"This model takes {name}. Give it: --input {name}=VALUE.")
         else:
             frames[name] = np.zeros((1, mesh.vertex_count))
-    heed(_other_changes(problem, frames, given, mesh, {**known, TIME: clock}))
+    heed(_other_changes(scene, frames, given, times))
     if problem.is_manufactured:
         return place, frames, clock
     heed(_renumbered_rims(problem, mesh, dataset.domains[0].mesh))
-    is_held, frames = _conditioned(problem, frames, given, mesh, clock)
+    is_held, frames = _conditioned(scene, frames, given, times)
     return replace(place, domain=replace(place.domain, dirichlet=is_held)), frames, clock
 
 
-def _stated(name: str, parts: list[Formula], mesh: Mesh, numbers: Mapping[str, Any]) -> Floats:
+def _starts(problem: BoundaryValueProblem, inputs: list[str]) -> dict[str, str]:
+    """The row of each input that --initial states."""
+    names = {name: name for name in problem.state} | problem.first_frames
+    rows = {name: problem.state[own] for name, own in names.items() if name in inputs}
+    return {name: row for name, row in rows.items() if row in problem.starts}
+
+
+def _rows(problem: BoundaryValueProblem, name: str) -> list[str]:
+    return components(name) if problem.givens[name][1:] else [name]
+
+
+def _with_fields(problem: BoundaryValueProblem, place: Place, given: Mapping[str, Floats]) -> Place:
+    """A field that is given takes the place of the file's own."""
+    shape, mesh = place.domain.shape(), place.domain.mesh
+    for name, field in problem.in_file.items():
+        if name not in given and field.name not in shape.fields:
+            raise CurvbenchError(
+                f"In training, {field.name} came from the mesh's file, but this mesh has no such "
+                f"field. Give it: --input {name}=VALUE, or {name}=… in `rollout`."
+            )
+    own = {field.name: given[name][0] for name, field in problem.in_file.items() if name in given}
+    if not own:
+        return place
+    fields = {name: FileField("point", x.reshape(mesh.vertex_count, -1)) for name, x in own.items()}
+    shape = shape.with_fields(fields)
+    return replace(place, domain=replace(place.domain, part=lambda: shape))
+
+
+def _stated(name: str, rows: list[str], scene: Scene, times: Floats) -> Floats:
+    parts: list[Formula] = [scene.problem.fields[row] for row in rows]
     for formula in (x for x in parts if x.wavelengths):
         has_flag = name in ("u", "f", "a") and formula.option != "--given"
         option = f"{formula.option} " if has_flag else f"--input {name}="
@@ -73,46 +114,40 @@ def _stated(name: str, parts: list[Formula], mesh: Mesh, numbers: Mapping[str, A
             f"In training, {name} was drawn at random, by {formula}. Give the one to predict from: "
             f"{option}VALUE, or {name}=… in `rollout`."
         )
-    v = np.stack(np.broadcast_arrays(*(x(mesh.vertices, numbers).T for x in parts)), axis=-1)
-    n = mesh.vertex_normals
+    times = times[: None if any(x.moves for x in parts) else 1]
+    v = np.array([np.hstack([scene.vertices.row(row, t) for row in rows]) for t in times])
+    n = scene.shape.normals()
     return v - n * (v * n).sum(axis=-1, keepdims=True) if parts[1:] else v[..., 0]
 
 
 def _conditioned(
-    problem: BoundaryValueProblem,
-    frames: dict[str, Floats],
-    given: Mapping[str, Any],
-    mesh: Mesh,
-    clock: Floats,
-) -> tuple[np.ndarray, dict[str, Floats]]:
+    scene: Scene, frames: dict[str, Floats], given: Mapping[str, Any], times: Floats
+) -> tuple[Mask, dict[str, Floats]]:
     """With the fixed values, and with the fields that have no time derivative solved for."""
+    problem, mesh = scene.problem, scene.shape.mesh
     orders = {} if problem.is_steady else problem.system.orders
-    solved = [name for name, k in orders.items() if not k and name not in given]
-    grid = Grid(mesh, first_level(mesh) * bool(solved), curved=problem.is_symbolic)
-    static = {
-        row: grid.interpolation @ values[:, None]
-        for name, parts in problem.givens.items()
-        for row, values in zip(
-            components(name) if parts[1:] else [name], np.atleast_2d(frames[name][0].T), strict=True
-        )
-    }
-    numbers = {name: frames[name][:1] for name in problem.numbers} | {TIME: clock[:1]}
-    discrete = Discrete(problem, grid, Forcing(numbers, static))
+    solved = [name for name, k in orders.items() if not k and name in frames.keys() - given.keys()]
+    if problem.is_summarised or not (solved or problem.conditions):
+        return np.zeros(mesh.vertex_count, bool), frames
+    level = first_level(mesh) * bool(solved)
+    fit = partial(fitted, scene, level=level, duration=times[-1])
+    grid = Grid(mesh, level, curved=problem.is_symbolic and bool(solved), fit=fit)
+    lifting, first = Lifting(problem, grid, 0, {}, None), {n: x[:1] for n, x in frames.items()}
+    discrete = Discrete(problem, grid, lifting.forcing(scene, first, first))
     if solved:
-        start = {row: grid.interpolation @ frames[x][:1].T for x, row in problem.state.items()}
-        (evolution := Evolution(discrete, start, 1.0, Stepping(1e-4))).rate()
+        (evolution := Evolution(discrete, lifting.start(scene, first), 1.0, Stepping(1e-4))).rate()
         frames |= {x: at_vertices(discrete, evolution.state)[x] for x in solved}
     held, is_held = [], discrete.conditions.is_prescribed
-    for time in clock - clock[0]:
+    for time in times:
         discrete.at(time)
         discrete.require_agreement()
         held.append(at_vertices(discrete, started(discrete, {})))
-    for name in problem.state:
-        stated, first = np.vstack([one[name] for one in held]), int(not problem.is_steady)
-        if len(frames[name]) == first or name not in given:
-            frames[name] = np.r_[frames[name][:first], stated[first:]]
+    for name in problem.state.keys() & frames.keys():
+        stated, kept = np.vstack([one[name] for one in held]), int(not problem.is_steady)
+        if len(frames[name]) == kept or name not in given:
+            frames[name] = np.r_[frames[name][:kept], stated[kept:]]
         else:
-            heed(_departure(name, frames[name][first:, is_held], stated[first:, is_held], problem))
+            heed(_departure(name, frames[name][kept:, is_held], stated[kept:, is_held], problem))
     return is_held, frames
 
 
@@ -129,15 +164,14 @@ def _departure(
 
 
 def _other_changes(
-    problem: BoundaryValueProblem,
-    frames: Mapping[str, Floats],
-    given: Mapping[str, Any],
-    mesh: Mesh,
-    numbers: Mapping[str, Any],
+    scene: Scene, frames: Mapping[str, Floats], given: Mapping[str, Any], times: Floats
 ) -> Iterator[Flaw]:
-    for name, (formula, *others) in problem.givens.items():
-        if name in given and formula.moves and not others:
-            stated, own = formula(mesh.vertices, numbers).T[:-1], frames[name]
+    for name, (formula, *others) in scene.problem.givens.items():
+        if name in given and formula.moves and not others and len(times) > 1:
+            stated, own = (
+                np.hstack([scene.vertices.row(name, t) for t in times[:-1]]).T,
+                frames[name],
+            )
             extra = own[np.arange(len(stated)).clip(max=len(own) - 1)] - stated
             if np.ptp(extra, axis=0).max() > ROUNDING * np.abs(own).max():
                 yield Flaw(
@@ -150,7 +184,7 @@ def _other_changes(
 
 def _renumbered_rims(problem: BoundaryValueProblem, mesh: Mesh, home: Mesh) -> Iterator[Flaw]:
     """Rims are numbered by position, so a variant of the part may have them in another order."""
-    if not problem.rims or mesh is home:
+    if not problem.rims or mesh is home or not len(Rims(mesh)):
         return
     here, there = _outlines(mesh), _outlines(home)
     for number in problem.rims:
@@ -167,28 +201,3 @@ def _outlines(mesh: Mesh) -> Floats:
     """Each rim's centre, from that of the surface, and its radius if it were a circle."""
     rims, middle = Rims(mesh), np.average(mesh.vertices, axis=0, weights=mesh.vertex_areas)
     return np.c_[rims.centres - middle, rims.lengths / (2 * np.pi)]
-
-
-def _parameters(
-    problem: BoundaryValueProblem, names: list[str], given: Mapping[str, Any], place: Place
-) -> dict[str, Any]:
-    if missing := [name for name in dict.fromkeys(names) if name not in given]:
-        spans = (f"{n}, from {problem.ranges[n][0]:g} to {problem.ranges[n][1]:g}" for n in missing)
-        raise CurvbenchError(
-            f"Give a value for each parameter that was varied: {'; '.join(spans)}. Write "
-            f"--param {missing[0]}=VALUE, or {missing[0]}=… in `rollout`."
-        )
-    times = np.arange(2.0)  # Two frames show a formula that moves.
-    return {
-        name: float(constant(name, frames_of(Field(name, "number"), given[name], place, times)))
-        for name in names
-    }
-
-
-def _clock(given: Any, place: Place, times: Floats) -> Floats:
-    """The formulas' t in each frame. One number is the time of the first."""
-    frames = frames_of(Field(TIME, "number", True), given, place, times)
-    clock = frames[0] + times
-    if np.ptp(frames) and not np.allclose(frames[: len(times)], clock[: len(frames)], rtol=1e-5):
-        raise CurvbenchError(f"t must advance by {times[1]:g} a frame. Give only its first value.")
-    return clock

@@ -94,7 +94,7 @@ def _from_formulas(
     parts = split_formulas(text) if field.kind == "vector" else [text]
     if field.kind == "vector" and len(parts) != 3:
         raise CurvbenchError(f'{field.name} is a vector: give three formulas, as in "0, -y, x".')
-    vertices = place.domain.mesh.vertices
+    vertices = place.in_file_units.vertices
     values = np.stack([FormulaField(part, known).at(vertices)(times) for part in parts], -1)
     if field.kind != "number":
         return values if field.kind == "vector" else values[..., 0]

@@ -17,6 +17,7 @@ from curvbench.generators.generator import WORRYING_ERROR
 from curvbench.generators.on_families import FIELD_STREAM, FamilyGenerator
 from curvbench.generators.polyhedra import Polyhedron, bunny_polyhedron
 from curvbench.generators.stored import Key, seeded
+from curvbench.manifolds.families.shapes import Shape
 from curvbench.manifolds.mesh import Mesh
 from curvbench.solvers.simulations import simulation_of
 from curvbench.solvers.simulations.base import Simulation
@@ -33,6 +34,10 @@ class CoreGenerator(FamilyGenerator):
         if not family.kind:
             return Polyhedra.of(bunny_polyhedron())
         return Polyhedra.of(Polyhedron(family.kind.name, family.kind.mesh(recipe.resolution)))
+
+    def drawn(self, key: Key) -> Shape:
+        shape = super().drawn(key)
+        return shape if self.recipe.has_exact_geometry else Shape(Polyhedron("", shape.mesh).mesh)
 
     def prepare(self) -> None:
         self.physics, self._solver = self.recipe.physics, lru_cache(1)(self._prepared)

@@ -1,27 +1,33 @@
 """Up to eight trajectories on one shape: what is drawn for them, and their simulation."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from curvbench.core.arrays import Floats
-from curvbench.core.errors import CurvbenchError
 from curvbench.core.progress import progress
 from curvbench.generators.generator import stacked
 from curvbench.generators.problems.draws import Draws
 from curvbench.generators.problems.exact import Exact
 from curvbench.generators.stored import Key
 from curvbench.manifolds.families.shapes import ExactShape, Shape
-from curvbench.pdes.language.formula import TIME, Formula, Numbers
+from curvbench.pdes.language.formula import TIME
 from curvbench.pdes.problem import BoundaryValueProblem
-from curvbench.solvers.discrete import Discrete, Forcing, Values
+from curvbench.solvers.balance import Ledger
+from curvbench.solvers.discrete import Discrete, Forcing
 from curvbench.solvers.equilibrium import equilibrium, require_unique
 from curvbench.solvers.evolution import BlowUp, Evolution, Stepping, at_vertices
+from curvbench.solvers.fitting import fitted
 from curvbench.solvers.kernels.compiled import Compiled
 from curvbench.solvers.posedness import require_well_posed
+from curvbench.solvers.pulses import Pulses
+from curvbench.solvers.records import Recorder
+from curvbench.solvers.sampling import Sampling, Values
+from curvbench.solvers.scene import Scene
 from curvbench.solvers.spaces.grid import Grid
 
 Frames = dict[str, Floats]  # each (sample, time, vertex)
@@ -47,38 +53,28 @@ class Block:
 
     @cached_property
     def numbers(self) -> dict[str, Floats]:
-        return self.draws.numbers(self.keys) | {TIME: np.zeros(len(self.keys))}
+        sites = self.draws.sites(self.keys, self.shape)
+        return self.draws.numbers(self.keys) | sites | {TIME: np.zeros(len(self.keys))}
 
     @property
     def times(self) -> Floats:
         return np.arange(self.frames) * (self.dt or 0.0)
 
-    def known(self, points: Floats, formulas: Mapping[str, Formula]) -> Callable[..., Values]:
-        """From a time to the values of these rows. Each may hold any others that it is given."""
-        noises = {row: self.draws.noises(row, self.keys, points) for row in formulas}
+    @cached_property
+    def scene(self) -> Scene:
+        def noises(row: str, points: Floats) -> Sequence[Floats]:
+            return self.draws.noises(row, self.keys, points)
 
-        def values(time: float = 0.0, **others: Floats) -> Values:
-            found = dict[str, Floats]()
-            for row, formula in formulas.items():
-                numbers: Numbers = {**self.numbers, TIME: time, **others, **found}
-                formula.require_no_pole(points, numbers)
-                value = formula(points, numbers, noises[row])
-                found[row] = np.broadcast_to(value, (len(points), len(self.keys)))
-                if formula.option == "--coefficient" and (least := value.min()) <= 0:
-                    raise CurvbenchError(
-                        f"The coefficient must be positive, but it falls to {least:.3g} on the "
-                        "surface. Add a constant to --coefficient."
-                    )
-            return found
+        return Scene(self.problem, self.shape, self.numbers, noises)
 
-        return values
+    def grid(self, refinements: int) -> Grid:
+        fit = partial(fitted, self.scene, level=refinements, duration=self.times[-1])
+        return Grid(self.shape.mesh, refinements, self.shape.locate, fit=fit)
 
-    def start(self, points: Floats) -> Values:
-        """Or a steady problem's first guess."""
-        problem = self.problem
-        used = {name for formula in problem.starts.values() for name in formula.names}
-        givens = self.known(points, {n: x for n, x in problem.known.items() if n in used})()
-        return self.known(points, problem.starts)(**givens)
+    def at_vertices(self, row: str, time: float = 0.0) -> Floats:
+        """(sample, vertex)."""
+        values = self.scene.vertices.row(row, time)
+        return np.broadcast_to(values, (len(values), len(self.keys))).T
 
     def exact(self, weights: sparse.csr_array) -> Exact:
         assert isinstance(self.shape, ExactShape)
@@ -94,36 +90,60 @@ class Block:
 
     def posed(self, grid: Grid) -> tuple[Discrete, Values]:
         """With the start, or a steady problem's first guess."""
-        problem = self.problem
-        static = self.known(grid.points, {n: x for n, x in problem.known.items() if not x.moves})()
-        moving = self.known(grid.points, {n: x for n, x in problem.known.items() if x.moves})
-        if not problem.is_manufactured:
-            forcing = Forcing(
-                self.numbers, static, moving if len(static) < len(problem.known) else None
-            )
-            return Discrete(problem, grid, forcing), self.start(grid.points)
-        exact, rim = self.exact(grid.nodes.linear), np.flatnonzero(grid.rim)
-        edge = self.exact(grid.nodes.linear[rim]) if len(rim) else exact
+        problem, own = self.problem, Sampling(self.scene, grid)
+        own.nodes.require_finite(problem.fields)
+        moving = [row for row, formula in problem.known.items() if formula.moves]
         forcing = Forcing(
             self.numbers,
-            static,
-            lambda time: {**moving(time), **exact.sources(time)},
-            lambda one, time, order: edge.values(time, order)[Compiled(problem).unknowns[one.row]],
+            {row: own.row(row) for row in problem.known if row not in moving},
+            (lambda time: {row: own.row(row, time) for row in moving}) if moving else None,
+            scene=self.scene,
+            longest=Pulses(own.nodes, self.dt).longest
+            if self.dt and TIME in problem.numbers
+            else None,
+        )
+        if not problem.is_manufactured:
+            return Discrete(problem, grid, forcing), {row: own.start(row) for row in problem.starts}
+        exact, rim = self.exact(grid.nodes.linear), np.flatnonzero(grid.rim)
+        edge, rows = (
+            self.exact(grid.nodes.linear[rim]) if len(rim) else exact,
+            Compiled(problem).rows,
+        )
+        forcing = replace(
+            forcing,
+            moving=lambda time: {x: own.row(x, time) for x in moving} | exact.sources(time),
+            offset=lambda one, time, order: edge.values(time, order)[rows[one.row]],
         )
         return Discrete(problem, grid, forcing), exact.values(0.0)
 
-    def simulated(self, grid: Grid, tolerance: float, *, is_checked: bool = False) -> Frames:
+    def simulated(self, grid: Grid, tolerance: float, report: list[str] | None = None) -> Frames:
+        """With a `report` to add to, the problem is also checked. A record has one frame."""
         discrete, start = self.posed(grid)
-        for time in self.times[::-1] if is_checked else ():
+        for time in self.times[::-1] if report is not None else ():
             discrete.at(time)
             discrete.require_agreement()
         if self.dt is None:
             state = equilibrium(discrete, start)
-            if is_checked:
+            if report is not None:
                 require_unique(discrete, state)
-            return _levelled(stacked([at_vertices(discrete, state)], axis=1))
-        evolution, frames = Evolution(discrete, start, self.dt, Stepping(tolerance)), []
-        with progress(f"Simulating on {len(grid.mass):,} nodes", self.frames) as advance:
+            frames, observers = [at_vertices(discrete, state)], _observers(discrete, state, report)
+        else:
+            (evolution := Evolution(discrete, start, self.dt, Stepping(tolerance))).rate()
+            require_well_posed(discrete, state := evolution.state)
+            observers = evolution.observers = _observers(discrete, state, report)
+            frames = list(self._frames(evolution))
+            for name, row in self.problem.state.items():  # A start stands even where it is fixed.
+                if row in self.problem.starts and row in discrete.evolving.names:
+                    frames[0][name] = self.at_vertices(row)
+        recorder, *ledger = observers
+        if report is not None:
+            report += _extents(discrete) + ledger[0].sentences()
+        records = {name: values[:, None] for name, values in recorder.found(state).items()}
+        return _levelled(stacked(frames, axis=1)) | records
+
+    def _frames(self, evolution: Evolution) -> Iterator[dict[str, Floats]]:
+        discrete = evolution.discrete
+        with progress(f"Simulating on {len(discrete.grid.mass):,} nodes", self.frames) as advance:
             for frame in range(self.frames):
                 try:
                     if frame:
@@ -133,14 +153,21 @@ class Block:
                     require_well_posed(discrete, evolution.state)
                     raise
                 evolution.rate()
-                if not frame:
-                    require_well_posed(discrete, evolution.state)
-                frames.append(at_vertices(discrete, evolution.state))
+                yield at_vertices(discrete, evolution.state)
                 advance()
-        for name, row in self.problem.state.items():  # A start stands even where it is fixed.
-            if row in start and discrete.compiled.unknowns.index(row) in discrete.evolving:
-                frames[0][name] = start[row][grid.nodes.of_vertices].T
-        return _levelled(stacked(frames, axis=1))
+
+
+def _observers(discrete: Discrete, state: Floats, report: list[str] | None) -> list[Any]:
+    return [kind(discrete, state) for kind in (Recorder, Ledger)[: 1 + (report is not None)]]
+
+
+def _extents(discrete: Discrete) -> list[str]:
+    found = []
+    for one, patch in discrete.conditions.patches.items():
+        sizes = {"an area": patch.area * one.is_fixed, "a length of boundary": patch.length}
+        told = " and ".join(f"{what} of {x:.4g}" for what, x in sizes.items() if x)
+        found.append(f"{one.label} holds {told or 'only points or lines'}.")
+    return found
 
 
 def _levelled(frames: Frames) -> Frames:

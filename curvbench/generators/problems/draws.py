@@ -12,7 +12,10 @@ from scipy.special import ndtr
 from curvbench.core.arrays import Floats
 from curvbench.generators.family import highest_wavenumber
 from curvbench.generators.stored import Key, seeded
+from curvbench.manifolds.families.shapes import Shape
 from curvbench.manifolds.mesh import Mesh
+from curvbench.manifolds.subdivision import Places
+from curvbench.pdes.language.calculus import coordinates
 from curvbench.pdes.problem import BoundaryValueProblem
 from curvbench.symbolic.waves import PlaneWaves
 
@@ -31,6 +34,17 @@ class Draws:
             name: np.array([self.stream(key, name).uniform(low, high) for key in keys])
             for name, (low, high) in self.problem.ranges.items()
         }
+
+    def sites(self, keys: Sequence[Key], shape: Shape) -> dict[str, Floats]:
+        """Each point's coordinates (sample,). It is spread evenly over the surface."""
+        found, mesh = dict[str, Floats](), shape.mesh
+        for name in self.problem.points:
+            drawn = np.array([self.stream(key, name).uniform(size=3) for key in keys])
+            faces = mesh.face_areas.cumsum().searchsorted(mesh.area * drawn[:, 0] * (1 - 1e-12))
+            shares = np.diff(np.sort(drawn[:, 1:]), prepend=0, append=1)
+            points = shape.locate(Places.within(mesh, faces, shares).weights)
+            found |= zip(coordinates(name), points.T, strict=True)
+        return found
 
     def noises(self, field: str, keys: Sequence[Key], points: Floats) -> tuple[Floats, ...]:
         """(point, sample) for each `random` of a field: smooth, and even between 0 and 1."""

@@ -10,7 +10,6 @@ from curvbench.generators.problems.block import Block
 from curvbench.pdes.base import Equation, State
 from curvbench.pdes.language.calculus import symbol
 from curvbench.solvers.evolution import Evolution, Stepping
-from curvbench.solvers.spaces.grid import Grid
 
 CHANGE = 0.1  # of a field's variation, in a frame
 DIFFUSION_TIMES = 0.01  # of area / κ, in a frame
@@ -30,7 +29,7 @@ def usual_dt(block: Block) -> float:
 
 def _diffusion_rate(block: Block) -> float:
     problem, area, (u, _, slope, a) = block.problem, block.shape.reference.area, State()
-    size = np.abs(block.start(block.shape.mesh.vertices)["u"][:, 0]).max() or 1
+    size = np.abs(block.at_vertices("u")[0]).max() or 1
     (kappa,), _ = problem.shorthand.named.terms()  # type: ignore[union-attr]
     middles = {symbol(name): sum(span) / 2 for name, span in problem.ranges.items()}
     typical = kappa.subs(middles | {u: size, slope: size / area**0.5, a: 1})
@@ -38,7 +37,7 @@ def _diffusion_rate(block: Block) -> float:
 
 
 def _fastest_rate(block: Block) -> float:
-    problem, grid = block.problem, Grid(block.shape.mesh, 1, block.shape.locate)
+    problem, grid = block.problem, block.grid(1)
     discrete, start = replace(block, dt=None).posed(grid)
     if problem.is_manufactured and not problem.solutions:  # It is to move freely.
         discrete.drive(replace(discrete.forcing, moving=None))

@@ -20,15 +20,19 @@ from curvbench.generators.folders import Polyhedra
 from curvbench.generators.on_families import FamilyGenerator
 from curvbench.generators.polyhedra import Polyhedron, bunny_polyhedron, length_unit_of
 from curvbench.generators.problems import order, refining, usefulness
-from curvbench.generators.problems.block import Block, as_frames
+from curvbench.generators.problems.block import Block
 from curvbench.generators.problems.frames import usual_dt
 from curvbench.generators.problems.recipe import ProblemRecipe
 from curvbench.generators.recipe import BUNNY
-from curvbench.generators.stored import Key
+from curvbench.generators.stored import AUTO, Key
+from curvbench.manifolds.families.parts import part_of
+from curvbench.manifolds.families.shapes import Shape
 from curvbench.pdes.language.calculus import components
 from curvbench.pdes.language.formula import TIME
+from curvbench.pdes.language.records import INTEGRAL, TIMES
 from curvbench.pdes.problem import BoundaryValueProblem
-from curvbench.solvers.spaces.grid import Grid
+from curvbench.solvers.boundary import Conditions
+from curvbench.solvers.kernels.compiled import Compiled
 from curvbench.solvers.spaces.levels import node_count
 
 PROMISED_ERROR = 0.01
@@ -46,23 +50,37 @@ class ProblemGenerator(FamilyGenerator):
     def prepare(self) -> None:
         self.area = self.shape_of(FIRST).reference.area
         self.problem = problem = BoundaryValueProblem.of(self.recipe.settings(self.area))
-        moving = (*problem.state, *problem.sources.values())
-        self.fields = [Field(name, moves=not problem.is_steady) for name in moving]
+        moves = not (problem.is_steady or problem.is_summarised)
+        self.times = self.times[: None if moves else 1]
+        self.fields = [
+            Field(name, moves=moves) for name in (*problem.state, *problem.sources.values())
+        ]
+        self.fields += [Field(name) for name in problem.first_frames]
         self.fields += [
-            Field(name, "vector" if parts[1:] else "scalar", any(x.moves for x in parts))
+            Field(name, "vector" if parts[1:] else "scalar", moves and any(x.moves for x in parts))
             for name, parts in problem.givens.items()
         ]
-        self.fields += [Field(name, "number", name == TIME) for name in problem.numbers]
+        numbers = (name for name in problem.numbers if moves or name != TIME)
+        self.fields += [Field(name, "number", name == TIME) for name in numbers]
+        self.fields += [
+            Field(x.name, "number" if x.kind == INTEGRAL else "scalar") for x in problem.records
+        ]
         self._checked: dict[tuple[Key, ...], Frames] = {}  # The check has solved them already.
 
     def resolved(self) -> Self:
-        """With the `dt` and the `refinements` that suit the problem, unless they were given."""
+        """With the `dt`, `refinements` and `dtype` that suit it, unless they were given."""
         if self.recipe.dt is None and not self.problem.is_steady:
             dt = usual_dt(self._together(FIRST)[0])
             return type(self)(replace(self.recipe, dt=dt), self.given).resolved()
-        if self.recipe.refinements is not None or self.problem.is_manufactured:
+        if self.recipe.dtype != AUTO and (
+            self.recipe.refinements is not None or self.recipe.is_exact
+        ):
             return self
-        other = type(self)(replace(self.recipe, refinements=self.estimate.refinements), self.given)
+        changes: dict[str, Any] = {"refinements": self.estimate.refinements}
+        if self.recipe.dtype == AUTO:
+            is_lost = (usefulness.is_lost(x, "float32") for x in self._checked_targets.values())
+            changes["dtype"] = "float64" if any(is_lost) else "float32"
+        other = type(self)(replace(self.recipe, **changes), self.given)
         other.estimate, other._checked = self.estimate, self._checked
         return other
 
@@ -73,10 +91,11 @@ class ProblemGenerator(FamilyGenerator):
 
     def domains(self, keys: Sequence[Key]) -> list[Domain]:
         mesh = self.shape_of(keys).mesh
-        if not (self.problem.conditions or (self.recipe.is_exact and mesh.on_boundary.any())):
+        is_held = self.problem.conditions or (self.recipe.is_exact and mesh.on_boundary.any())
+        if self.problem.is_summarised or not is_held:
             return [Domain(mesh, mesh.vertex_areas, np.zeros(mesh.vertex_count, bool))]
-        grid = Grid(mesh, 0)
-        held = (block.posed(grid)[0].conditions.is_prescribed for block in self._together(keys))
+        compiled, blocks = Compiled(self.problem), self._together(keys)
+        held = (Conditions(x.grid(0), compiled, x.scene).is_prescribed for x in blocks)
         return [Domain(mesh, mesh.vertex_areas, is_held) for is_held in held]
 
     def trajectories(self, keys: Sequence[Key]) -> dict[str, Floats]:
@@ -102,10 +121,16 @@ class ProblemGenerator(FamilyGenerator):
 
     def statement(self) -> dict[str, Any]:
         problem, names = self.problem, [field.name for field in self.fields]
-        return {
+        results = [*problem.state, *(one.name for one in problem.records)]
+        fed_back = problem.targets if self.times[1:].size else ()
+        inputs = [name for name in names if name not in results or name in fed_back]
+        summary = {"window": 0, "order": 0, "dt": None, "rollout": False}
+        return (summary if problem.is_summarised else {}) | {
+            "others": [name for name in results if name not in problem.targets],
+            "report": list(self.estimate.report),
             "name": self.recipe.pde if problem.shorthand else "-".join(problem.system.orders)[:40],
-            "inputs": names[len(problem.state) :] if problem.is_steady else names,
-            "targets": list(problem.state),
+            "inputs": inputs,
+            "targets": problem.targets,
             "posed": self.recipe.settings(self.area),
             "length_unit": length_unit_of(self.area),
             "variables": variable_names(names),
@@ -119,6 +144,9 @@ class ProblemGenerator(FamilyGenerator):
         with threadpool_limits(1):
             settings = self.recipe.settings(self.area)
             return order.convergence(self.block(self.keys([0])), settings, ranges)
+
+    def shape_from(self, polyhedron: Polyhedron) -> Shape:
+        return part_of(polyhedron.mesh, polyhedron.in_file)
 
     def block(self, keys: Sequence[Key]) -> Block:
         recipe = self.recipe
@@ -134,13 +162,20 @@ class ProblemGenerator(FamilyGenerator):
         made = self._checked.get((*block.keys,)) or (
             block.manufactured() if level is None else refining.truth(block, level)
         )
-        at = block.known(shape.mesh.vertices, problem.known)
-        known = as_frames(list(map(at, block.times))) if problem.known else {}
+        known = {
+            row: np.stack(
+                [block.at_vertices(row, t) for t in self.times[: None if x.moves else 1]], 1
+            )
+            for row, x in zip(problem.system.given, problem.known.values(), strict=False)
+        }
+        known |= {name: made[own][:, :1] for name, own in problem.first_frames.items()}
+        if problem.is_summarised:
+            made = {name: values[:, -1:] for name, values in made.items()}
         for name, parts in problem.givens.items():
             if parts[1:]:
                 v, n = np.stack([known[row] for row in components(name)], axis=-1), shape.normals()
                 known[name] = v - n * (v * n).sum(axis=-1, keepdims=True)
-        times = np.tile(block.times, (len(block.keys), 1))
+        times = np.tile(self.times, (len(block.keys), 1))
         return {**made, **known, **block.numbers, TIME: times}
 
     def _of_usefulness(self) -> Iterator[Flaw]:
@@ -151,7 +186,18 @@ class ProblemGenerator(FamilyGenerator):
             self.problem.varies or self.recipe.family.varies or len(list(self.given or ())) > 1
         ):
             yield usefulness.ALIKE
-        for keys, frames in self._checked.items():
-            mass = self.shape_of(keys).mesh.vertex_areas
-            for name in self.problem.state:
-                yield from usefulness.flaws_of(name, frames[name], mass, self.dtype)
+        for name, truth in self._checked_targets.items():
+            mass = self.shape_of(next(iter(self._checked))).mesh.vertex_areas
+            yield from usefulness.flaws_of(name, truth, mass, self.dtype)
+            if any(one.name == name and one.kind in TIMES for one in self.problem.records):
+                yield from usefulness.of_times(
+                    name, truth, mass, (self.recipe.steps or 0) * (self.recipe.dt or 0)
+                )
+
+    @property
+    def _checked_targets(self) -> Frames:
+        (frames,), last = (
+            self._checked.values(),
+            slice(-1 if self.problem.is_summarised else 0, None),
+        )
+        return {name: frames[name][:, last] for name in self.problem.targets}

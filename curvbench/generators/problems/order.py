@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from curvbench.core.errors import CurvbenchError
 from curvbench.generators.problems.block import Block
 from curvbench.generators.problems.refining import distance
 from curvbench.generators.stored import Key
@@ -34,7 +35,9 @@ def convergence(
 
     A wave's rate is left out. Like its gradient, that converges more slowly.
     """
-    conditions = dict.fromkeys(["initial", "fixed", "flux", "convection"], ())
+    if block.problem.in_file or block.problem.points or block.problem.cell_rows:
+        raise CurvbenchError("its given fields are not smooth")
+    conditions = dict.fromkeys(["initial", "fixed", "flux", "convection", "record", "targets"], ())
     (
         problem := BoundaryValueProblem.of(settings | conditions | {"solution": ["random"]})
     ).check_smooth()

@@ -11,6 +11,7 @@ from curvbench.datasets.given import RESERVED
 from curvbench.generators.families import FRAMES, FamilyRecipe
 from curvbench.generators.flat.recipe import PROBLEMS
 from curvbench.generators.recipe import Recipe
+from curvbench.generators.stored import AUTO
 from curvbench.pdes import PHYSICS
 from curvbench.pdes.language.formula import RANDOM
 from curvbench.pdes.problem import BoundaryValueProblem
@@ -20,16 +21,33 @@ from curvbench.symbolic.formulas import names_in
 POSED_GENERATOR_VERSION = 2
 
 CONDITIONS = ("fixed", "flux", "convection")
-STATEMENTS = ("equation", "initial", "solution", "given", *CONDITIONS)  # each a list of texts
+STATEMENTS = (
+    "equation",
+    "initial",
+    "solution",
+    "given",
+    *CONDITIONS,
+    "record",
+    "targets",
+)  # each a list of texts
 SHORTHAND = ("pde", "pde_args", "conductivity", "reaction", "coefficient", "source")
-POSING = ("equation", "given", "initial", "source", *CONDITIONS, "steady")  # Each poses a problem.
+POSING = (
+    "equation",
+    "given",
+    "initial",
+    "source",
+    *CONDITIONS,
+    "steady",
+    "record",
+    "points",
+)  # Each poses a problem.
 ALIKE = 3  # trajectories of a named equation where nothing varies: one for each split
 
 
 def posed_by(options: Mapping[str, Any]) -> str | None:
     """What among the options of `generate` poses a problem, if anything does."""
     if given := [name for name in POSING if name in options]:
-        return flag(given[0])
+        return flag(given[0]).replace("--points", "a --param that is a point")
     in_terms = names_in(options.get("conductivity")) | names_in(options.get("reaction"))
     is_varied = in_terms & options.get("params", {}).keys() - {"u", "slope", "a"}
     return "a --param in the equation" if is_varied else None
@@ -52,8 +70,13 @@ class ProblemRecipe(FamilyRecipe):
     fixed: Sequence[str] = ()
     flux: Sequence[str] = ()
     convection: Sequence[str] = ()
+    record: Sequence[str] = ()
+    targets: Sequence[str] = ()
     steady: bool = False
     params: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    points: Sequence[str] = ()  # the parameters that are points of the surface
+    in_file: Mapping[str, Sequence[str]] = field(default_factory=dict)  # see `FileField`
+    dtype: str = AUTO
 
     version = ("posed_generator_version", POSED_GENERATOR_VERSION)
 
@@ -62,9 +85,18 @@ class ProblemRecipe(FamilyRecipe):
             raise CurvbenchError(f"{self.pde} comes with problems of its own, on --surface flat.")
         super().__post_init__()
         (problem := self.problem).check_use()
-        if taken := {*problem.state, *problem.givens, *problem.drawn} & {*RESERVED}:
+        if taken := {
+            *problem.state,
+            *problem.givens,
+            *problem.drawn,
+            *(x.name for x in problem.records),
+        } & {*RESERVED}:
             raise CurvbenchError(
                 f"A dataset keeps the name {min(taken)!r} for itself. Choose another."
+            )
+        if problem.is_manufactured and (self.record or self.points or self.targets):
+            raise CurvbenchError(
+                "--solution takes no --record, --targets or point, which need a simulation."
             )
         if problem.is_manufactured and not self.family.is_exact:
             raise CurvbenchError(
@@ -110,8 +142,18 @@ class ProblemRecipe(FamilyRecipe):
 
     def settings(self, area: float = 1.0) -> dict[str, Any]:
         """The arguments of `BoundaryValueProblem`, on shapes of about this area."""
-        names = (*STATEMENTS, *(() if self.equation else SHORTHAND), "steady", "params")
-        facts = {"is_symbolic": self.family.is_exact} | ({} if self.equation else {"area": area})
+        names = (
+            *STATEMENTS,
+            *(() if self.equation else SHORTHAND),
+            "steady",
+            "params",
+            "points",
+            "in_file",
+        )
+        horizon = [self.dt, self.steps] if self.record else []
+        facts = {"is_symbolic": self.family.is_exact, "horizon": horizon} | (
+            {} if self.equation else {"area": area}
+        )
         return {name: getattr(self, name) for name in names} | facts
 
     @cached_property

@@ -7,7 +7,6 @@ import numpy as np
 from curvbench.generators.accuracy import WRONG, Estimate, Frames, distances
 from curvbench.generators.problems.block import Block
 from curvbench.manifolds.mesh import Mesh
-from curvbench.solvers.spaces.grid import Grid
 from curvbench.solvers.spaces.levels import node_count
 
 AIM = 0.0025  # The truth is refined until its error is less…
@@ -27,16 +26,15 @@ def first_level(mesh: Mesh) -> int:
     return 2 if mesh.vertex_count <= LARGE else 0
 
 
-def truth(block: Block, refinements: int, *, is_checked: bool = False) -> Frames:
-    grid = Grid(block.shape.mesh, refinements, block.shape.locate)
-    return block.simulated(grid, tolerance(refinements), is_checked=is_checked)
+def truth(block: Block, refinements: int, report: list[str] | None = None) -> Frames:
+    return block.simulated(block.grid(refinements), tolerance(refinements), report)
 
 
 def estimate(block: Block, asked: int | None) -> tuple[Estimate, Frames]:
     """With the truth. It rests on the distance to the next level, and on how fast those fall."""
     mesh, fields = block.shape.mesh, len(block.problem.state)
     first = first_level(mesh) if asked is None else asked
-    solved = truth(block, first, is_checked=True)
+    solved = truth(block, first, report := list[str]())
     earlier = distance(block, truth(block, first - 1), solved) if first else np.inf
     for level in count(first):
         gap = distance(block, solved, finer := truth(block, level + 1))
@@ -46,7 +44,7 @@ def estimate(block: Block, asked: int | None) -> tuple[Estimate, Frames]:
         if is_enough or is_last or asked is not None or gap > max(earlier, WRONG):
             break
         solved, earlier = finer, gap
-    return Estimate(error, refinements=level, share=share), solved
+    return Estimate(error, refinements=level, share=share, report=report), solved
 
 
 def against_exact(block: Block) -> tuple[Estimate, Frames]:
@@ -59,5 +57,10 @@ def against_exact(block: Block) -> tuple[Estimate, Frames]:
 
 
 def distance(block: Block, frames: Frames, reference: Frames) -> float:
-    """Of the field that is the least accurate."""
-    return max(distances(frames, reference, block.shape.mesh.vertex_areas))
+    """Of the target that is the least accurate."""
+    targets = {name: x for name, x in frames.items() if name in block.problem.targets}
+    if block.problem.is_summarised:
+        targets, reference = (
+            {name: x[name][:, -1:] for name in targets} for x in (frames, reference)
+        )
+    return max(distances(targets, reference, block.shape.mesh.vertex_areas))

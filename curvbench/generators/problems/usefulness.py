@@ -17,6 +17,22 @@ ALIKE = Flaw(
     "score by recalling it. To train a model, vary something with --param or random(LOW, HIGH); "
     "for one solution, give --trajectories 1."
 )
+FINE_ROUNDING = 1e-4  # of a field's deviation
+CENSORED = 0.01  # of the surface
+
+
+def is_lost(truth: Floats, dtype: str) -> bool:
+    """Whether rounding would show in a good solver's score."""
+    deviation = predicted(truth).std(axis=-1).mean()
+    return bool(0 < FINE_ROUNDING * deviation < np.spacing(np.abs(truth).max().astype(dtype)))
+
+
+def of_times(name: str, times: Floats, mass: Floats, end: float) -> Iterator[Flaw]:
+    if (share := ((times >= end * (1 - 1e-9)) @ mass).mean() / mass.sum()) > CENSORED:
+        yield Flaw(
+            f"On {share:.0%} of the surface, {name} is only the time at which the run ends. Give "
+            "more --steps, or a longer --dt."
+        )
 
 
 def flaws_of(name: str, truth: Floats, mass: Floats, dtype: str) -> Iterator[Flaw]:

@@ -1,19 +1,27 @@
 """A mesh, with the surface that it stands for."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from copy import copy
 from functools import cached_property
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
-from curvbench.core.arrays import Floats, unit
+from curvbench.core.arrays import Floats, Indices, unit
 from curvbench.manifolds.families.blobs import Blob
 from curvbench.manifolds.families.handles import Handles
+from curvbench.manifolds.geodesics import Geodesics
 from curvbench.manifolds.mesh import Mesh
+from curvbench.manifolds.subdivision import Places
 from curvbench.manifolds.surfaces import SURFACES
 from curvbench.manifolds.surfaces.base import ParametricSurface
 from curvbench.manifolds.triangulations import icosphere
+
+if TYPE_CHECKING:
+    from curvbench.manifolds.files.polygons import FileField
 
 
 class Surface(NamedTuple):
@@ -28,8 +36,10 @@ class Surface(NamedTuple):
 class Shape:
     """A polyhedron. Its methods take points by their barycentric weights (point, vertex)."""
 
-    def __init__(self, mesh: Mesh) -> None:
-        self.mesh = mesh
+    fields: Mapping[str, "FileField"] = MappingProxyType({})  # on the vertices or faces of `source`
+
+    def __init__(self, mesh: Mesh, fields: Mapping[str, "FileField"] = fields) -> None:
+        self.mesh, self.source, self.fields = mesh, mesh, fields
 
     @property
     def vertices(self) -> sparse.csr_array:
@@ -46,6 +56,38 @@ class Shape:
     def normals(self) -> Floats:
         """At the vertices."""
         return self.mesh.vertex_normals
+
+    def with_fields(self, fields: Mapping[str, "FileField"]) -> Self:
+        """These lie on the vertices of the mesh in use."""
+        (other := copy(self)).fields = {**self.fields, **fields}
+        return other
+
+    def field_at(self, name: str, places: Places, is_direction: bool = False) -> Floats:
+        """(point, component). A direction may have either sign at each vertex."""
+        field, (faces, shares) = self.fields[name], self.in_source(places)
+        if field.place != "point":
+            return field.values[faces * (field.place == "cell")]
+        values, shares = field.values[self.source.faces[faces]], shares[..., None]
+        if not is_direction:
+            return (shares * values).sum(axis=1)
+        nearest = np.take_along_axis(values, shares.argmax(axis=1)[:, None], axis=1)
+        mean = (shares * values * np.sign(np.vecdot(values, nearest))[..., None]).sum(axis=1)
+        sizes = (shares * np.linalg.norm(values, axis=-1, keepdims=True)).sum(axis=1)
+        return sizes * mean / np.linalg.norm(mean, axis=1, keepdims=True).clip(np.finfo(float).tiny)
+
+    def in_source(self, places: Places) -> tuple[Indices, Floats]:
+        """Each one's face, and its barycentric coordinates there."""
+        rows = np.arange(len(places.faces)).repeat(3)
+        shares = places.weights[rows, self.mesh.faces[places.faces].ravel()]
+        return places.faces, shares.reshape(-1, 3)
+
+    def seams(self, name: str) -> tuple[Floats, Floats]:
+        """Where a field on cells changes other than along the mesh's edges."""
+        return np.empty((0, 3)), np.empty(0)
+
+    @cached_property
+    def geodesics(self) -> Geodesics:
+        return Geodesics(self.mesh)
 
 
 class ExactShape(Shape, ABC):

@@ -51,6 +51,12 @@ class Surface:
         shift = np.add.reduceat(weights.data[:, None] * differences, starts)
         return values[starts] + shift / weights.sum(axis=1)[:, None]
 
+    def on_faces(self, name: str, field: FileField) -> Floats:
+        """(face, component), from a field on cells."""
+        return _finite(
+            name, field, self.polygons.cells[self._polygons[self._file_corners[:, 0] // 3]]
+        )
+
     def jumps(self, field: FileField) -> bool:
         """Whether points that were welded hold different values."""
         if self.is_cloud or field.place != "point":
@@ -68,11 +74,15 @@ class Surface:
     @cached_property
     def _polygon_weights(self) -> sparse.csr_array:
         """By whole polygons, so that the diagonals that divide them do not matter."""
-        counts = (self.polygons.sizes - 2).clip(min=0)
-        polygon = np.arange(len(counts)).repeat(counts)
-        weights = self._meeting(polygon[self._file_corners // 3])
-        weights.data = np.bincount(polygon, self._file_areas)[weights.indices]
+        weights = self._meeting(self._polygons[self._file_corners // 3])
+        weights.data = np.bincount(self._polygons, self._file_areas)[weights.indices]
         return weights
+
+    @cached_property
+    def _polygons(self) -> Indices:
+        """Of each of the file's triangles."""
+        counts = (self.polygons.sizes - 2).clip(min=0)
+        return np.arange(len(counts)).repeat(counts)
 
     def _meeting(self, sources: Indices) -> sparse.csr_array:
         """(vertex, source): one where some corner at the vertex comes from that source."""

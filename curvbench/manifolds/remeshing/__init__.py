@@ -56,7 +56,8 @@ def remesh(mesh: Mesh, vertex_count: int) -> Mesh:
     # A regular mesh has all its edges long or none, and so may have stopped well short.
     if (missing := vertex_count - draft.vertex_count) > vertex_count / 10:
         longest = np.argsort(-draft.lengths * random.uniform(1, 1.1, len(draft.lengths)))[:missing]
-        draft = split(draft, np.isin(np.arange(len(draft.lengths)), longest))
+        is_free = ~draft.on_junction[draft.table.ends].all(axis=1)
+        draft = split(draft, np.isin(np.arange(len(draft.lengths)), longest) & is_free)
         length *= math.sqrt(1 - missing / vertex_count)
     for _ in range(POLISHING_ROUNDS):
         draft = collapse_short_edges(draft, length / 2, random)

@@ -36,7 +36,7 @@ def _candidates(draft: Draft, length: float, random: np.random.Generator) -> tup
     """Pairs (vertex to go, vertex to stay), roughly shortest first, and where each pair meets."""
     table, ranks, on_rim = draft.table, draft.ranks, draft.on_boundary
     edges = np.flatnonzero(draft.lengths < SHORT * length)
-    standing = ranks + 3 * on_rim
+    standing = ranks + 3 * on_rim + 6 * draft.on_junction
     pairs = table.ends[edges]
     pairs = np.take_along_axis(pairs, standing[pairs].argsort(axis=1, kind="stable"), axis=1)
     going = pairs[:, 0]
@@ -45,7 +45,7 @@ def _candidates(draft: Draft, length: float, random: np.random.Generator) -> tup
         | ((ranks[going] == ON_CREASE) & draft.is_crease[edges])
         | (draft.lengths[edges] < NEGLIGIBLE * length)
     )
-    would_pinch = on_rim[going] & (table.face_counts[edges] == 2)
+    would_pinch = draft.on_junction[going] | (on_rim[going] & (table.face_counts[edges] == 2))
     edges, pairs = edges[may_go & ~would_pinch], pairs[may_go & ~would_pinch]
 
     pairs = pairs[

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from curvbench.core.arrays import Floats, Indices, Mask
+from curvbench.manifolds.junctions import open_edges
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.topology import Edges, connect
 
@@ -39,10 +40,20 @@ class Draft(Mesh):
         return marked
 
     @cached_property
+    def on_junction(self) -> Mask:
+        """These vertices never move or go, so that their copies on other sheets stay with them."""
+        if not self.pinned.any():
+            return self.pinned
+        edges, is_junction = open_edges(self)
+        return np.isin(np.arange(self.vertex_count), edges[is_junction])
+
+    @cached_property
     def ranks(self) -> Indices:
         degrees = np.bincount(self.table.ends[self.is_crease].ravel(), minlength=self.vertex_count)
         return np.select(
-            [self.pinned, degrees == 0, degrees == 2], [CORNER, FREE, ON_CREASE], CORNER
+            [self.pinned | self.on_junction, degrees == 0, degrees == 2],
+            [CORNER, FREE, ON_CREASE],
+            CORNER,
         )
 
 
@@ -99,4 +110,6 @@ def first_draft(mesh: Mesh) -> Draft:
     angles = angle_between(np.roll(corners, 1, 1) - corners, np.roll(corners, -1, 1) - corners)
     is_tip = 2 * np.pi - np.bincount(mesh.faces.ravel(), angles.ravel()) > TIP_DEFECT
     is_tip[table.ends[on_rim]] = False
+    edges, is_junction = open_edges(mesh)
+    is_kink[edges[is_junction]] = True
     return Draft(points, mesh.faces, creases, is_kink | is_tip)

@@ -21,15 +21,20 @@ class Projector:
         self.tree = KDTree(samples)
 
     def __call__(self, points: Floats) -> Floats:
-        if len(points) == 0 or len(self.triangles) == 0:
-            return points
-        blocks = np.split(points, range(BLOCK, len(points), BLOCK))
-        return np.concatenate([self._project(block) for block in blocks])
+        return self.nearest(points)[0] if len(points) and len(self.triangles) else points
 
-    def _project(self, points: Floats) -> Floats:
+    def nearest(self, points: Floats) -> tuple[Floats, Indices]:
+        """With the triangle that each lies in."""
+        blocks = map(self._project, np.split(points, range(BLOCK, len(points), BLOCK)))
+        feet, owners = map(np.concatenate, zip(*blocks, strict=True))
+        return feet, owners
+
+    def _project(self, points: Floats) -> tuple[Floats, Indices]:
         _, samples = self.tree.query(points, range(1, min(CANDIDATES, len(self.owners)) + 1))
         owners = np.sort(self.owners[samples], axis=1)
-        return _nearest(points, _feet(points[:, None], self.triangles[owners]))
+        feet = _feet(points[:, None], self.triangles[owners])
+        best = np.arange(len(points)), _best(points, feet)
+        return feet[best], owners[best]
 
 
 def _samples(triangles: Floats) -> tuple[Floats, Indices]:
@@ -61,6 +66,10 @@ def _feet(points: Floats, triangles: Floats) -> Floats:
 
 
 def _nearest(points: Floats, options: Floats) -> Floats:
-    offsets = options - points[..., None, :]
-    best = np.sqrt(dot(offsets, offsets)).round(9).argmin(axis=-1)
+    best = _best(points, options)
     return np.take_along_axis(options, best[..., None, None], axis=-2)[..., 0, :]
+
+
+def _best(points: Floats, options: Floats) -> Indices:
+    offsets = options - points[..., None, :]
+    return np.sqrt(dot(offsets, offsets)).round(9).argmin(axis=-1)

@@ -67,7 +67,28 @@ def _where(condition: Any, *choices: Any) -> Any:
     return Piecewise((choices[0], condition), (choices[1], True))
 
 
+class Point(Symbol):
+    """A parameter that is a point of the surface. The plain symbol of its name is its distance."""
+
+
+def _distance(*points: Any) -> Expr:
+    if len(points) != 1 or not isinstance(points[0], Point):
+        raise CurvbenchError("Write distance(site), with --param site=point.")
+    return symbol(points[0].name)
+
+
+def require_no_point(expression: Any) -> None:
+    for point in expression.atoms(Point):
+        raise CurvbenchError(f"{point} is a point of the surface. Write distance({point}).")
+
+
+def coordinates(point: str) -> list[str]:
+    """The names of its three numbers."""
+    return [f"{point}_{axis}" for axis in SPACE]
+
+
 CHOICES: Functions = {
+    "distance": _distance,
     WHERE: _where,
     "min": _taking("min(SCALAR, SCALAR)", "ss", lambda a, b: _where(a < b, a, b)),
     "max": _taking("max(SCALAR, SCALAR)", "ss", lambda a, b: _where(a > b, a, b)),

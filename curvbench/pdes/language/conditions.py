@@ -41,8 +41,14 @@ class Condition:
 
     @classmethod
     def read(
-        cls, option: str, text: str, fields: Collection[str], numbers: Mapping[str, Expr]
+        cls,
+        option: str,
+        text: str,
+        fields: Collection[str],
+        numbers: Mapping[str, Expr],
+        givens: Mapping[str, Expr],
     ) -> Self:
+        """A region may hold the `numbers`, and a value the `givens` too."""
         where, colon, what = text.partition(":")
         field, formulas = named(option, what, fields) if colon and what.strip() else ("", "")
         if not formulas or len(parts := split_formulas(formulas)) != 1 + (option == CONVECTION):
@@ -52,7 +58,7 @@ class Condition:
             )
         if field not in fields:
             raise unknown("field", field, fields)
-        variables = {**numbers} | {x: symbol(x) for x in fields if option != FIXED}
+        variables = {**numbers, **givens} | {x: symbol(x) for x in fields if option != FIXED}
         read, label = [Formula(option, x, variables) for x in parts], f"{option} {text!r}"
         if any(formula.wavelengths for formula in read):
             raise CurvbenchError(f"{label} cannot hold random. Vary it with a --param.")

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from sympy import Expr, S, count_ops
@@ -17,6 +18,7 @@ from curvbench.pdes.language.calculus import (
     components,
     gradient_of,
     rate_of,
+    require_no_point,
     symbol,
     tangential,
     vector,
@@ -85,6 +87,15 @@ class System:
             for balance in self._balances(text, pair, field)
         ]
 
+    def scalar(self, text: str) -> Expr:
+        """Any formula in the fields and their gradients."""
+        found = self._side(text, text)
+        if found.has(
+            *self._calculus.fluxes, *(symbol(rate_of(self.forced(x))) for x in self.orders)
+        ):
+            raise CurvbenchError(f"{text[:80]!r} cannot hold div, lap or dt.")
+        return found
+
     def settle(self) -> None:
         """Make it the system of its own equilibrium."""
         rates = [rate_of(name) for name in self.orders]
@@ -136,6 +147,8 @@ class System:
                 "number a --param, and a known field a --given."
             )
             raise CurvbenchError(f"{error}{missing * ('Unknown variable' in str(error))}") from None
+        for part in found, *self._calculus.fluxes.values():
+            require_no_point(part)
         if is_vector(found):
             raise _not_in_form(text, f"{side!r} is a vector, where a scalar belongs.")
         return found
@@ -151,6 +164,19 @@ class System:
             )
         if count_ops([balance.capacity, *balance.flux, balance.source]) > MAX_OPERATIONS:
             raise CurvbenchError(f"{text!r} is past the limit of {MAX_OPERATIONS:,} operations.")
+
+
+def subjects(texts: Sequence[str], known: Collection[str], doubtful: Collection[str]) -> set[str]:
+    """The unknowns. A `doubtful` name is one only if it has a time derivative, or no other is."""
+    found = set()
+    for text in texts:
+        left, others = _sides(text)[0], {*known, *SPACE, TIME}
+        field, order = _subject(text, left, others)
+        if not order:
+            with suppress(CurvbenchError):
+                field, _ = _subject(text, left, {*others, *doubtful})
+        found.add(field)
+    return found
 
 
 def split_at_equals(text: str) -> list[str]:

@@ -3,13 +3,15 @@
 import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Self
 
 import numpy as np
-from sympy import Expr, Symbol
+from sympy import Dummy, Expr, Symbol
+from sympy.core.relational import Relational
 
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
-from curvbench.pdes.language.calculus import CHOICES, SPACE
+from curvbench.pdes.language.calculus import CHOICES, SPACE, require_no_point, symbol
 from curvbench.symbolic.formulas import (
     CONSTANTS,
     FUNCTIONS,
@@ -41,8 +43,22 @@ class Formula:
             )
         except CurvbenchError as error:
             raise CurvbenchError(f"{error}{_remedy(option, text, variables)}") from None
-        self.names = [name for name, x in variables.items() if x in self.expression.free_symbols]
-        self._arguments = [*SPACE.values(), *(variables[n] for n in self.names), *self.noises]
+        require_no_point(self.expression)
+        self._name()
+
+    @classmethod
+    def of(cls, expression: Expr, option: str = "The term") -> Self:
+        """A part of an equation or of a formula, without noise."""
+        part = cls(option, "0", {})
+        part.expression, part.text = expression, str(expression)
+        part._name()
+        return part
+
+    def _name(self) -> None:
+        self.names = sorted(
+            map(str, self.expression.free_symbols - {*SPACE.values(), *self.noises})
+        )
+        self._arguments = [*SPACE.values(), *map(symbol, self.names), *self.noises]
 
     def __str__(self) -> str:
         return f"{self.option} {self.text!r}"
@@ -56,9 +72,26 @@ class Formula:
         """Whether it says nothing of where the field is large."""
         return self.expression.free_symbols <= {*self.noises}
 
-    def __call__(self, points: Floats, numbers: Numbers, noises: Sequence[Floats] = ()) -> Floats:
-        """(point, sample). Without `noises`, each random field is at the middle of its range."""
-        values = self._function(*self._values(points, numbers, noises))[0]
+    @cached_property
+    def jumps(self) -> list[Relational]:
+        """Its comparisons that divide the surface in the same way at all times."""
+        others = *self.noises, symbol(TIME)
+        found = (x for x in self.expression.atoms(Relational) if not x.has(*others))
+        return sorted(found, key=str)
+
+    def __call__(
+        self,
+        points: Floats,
+        numbers: Numbers,
+        noises: Sequence[Floats] = (),
+        sides: Sequence[Floats] = (),
+    ) -> Floats:
+        """(point, sample). Without `noises`, each random field is at the middle of its range.
+
+        `sides` says whether each of the `jumps` holds, which a point on it leaves open.
+        """
+        function = self._sided if sides else self._function
+        values = function(*self._values(points, numbers, noises), *sides)[0]
         if not np.isfinite(values).all():
             raise self._not_finite(numbers)
         return values
@@ -74,6 +107,12 @@ class Formula:
     @cached_property
     def _function(self) -> ArrayFunction:
         return vectorize(self._arguments, [self.expression])
+
+    @cached_property
+    def _sided(self) -> ArrayFunction:
+        sides = {jump: Dummy() for jump in self.jumps}
+        sided = self.expression.xreplace({jump: side > 0 for jump, side in sides.items()})
+        return vectorize([*self._arguments, *sides.values()], [sided])
 
     def _not_finite(self, numbers: Numbers) -> CurvbenchError:
         return CurvbenchError(
@@ -98,8 +137,8 @@ def _remedy(option: str, text: str, variables: Mapping[str, Expr]) -> str:
     """For what an engineer may well write, but a formula cannot hold."""
     if re.search(r"\.(npy|csv|pvd|vt[a-z])\b", text, re.IGNORECASE):
         return (
-            f" {option} takes no file here. Give it random(LOW, HIGH), and give the file to "
-            "`curvbench predict`, with a run of simulator or of a network."
+            f" {option} takes no file here. Name a field of the --mesh, or give random(LOW, HIGH) "
+            "and give the file to `curvbench predict`."
         )
     if re.search("[<>]|heaviside", text, re.IGNORECASE) and WHERE not in text:
         return " For a step, use where(z > 50, 1, 0), or more smoothly (1 + tanh(z - 50))/2."

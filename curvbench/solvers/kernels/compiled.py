@@ -61,8 +61,13 @@ class Compiled:
             for x in balances
         ]
         self.unknowns = [one.field for one in balances]
-        self.rows = [*self.unknowns, *problem.system.given, *problem.sources.values()]
-        self.forms = [Form.of(one, self.rows, self.symbols) for one in self.balances]
+        self.rows = [*self.unknowns, *problem.known, *problem.sources.values()]
+        self.names = self.rows, self.symbols, problem.cell_rows  # as `Integrands` take them
+        self.forms = [Form.of(one, *self.names) for one in self.balances]
+        nodal = [x.capacity for x in self.forms] + [one.value for one in problem.conditions]
+        nodal += [one.expression for one in problem.records]
+        # The rows on cells that are also needed as their means at the nodes.
+        self.at_nodes_too = {str(x) for term in nodal for x in term.free_symbols}
         count, total = sum(not one.is_constraint for one in balances), len(balances)
         self.evolving, self.constrained = Part(self, 0, count), Part(self, count, total)
         self.whole = (
@@ -95,7 +100,7 @@ class Part(list[int]):
     @cached_property
     def weak_forms(self) -> WeakForms:
         forms = [form.in_cells for form in self.forms]
-        return WeakForms(forms, self.compiled.rows, self.compiled.symbols)
+        return WeakForms(forms, *self.compiled.names)
 
     @cached_property
     def stage(self) -> Callable[..., None]:
@@ -157,7 +162,7 @@ class Part(list[int]):
     def jacobian(self) -> tuple[Callable[..., None], Integrands | None]:
         """The two kinds of derivatives, each in the order in which they are listed."""
         compiled, (at_nodes, in_cells) = self.compiled, self._derivatives
-        integrands = Integrands(in_cells, compiled.rows, compiled.symbols) if in_cells else None
+        integrands = Integrands(in_cells, *compiled.names) if in_cells else None
         return compiled.at_nodes(at_nodes), integrands
 
     @cached_property

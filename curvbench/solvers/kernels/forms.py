@@ -51,18 +51,27 @@ class Form:
     in_cells: Sequence[Expr]  # empty, or three
 
     @classmethod
-    def of(cls, balance: Balance, rows: Sequence[str], numbers: Container[Symbol]) -> Self:
+    def of(
+        cls,
+        balance: Balance,
+        rows: Sequence[str],
+        numbers: Container[Symbol],
+        cell_rows: Sequence[str],
+    ) -> Self:
         flux, source, diffusivities = balance.flux, balance.source, {}
         for row, slope in ((row, gradient_of(row)) for row in rows if flux.has(*gradient_of(row))):
             k = (conduction := flux.jacobian(slope))[0, 0]
             if all(x in numbers for x in k.free_symbols) and conduction == k * eye(3):
                 flux, diffusivities[row] = flux.xreplace(dict.fromkeys(slope, S.Zero)), k
-        is_sloped = source.has(*NORMAL, *(x for row in rows for x in gradient_of(row)))
-        weak = weak_form(source if is_sloped else S.Zero, flux, rows)
+        slopes = (x for row in rows for x in gradient_of(row))
+        pointwise, rest = source.as_independent(
+            *NORMAL, *slopes, *map(symbol, cell_rows), as_Add=True
+        )
+        weak = weak_form(rest, flux, rows)
         return cls(
             S.One if balance.is_constraint else balance.capacity,
             diffusivities,
-            S.Zero if is_sloped else source,
+            pointwise,
             weak if any(weak) else [],
         )
 

@@ -51,6 +51,9 @@ class Printer:
                 return _call("less", self.code(node.lts), self.code(node.gts))
             case sympy.LessThan() | sympy.GreaterThan():
                 return f"(1.0 - {_call('less', self.code(node.gts), self.code(node.lts))})"
+            case sympy.Eq() | sympy.Ne():
+                differs = f"({_call('less', *parts)} + {_call('less', *parts[::-1])})"
+                return differs if isinstance(node, sympy.Ne) else f"(1.0 - {differs})"
             case sympy.Or():
                 return _call("less", "0.0", " + ".join(parts))
             case sympy.Not():

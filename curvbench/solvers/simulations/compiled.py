@@ -1,7 +1,6 @@
 """The solver of anything that is written in the language."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, ClassVar
@@ -9,22 +8,30 @@ from typing import Any, ClassVar
 import numpy as np
 
 from curvbench.core.arrays import Floats
-from curvbench.core.errors import NotApplicable
+from curvbench.manifolds.families.parts import Remeshed
+from curvbench.manifolds.families.shapes import Shape
 from curvbench.manifolds.mesh import Mesh
+from curvbench.pdes.features import Features
 from curvbench.pdes.language.formula import TIME
 from curvbench.pdes.physics import Fields, Physics
 from curvbench.pdes.problem import BoundaryValueProblem
 from curvbench.solvers.boundary import Conditions
-from curvbench.solvers.discrete import Discrete, Forcing, Values
+from curvbench.solvers.discrete import Discrete, Forcing
 from curvbench.solvers.equilibrium import TOLERANCE, equilibrium
 from curvbench.solvers.evolution import BlowUp, Evolution, Stepping, at_vertices
+from curvbench.solvers.fitting import fitted
 from curvbench.solvers.kernels.compiled import CONDUCTION
 from curvbench.solvers.linalg.simd import WIDTH
-from curvbench.solvers.simulations.base import NEXT
+from curvbench.solvers.records import Recorder
+from curvbench.solvers.sampling import Values
+from curvbench.solvers.scene import Scene
 from curvbench.solvers.simulations.elements import OnElements
 from curvbench.solvers.simulations.lifting import Lifting
 from curvbench.solvers.spaces.grid import Grid
 from curvbench.solvers.spaces.linear import mass_excess
+
+FITTING = 50_000  # operations for each node, to build a grid and its factors
+USUAL_FRAMES = 8  # ahead, over which a moving peak is resolved
 
 
 @dataclass
@@ -34,16 +41,16 @@ class Run:
     discrete: Discrete
     start: Values
     fields: Fields  # the latest that it was given
+    lifting: Lifting
     evolution: Evolution | None = None
-    state: Floats | None = None  # None if it blew up
-    has_advanced: bool = False
+    found: dict[str, Floats] | None = None  # at the vertices, once it has advanced
 
     @property
     def sampled(self) -> dict[str, Floats]:
-        if self.has_advanced:
-            return at_vertices(self.discrete, self.state)
         vertices, samples = self.discrete.grid.nodes.of_vertices, self.discrete.forcing.samples
-        return {name: x[vertices, :samples].T.astype(float) for name, x in self.start.items()}
+        return self.found or {
+            n: x[vertices, :samples].T.astype(float) for n, x in self.start.items()
+        }
 
 
 class CompiledSimulation(OnElements):
@@ -51,13 +58,25 @@ class CompiledSimulation(OnElements):
 
     A field with a margin in `logits` is interpolated in its logits. A front is a logistic curve, so
     those are smooth even where it rises within one edge. A `mass` matrix, which may be other than
-    lumped, makes the elements linear at every level.
+    lumped, makes the elements linear at every level. If it `is_fitted`, its cells resolve the
+    problem's regions and narrow peaks.
     """
 
     bounds: ClassVar[tuple[float, float] | None] = None  # of every field, if they are known
 
-    def __init__(self, physics: Any, mesh: Mesh, dt: float, refinements: int, **settings: Any):
+    def __init__(
+        self,
+        physics: Any,
+        mesh: Mesh,
+        dt: float,
+        refinements: int,
+        shape: Shape | None = None,
+        **settings: Any,
+    ) -> None:
         self.problem = _problem_of(physics) if isinstance(physics, Physics) else physics
+        self.shape = shape or _shape_of(mesh)
+        settings |= {"locate": shape.locate} if isinstance(shape, Remeshed) else {}
+        dt = self.problem.horizon[0] if self.problem.is_summarised else dt
         super().__init__(physics, mesh, dt, refinements, is_linear="mass" in settings, **settings)
 
     def prepare(
@@ -65,6 +84,7 @@ class CompiledSimulation(OnElements):
         conduction: float = 1.0,
         logits: Mapping[str, float] = {},
         mass: str = "lumped",
+        is_fitted: bool = True,
         **stepping: Any,
     ) -> None:
         self.conduction, self.stepping = conduction, Stepping(**stepping)
@@ -73,12 +93,10 @@ class CompiledSimulation(OnElements):
             diffusivity=conduction * self.stepping.diffusivity,
             linear=[(e, f, conduction * d, r) for e, f, d, r in self.stepping.linear],
         )
-        self.lifting = Lifting(self.problem, self.grid, self.dt, logits, self.bounds)
-        self._excess, matrices = (
-            mass_excess(self.grid, mass),
-            (mass, conduction, *self.stepping.linear),
-        )
-        self._conditions = _conditions_of(self.problem, self.grid, matrices)
+        self._features = is_fitted and Features(self.problem)
+        self._matrices: tuple = (mass, conduction, *self.stepping.linear)
+        self._logits = logits
+        self._on, self._fitted = lru_cache(1)(self._prepared), list[Grid]()
 
     def start(self, fields: Fields) -> list[Run]:
         runs = []
@@ -86,30 +104,35 @@ class CompiledSimulation(OnElements):
             values = {name: x.T for name, x in some.items()}
             static = {row: values[row] for row in self.problem.system.given}
             forcing = Forcing({TIME: np.zeros(len(next(iter(some.values()))))}, static)
-            runs.append(self._run(forcing, values, some))
+            runs.append(self._run(self.grid, forcing, values, some))
         return runs
 
     def lift(self, fields: Fields) -> list[Run]:
         runs = []
         for some in self._groups(fields):
-            forcing = self.lifting.forcing(some, some)
-            runs.append(run := self._run(forcing, self.lifting.start(some, forcing), some))
-            if run.discrete.fixed:
-                self._require_own_regions(run)
+            lifting = self._on(grid := self._grid_for(scene := self._scene(some)))[0]
+            runs.append(
+                self._run(
+                    grid, lifting.forcing(scene, some, some), lifting.start(scene, some), some
+                )
+            )
         return runs
 
     def drive(self, state: list[Run], fields: Fields) -> None:
-        if self.lifting.is_driven or state[0].discrete.fixed:
+        if state[0].lifting.is_driven or state[0].discrete.fixed:
             for run, some in zip(state, self._groups(fields), strict=True):
                 assert run.evolution
-                run.evolution.drive(self._tuned(self.lifting.forcing(some, run.fields)))
+                forcing = run.lifting.forcing(self._scene(some), some, run.fields)
+                run.evolution.drive(self._tuned(forcing))
                 run.fields = some
 
     def advance(self, state: list[Run]) -> list[Run]:
         for run in state:
-            run.state, run.has_advanced = None, True
-            with suppress(BlowUp):
-                run.state = self._advanced(run)
+            try:
+                run.found = self._advanced(run)
+            except BlowUp:
+                size = run.discrete.forcing.samples, self.mesh.vertex_count
+                run.found = dict.fromkeys(self.problem.targets, np.full(size, np.nan))
         return state
 
     def sample(self, state: list[Run]) -> dict[str, Floats]:
@@ -117,16 +140,30 @@ class CompiledSimulation(OnElements):
         found = [run.sampled for run in state]
         if len(found) == 1:
             return found[0]
-        return {name: np.concatenate([x[name] for x in found]) for name in found[0]}
+        return {
+            name: np.concatenate([x[name] for x in found])
+            for name in found[0]
+            if all(name in x for x in found)
+        }
 
-    def _advanced(self, run: Run) -> Floats:
-        if self.problem.is_steady:
-            return equilibrium(
-                run.discrete, run.start, min(self.stepping.tolerance, 1e3 * TOLERANCE)
-            )
-        run.evolution = run.evolution or Evolution(run.discrete, run.start, self.dt, self.stepping)
-        run.evolution.advance()
-        return run.evolution.state
+    def _advanced(self, run: Run) -> dict[str, Floats]:
+        problem, discrete = self.problem, run.discrete
+        if problem.is_steady:
+            tolerance = min(self.stepping.tolerance, 1e3 * TOLERANCE)
+            return at_vertices(discrete, equilibrium(discrete, run.start, tolerance))
+        evolution = run.evolution = run.evolution or Evolution(
+            discrete, run.start, self.dt, self.stepping
+        )
+        if not problem.is_summarised:
+            evolution.advance()
+            return at_vertices(discrete, evolution.state)
+        evolution.rate()
+        evolution.observers = [recorder := Recorder(discrete, evolution.state)]
+        for _ in range(problem.horizon[1]):
+            evolution.advance()
+            if not np.isfinite(evolution.state.sum()):
+                raise BlowUp
+        return at_vertices(discrete, evolution.state) | recorder.found(evolution.state)
 
     def _groups(self, fields: Fields) -> list[Fields]:
         """Samples are solved together only if they have the same regions."""
@@ -136,26 +173,50 @@ class CompiledSimulation(OnElements):
         )
         return [{n: x[i : i + size] for n, x in fields.items()} for i in range(0, count, size)]
 
+    def _scene(self, fields: Fields) -> Scene:
+        numbers = {name: fields[name][:, 0] for name in self.problem.numbers if name in fields}
+        return Scene(
+            self.problem, self.shape, {TIME: np.zeros(len(next(iter(fields.values()))))} | numbers
+        )
+
+    def _grid_for(self, scene: Scene) -> Grid:
+        """The last one serves again unless the features move."""
+        if (
+            not self._features
+            or {*self.problem.drawn} & Features(self.problem).names - scene.numbers.keys()
+        ):
+            return self.grid
+        if self._features.move or not self._fitted:
+            duration = self.dt * (self.problem.horizon[1] if self.problem.horizon else USUAL_FRAMES)
+            tiles = fitted(scene, self.grid.nodes.tiles, self.grid.refinements, duration or 0)
+            is_same = tiles is self.grid.nodes.tiles or len(tiles.cells) == len(self.grid.cells)
+            self._fitted = [self.grid if is_same else self.build(fit=lambda _: tiles)]
+        return self._fitted[0]
+
+    def _prepared(self, grid: Grid) -> tuple[Lifting, Any, list[Conditions]]:
+        lifting = Lifting(self.problem, grid, self.dt, self._logits, self.bounds)
+        return (
+            lifting,
+            mass_excess(grid, self._matrices[0]),
+            _conditions_of(self.problem, grid, self._matrices),
+        )
+
     def _tuned(self, forcing: Forcing) -> Forcing:
         return replace(
             forcing, numbers={**forcing.numbers, CONDUCTION: np.array([self.conduction])}
         )
 
-    def _run(self, forcing: Forcing, start: Values, fields: Fields) -> Run:
-        kept, forcing = self._conditions, self._tuned(forcing)
+    def _run(self, grid: Grid, forcing: Forcing, start: Values, fields: Fields) -> Run:
+        lifting, excess, kept = self._on(grid)
         discrete = Discrete(
-            self.problem, self.grid, forcing, kept[0] if kept else None, self._excess
+            self.problem, grid, self._tuned(forcing), kept[0] if kept else None, excess
         )
         kept[:] = [] if self.problem.has_moving_regions else [discrete.conditions]
-        return Run(discrete, start, fields)
+        discrete.work += FITTING * len(grid.mass) * bool(self._features and self._features.move)
+        return Run(discrete, start, fields, lifting)
 
-    def _require_own_regions(self, run: Run) -> None:
-        ahead = run.fields.get(NEXT.format(next(iter(self.problem.state))))
-        is_held = np.zeros(1, bool) if ahead is None else ~np.isnan(ahead[0])
-        if (is_held != run.discrete.conditions.is_prescribed).any():
-            raise NotApplicable(
-                "A solver of this problem holds its --fixed regions, and no others."
-            )
+
+_shape_of = lru_cache(4)(Shape)
 
 
 @lru_cache(4)

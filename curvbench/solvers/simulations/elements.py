@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -50,9 +50,11 @@ class OnElements(Simulation):
         **settings: Any,
     ) -> None:
         self.physics, self.mesh, self.dt, self.dtype = physics, mesh, dt, dtype
-        build = Grid if locate else _shared_grid
-        self.grid = build(
-            mesh, refinements, locate, curved=curved, is_linear=is_linear, dtype=dtype
+        self.build = partial(
+            Grid, mesh, refinements, locate, curved=curved, is_linear=is_linear, dtype=dtype
+        )
+        self.grid = (
+            self.build() if locate else _shared_grid(*self.build.args, **self.build.keywords)
         )
         self.nodes, self.points, self.space = self.grid.nodes, self.grid.points, self.grid.space
         self.is_polyhedron = not (curved or locate)

@@ -5,20 +5,22 @@ hold beyond the formulas it interpolates.
 """
 
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
-from typing import Any
+from functools import cache, cached_property, partial
 
 import numpy as np
 
 from curvbench.core.arrays import Floats
-from curvbench.pdes.language.calculus import POSITION, components, symbol
-from curvbench.pdes.language.formula import TIME, Formula, Numbers
+from curvbench.pdes.language.calculus import components, symbol
+from curvbench.pdes.language.formula import TIME, Formula
 from curvbench.pdes.physics import Fields
 from curvbench.pdes.problem import BoundaryValueProblem
 from curvbench.solvers.boundary import Fixed
-from curvbench.solvers.discrete import Forcing, Values
-from curvbench.solvers.kernels.compiled import Compiled, evaluate
+from curvbench.solvers.discrete import Forcing
+from curvbench.solvers.kernels.compiled import Compiled
 from curvbench.solvers.linalg.simd import Rows, in_lanes, rows_of, times
+from curvbench.solvers.pulses import Pulses
+from curvbench.solvers.sampling import Sampling, Values
+from curvbench.solvers.scene import Scene
 from curvbench.solvers.simulations.base import NEXT
 from curvbench.solvers.spaces.grid import Grid
 
@@ -44,41 +46,50 @@ class Lifting:
         compiled = Compiled(problem)
         self._in_matrix, self._fields = compiled.whole.depends_on, compiled.unknowns
 
-    def forcing(self, fields: Fields, earlier: Fields) -> Forcing:
+    def forcing(self, scene: Scene, fields: Fields, earlier: Fields) -> Forcing:
         """A source is known only at the frames, so it goes on as since the `earlier` one."""
-        problem, count = self.problem, len(next(iter(fields.values())))
-        numbers = {TIME: np.zeros(count)} | {name: fields[name][:, 0] for name in problem.numbers}
-        known: Numbers = {**problem.constants, **{n: in_lanes(x) for n, x in numbers.items()}}
-        static, moving = dict[str, Floats](), dict[str, Moving]()
+        problem, own = self.problem, Sampling(scene, self.grid)
+        rows: dict[str, Moving] = {row: partial(own.row, row) for row in problem.known}
         for name in problem.givens:
-            for row, at in self._given(name, fields[name], known).items():
-                if problem.known[row].moves:
-                    moving[row] = at
-                else:
-                    static[row] = at(0.0)
+            rows |= self._given(own, name, fields[name])
+        static = {row: rows.pop(row)(0.0) for row, x in problem.known.items() if not x.moves}
         for name in problem.sources.values():
             now, change = map(self._smooth, (fields[name], fields[name] - earlier[name]))
-            moving[name] = partial(_along, now, change / (self.dt or 1))
-        is_held = NEXT.format(next(iter(problem.state))) in fields
+            rows[name] = partial(_along, now, change / (self.dt or 1))
+        is_held = (
+            any(NEXT.format(name) in fields for name in problem.state) and not problem.is_summarised
+        )
         return Forcing(
-            numbers,
+            {name: scene.numbers[name] for name in (*problem.numbers, TIME)},
             static,
-            (lambda time: {row: at(time) for row, at in moving.items()}) if moving else None,
-            partial(self._offset, fields, known, {}) if is_held else None,
+            (lambda time: {row: at(time) for row, at in rows.items()}) if rows else None,
+            partial(self._offset, fields, scene, {}) if is_held else None,
+            scene,
+            Pulses(own.nodes, self.dt).longest if self.dt and TIME in problem.numbers else None,
         )
 
-    def start(self, fields: Fields, forcing: Forcing) -> Values:
+    def start(self, scene: Scene, fields: Fields) -> Values:
         """A state that is the start's formula at the vertices is taken for that everywhere."""
-        stated, start = self._stated_starts(forcing), {}
-        if self.problem.is_steady:
-            return stated
-        for name, row in self.problem.state.items():
+        problem, own, start = self.problem, Sampling(scene, self.grid), dict[str, Floats]()
+        fields = {**fields, **{x: fields[name] for name, x in problem.first_frames.items()}}
+        for name, row in problem.state.items():
+            is_stated = row in problem.starts and self._is_known(row, scene)
+            if name not in fields or problem.is_steady:  # A hidden start is at its mean.
+                start |= {row: own.start(row)} if is_stated else {}
+                continue
             start[row] = self._interpolated(name, u := fields[name])
-            if row in stated:
-                gap = in_lanes(u.T) - stated[row][self.grid.nodes.of_vertices]
-                is_start = np.abs(gap).max(axis=0) <= ROUNDING * in_lanes(np.abs(u).max(axis=1))
-                start[row] = np.where(is_start, stated[row], start[row])
+            if is_stated and not problem.starts[row].wavelengths:
+                gap = np.abs(u - scene.vertices[row].T).max(axis=1)
+                if (is_start := in_lanes(gap <= ROUNDING * np.abs(u).max(axis=1))).any():
+                    start[row] = np.where(is_start, in_lanes(own.start(row)), start[row])
         return start
+
+    def _is_known(self, row: str, scene: Scene) -> bool:
+        starts, drawn = self.problem.starts, {*self.problem.drawn} - scene.numbers.keys()
+        names = starts[row].names
+        return drawn.isdisjoint(names) and all(
+            self._is_known(x, scene) for x in names if x in starts
+        )
 
     def _interpolated(self, name: str, u: Floats) -> Floats:
         u = u.clip(*self.bounds) if self.bounds else u
@@ -93,9 +104,9 @@ class Lifting:
 
     def _smooth(self, values: Floats) -> Floats:
         lanes = np.ascontiguousarray(in_lanes(values.T), self.grid.dtype)
-        return (
-            times(self._interpolation, lanes) if self.grid.refinements else lanes.take(self._own, 0)
-        )
+        if len(self.grid.mass) == len(lanes) and not self.grid.refinements:
+            return lanes.take(self._own, 0)
+        return times(self._interpolation, lanes)
 
     @cached_property
     def _interpolation(self) -> Rows:
@@ -105,38 +116,29 @@ class Lifting:
     def _own(self) -> np.ndarray:
         return self.grid.nodes.of_vertices.argsort()
 
-    def _stated_starts(self, forcing: Forcing) -> Values:
-        """Those that follow from what is known."""
-        formulas = {row: x for row, x in self.problem.starts.items() if not x.wavelengths}
-        known: dict[str, Any] = {**self.problem.constants, **forcing.static} if formulas else {}
-        known |= {name: in_lanes(x) for name, x in forcing.numbers.items() if formulas} | {
-            TIME: 0.0
-        }
-        for row, formula in formulas.items():
-            if known.keys() >= {*formula.names}:
-                known[row] = in_lanes(formula(self.grid.points, known))
-        return {row: known[row] for row in formulas if row in known}
-
-    def _given(self, name: str, values: Floats, known: Numbers) -> dict[str, Moving]:
+    def _given(self, own: Sampling, name: str, values: Floats) -> dict[str, Moving]:
         """Its formula, with any noise at its mean, and the interpolated rest."""
-        grid, formulas = self.grid, self.problem.givens[name]
-        if not formulas[1:] and formulas[0].is_noise:
+        grid, formulas, vertices = self.grid, self.problem.givens[name], own.scene.vertices
+        rows = components(name) if formulas[1:] else [name]
+        if rows == [name] and formulas[0].is_noise and name not in self.problem.cell_rows:
             return {name: partial(self._as_positive, name, values, self._smooth(values))}
         given = in_lanes(np.atleast_3d(values).T)
-        stated = np.stack([in_lanes(x(grid.mesh.vertices, known)) for x in formulas])
+        stated = np.stack([in_lanes(vertices[row]) for row in rows])
         rest = given - stated
         if formulas[1:]:  # Only its tangential part was stored, by a normal that is not quite ours.
             n = grid.space.normals[grid.nodes.of_vertices].T[..., None]
             overlap, size = np.abs((rest * given).sum(axis=0)), (stated**2).sum(axis=0)
             differs = overlap.max(axis=0) > 1e-4 * size.max(axis=0)
             rest = (rest - n * (n * rest).sum(axis=0)) * differs
+        if np.abs(rest).max() <= 10 * ROUNDING * np.abs(stated).max():
+            return {}
 
-        def at(formula: Formula, extra: Floats, time: float) -> Floats:
-            found = formula(grid.points, {**known, TIME: known[TIME] + time}) + extra
-            return self._as_positive(name, values, found) if formula.wavelengths else found
+        def at(row: str, extra: Floats, time: float) -> Floats:
+            if (found := in_lanes(own.row(row, time))).ndim == 3:
+                extra = (grid.quadrature.values @ extra[grid.cells]).swapaxes(0, 1)
+            return self._as_positive(name, values, found + extra)
 
-        parts = zip(components(name) if formulas[1:] else [name], formulas, rest, strict=True)
-        return {row: partial(at, formula, self._smooth(part.T)) for row, formula, part in parts}
+        return {row: partial(at, row, self._smooth(x.T)) for row, x in zip(rows, rest, strict=True)}
 
     def _as_positive(self, name: str, values: Floats, found: Floats, time: float = 0) -> Floats:
         """Interpolation overshoots at a jump, which could make a conductivity negative."""
@@ -145,16 +147,15 @@ class Lifting:
         return found
 
     def _offset(
-        self, fields: Fields, known: Numbers, kept: dict, one: Fixed, time: float, order: int
+        self, fields: Fields, scene: Scene, kept: dict, one: Fixed, time: float, order: int
     ) -> Floats:
         """The prescribed values less the formula's. A manufactured one's change at an even rate."""
+        name = next(x for x, row in self.problem.state.items() if row == self._fields[one.row])
+        if NEXT.format(name) not in fields or one.values[0].has(*map(symbol, self.problem.known)):
+            return np.zeros((1, 1))
         if (key := (one.label, one.row)) not in kept:
-            name = next(x for x, row in self.problem.state.items() if row == self._fields[one.row])
-            at_end = {symbol(n): x for n, x in known.items()} | {
-                symbol(TIME): known[TIME] + self.dt
-            }
-            at_end |= zip(POSITION, self.grid.mesh.vertices.T[..., None], strict=True)
-            gap = in_lanes(fields[NEXT.format(name)].T) - evaluate(one.values[:1], at_end)[0]
+            stated = scene.vertices.of(_formula(one.values[0]), self.dt)
+            gap = in_lanes(fields[NEXT.format(name)].T) - in_lanes(stated)
             along = self.grid.nodes.linear[one.nodes]
             then = along @ np.nan_to_num(gap)
             is_moving = self.problem.is_manufactured and self.dt
@@ -162,6 +163,9 @@ class Lifting:
             kept[key] = now, (then - now) / (self.dt or 1)
         now, rate = kept[key]
         return rate if order else now + time * rate
+
+
+_formula = cache(Formula.of)
 
 
 def _along(start: Floats, rate: Floats, time: float) -> Floats:

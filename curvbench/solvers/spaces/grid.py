@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import eigsh
+from scipy.sparse.linalg import SuperLU, eigsh, splu
 
 from curvbench.core import limits
 from curvbench.core.arrays import Floats, Indices
 from curvbench.manifolds.interpolation import interpolation
+from curvbench.manifolds.junctions import joined
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.rims import Rims
+from curvbench.manifolds.subdivision import Subdivision
 from curvbench.manifolds.topology import edge_keys
 from curvbench.solvers.linalg.cells import multiply_cells
 from curvbench.solvers.linalg.simd import WIDTH, compiled, load, multiply, rows_of, store, zero
@@ -22,6 +24,7 @@ from curvbench.solvers.spaces.quadrature import Quadrature
 from curvbench.solvers.spaces.space import Nodes, Space
 from curvbench.solvers.spaces.triangles import triangle
 
+FOLDED = 0.05  # of its area, as seen from above the flat face
 BYTES_PER_ENTRY = 400  # of a cell's matrix, with the factor
 
 
@@ -29,12 +32,15 @@ class Boundary(NamedTuple):
     nodes: Indices  # (side, node on it)
     lengths: Floats  # what each counts for in an integral along its side
     rim: Indices  # the number of each side's
+    cells: Indices
+    sides: Indices  # the corner from which each runs
 
 
 class Grid:
     """The surface is the polyhedron, or `curved` through its vertices, or where `locate` says.
 
-    With `is_linear`, each refinement splits the faces, and none raises the degree.
+    With `is_linear`, each refinement splits the faces, and none raises the degree. The cells
+    may be `fit` to a problem.
     """
 
     def __init__(
@@ -46,6 +52,7 @@ class Grid:
         curved: bool = False,
         is_linear: bool = False,
         dtype: str = "f8",
+        fit: Callable[[Subdivision], Subdivision] | None = None,
     ) -> None:
         degree, splits = (1, refinements) if is_linear else degree_and_splits(refinements)
         limits.require_memory(
@@ -54,18 +61,52 @@ class Grid:
             "Use fewer refinements or vertices, as with --remesh 2000.",
         )
         self.mesh, self.refinements, self.dtype = mesh, refinements, dtype
-        self.nodes = Nodes(mesh, degree, splits)
+        tiles = Subdivision.of(mesh, splits)
+        self.nodes = Nodes(fit(tiles) if fit else tiles, degree)
         weights = self.interpolation if curved else self.nodes.linear
         self.points = locate(weights) if locate else weights @ mesh.vertices
         self.space = Space(self.nodes, self.points)
+        if locate or curved:
+            self._unfold()
         self.mass, self.cells, self.element = self.space.mass, self.nodes.cells, self.nodes.element
         self.shares = self.mass / self.mass.sum()
+
+    def _unfold(self) -> None:
+        """A cell that its curved surface would turn over stays flat, as on a very thin wall."""
+        if self.nodes.element.degree == 1 and len(self.nodes.cells) == len(self.mesh.faces):
+            return
+        flat, cells = self.nodes.linear @ self.mesh.vertices, self.nodes.cells
+        plain = Space(self.nodes, flat).nodal_areas
+        while (
+            is_folded := (
+                np.vecdot(self.space.nodal_areas, plain) < FOLDED * np.vecdot(plain, plain)
+            ).any(axis=1)
+        ).any():
+            self.points[cells[is_folded]] = flat[cells[is_folded]]
+            self.space = Space(self.nodes, self.points)
 
     @cached_property
     def interpolation(self) -> sparse.csr_array:
         """(node, vertex)."""
         linear = self.nodes.linear
-        return interpolation(self.mesh, linear) if self.refinements else linear
+        return interpolation(self.mesh, linear) if len(linear.data) > linear.shape[0] else linear
+
+    def resolved(self, values: Floats) -> Floats:
+        """At the vertices: the field that interpolates to one with the same local means."""
+        return self._unblurring.solve(self._means @ values)[joined(self.mesh)]
+
+    def blurred(self, values: Floats) -> Floats:
+        """At the nodes, without what is finer than the mesh."""
+        return self.nodes.linear @ (self._means @ values)
+
+    @cached_property
+    def _means(self) -> sparse.csr_array:
+        moments = (self.nodes.linear.T * self.mass).tocsr()
+        return sparse.diags_array(1 / moments.sum(axis=1)) @ moments
+
+    @cached_property
+    def _unblurring(self) -> SuperLU:
+        return splu((self._means @ self.interpolation).tocsc())
 
     @cached_property
     def at_nodes(self) -> Floats:
@@ -122,13 +163,20 @@ class Grid:
         nodes = self.cells[:, local].astype(np.int64)
         keys = edge_keys(nodes[..., 0], nodes[..., -1])
         _, which, counts = np.unique(keys, return_inverse=True, return_counts=True)
-        nodes = nodes[counts[which].reshape(keys.shape) == 1]
+        cell, opposite = np.nonzero(counts[which].reshape(keys.shape) == 1)
+        nodes = nodes[cell, opposite]
         # A side is the polynomial through its nodes.
         places, powers = own[local[0], 2, None], np.arange(local.shape[1])
         fit = np.linalg.inv(places**powers)
         along = powers * places ** (powers - 1).clip(0) @ fit @ self.points[nodes]
-        rim = (self.nodes.linear @ self.rims.of_vertices).round().astype(int)[nodes[:, 0]]
-        return Boundary(nodes, 1 / (1 + powers) @ fit * np.linalg.norm(along, axis=-1), rim)
+        middles = self.nodes.linear[nodes[:, 0]] + self.nodes.linear[nodes[:, -1]]
+        rim = (
+            (middles.sign() * self.rims.of_vertices).max(axis=1).toarray().ravel().astype(int)
+            if len(nodes)
+            else nodes[:, 0]
+        )
+        lengths = 1 / (1 + powers) @ fit * np.linalg.norm(along, axis=-1)
+        return Boundary(nodes, lengths, rim, cell, (opposite + 1) % 3)
 
     @cached_property
     def rims(self) -> Rims:

@@ -21,7 +21,8 @@ class Quadrature:
     def __init__(self, space: Space, dtype: str) -> None:
         self.space, element = space, space.element
         points, self.weights = CENTRE if element.degree == 1 else (element.nodes, element.weights)
-        self._jets = np.r_[[element.values(points)], element.derivatives(points).swapaxes(0, 1)]
+        self.points, self.values = points, element.values(points)
+        self._jets = np.r_[[self.values], element.derivatives(points).swapaxes(0, 1)]
         self.jets = self._jets.astype(dtype, "C")  # (part, point, node)
         self.corners = space.cells.astype("i4", "C")
         self.shape = len(points), len(space.cells), WIDTH
@@ -36,6 +37,13 @@ class Quadrature:
         weight = self.weights[:, None] * area
         spacing = np.broadcast_to(np.sqrt(weight.sum(axis=0) / self.corners.shape[1]), area.shape)
         return np.concatenate([[weight], *duals, normal, where, [spacing]], dtype=self.jets.dtype)
+
+    def projected(self, values: Floats) -> Floats:
+        """From (point, cell, lane) to the mean round each node."""
+        weights, sums = self.geometry[0, ..., None], np.zeros((2, len(self.space.points), WIDTH))
+        for terms, out in zip((weights * values, weights * np.ones(WIDTH)), sums, strict=True):
+            _scatter(self.values.ravel(), self.corners, terms.astype(float, "C"), out)
+        return sums[0] / sums[1]
 
     def sample(self, field: Floats, parts: slice, out: Floats) -> None:
         """These parts of the jets of a field (node, lane)."""

@@ -11,44 +11,50 @@ from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from curvbench.core.arrays import Floats, Indices, unit
+from curvbench.manifolds.junctions import joined
 from curvbench.manifolds.mesh import Mesh
+from curvbench.manifolds.subdivision import Places, Subdivision
 from curvbench.manifolds.topology import first_equal_row
-from curvbench.manifolds.triangulations import subdivide
 from curvbench.solvers.spaces.triangles import gauss_rule, triangle
 
 
 class Nodes:
     """Where the functions on a mesh have their values. Neighbours have close numbers, for speed."""
 
-    def __init__(self, mesh: Mesh, degree: int, splits: int = 0) -> None:
-        self.element = triangle(degree)
-        fine, hats = mesh, sparse.eye_array(mesh.vertex_count, format="csr")
-        for _ in range(splits):
-            hats = sparse.vstack([hats, (hats[fine.edges[:, 0]] + hats[fine.edges[:, 1]]) / 2])
-            fine = subdivide(fine)
-        self.cells, barycentric = numbered(fine, self.element.nodes)
-        self.linear: sparse.csr_array = barycentric @ hats  # interpolation, (node, vertex)
-        self.of_vertices: Indices = _where_one(self.linear)
+    def __init__(self, tiles: Mesh | Subdivision, degree: int, splits: int = 0) -> None:
+        self.tiles = tiles = Subdivision.of(tiles, splits) if isinstance(tiles, Mesh) else tiles
+        self.element, mesh = triangle(degree), tiles.mesh
+        self.order, self.cells, first = numbering(tiles.cells, self.element.nodes)
+        cell, node = np.divmod(first, len(self.element.nodes))
+        shares = np.einsum("nk,nkj->nj", self.element.nodes[node], tiles.corners[self.order[cell]])
+        self.places = Places.within(mesh, tiles.parents[self.order[cell]], shares)
+        self.linear = self.places.weights  # interpolation, (node, vertex)
+        at_corners = np.zeros(max(tiles.cells.max() + 1, mesh.vertex_count), int)
+        at_corners[tiles.cells[self.order]] = self.cells[:, self.element.nodes.argmax(axis=0)]
+        self.of_vertices: Indices = at_corners[joined(mesh)]
+
+    def in_cells(self, shares: Floats) -> Places:
+        """Ordered (point, cell)."""
+        return self.tiles.places(shares, self.order)
 
 
-def _where_one(weights: sparse.csr_array) -> Indices:
-    """For each vertex, the node that has no other."""
-    nodes = np.flatnonzero(np.diff(weights.indptr) == 1)
-    return nodes[weights.indices[weights.indptr[nodes]].argsort()]
+def numbering(faces: Indices, nodes: Floats) -> tuple[Indices, Indices, Indices]:
+    """An order of the faces, each one's nodes in that order, and where each node first occurs."""
+    adjacency = Mesh(np.empty((faces.max() + 1, 3)), faces).adjacency
+    ranks = reverse_cuthill_mckee(adjacency, symmetric_mode=True).argsort()
+    order = ranks[faces].sum(axis=1).argsort(kind="stable")
+    corners, weights = (x.reshape(-1, 3) for x in np.broadcast_arrays(faces[order, None], nodes))
+    labels = np.unique(nodes, return_inverse=True)[1].reshape(nodes.shape)
+    names = np.sort((corners << 8 | np.tile(labels, (len(faces), 1))) * (weights > 0), axis=1)
+    first, numbers = np.unique(first_equal_row(names), return_inverse=True)
+    return order, numbers.reshape(len(faces), -1), first
 
 
 def numbered(mesh: Mesh, nodes: Floats) -> tuple[Indices, sparse.csr_array]:
     """Each face's nodes, and their barycentric weights (node, vertex), which identify them."""
-    ranks = reverse_cuthill_mckee(mesh.adjacency, symmetric_mode=True).argsort()
-    faces = mesh.faces[ranks[mesh.faces].sum(axis=1).argsort(kind="stable")]
-    corners, weights = (x.reshape(-1, 3) for x in np.broadcast_arrays(faces[:, None], nodes))
-    labels = np.unique(weights, return_inverse=True)[1].reshape(weights.shape)
-    names = np.sort((corners << 8 | labels) * (weights > 0), axis=1)
-    first, numbers = np.unique(first_equal_row(names), return_inverse=True)
-    rows = np.arange(len(first)).repeat(3)
-    matrix = sparse.csr_array((weights[first].ravel(), (rows, corners[first].ravel())))
-    matrix.eliminate_zeros()
-    return numbers.reshape(len(faces), -1), matrix
+    order, cells, first = numbering(joined(mesh)[mesh.faces], nodes)
+    face, node = np.divmod(first, len(nodes))
+    return cells, Places.within(mesh, order[face], nodes[node]).weights
 
 
 class Space:
@@ -63,12 +69,12 @@ class Space:
     @cached_property
     def mass(self) -> Floats:
         """(node,): the diagonal."""
-        return self._onto_nodes(np.linalg.norm(self._nodal_areas, axis=-1))
+        return self._onto_nodes(np.linalg.norm(self.nodal_areas, axis=-1))
 
     @cached_property
     def normals(self) -> Floats:
         """(node, xyz), of unit length: a mean of those of the cells that meet there."""
-        sums = [self._onto_nodes(self._nodal_areas[..., axis]) for axis in range(3)]
+        sums = [self._onto_nodes(self.nodal_areas[..., axis]) for axis in range(3)]
         return unit(np.stack(sums, axis=1))
 
     def at_points(self, field: Floats) -> Floats:
@@ -113,7 +119,7 @@ class Space:
         return np.tensordot(weights, products, 3)
 
     @cached_property
-    def _nodal_areas(self) -> Floats:
+    def nodal_areas(self) -> Floats:
         """(cell, node, xyz): the vector area of the cell that each node stands for."""
         derivatives = self.element.derivatives(self.element.nodes)
         tangents = _differential(derivatives, self.points[self.cells])

@@ -38,6 +38,7 @@ INVERSE = np.linalg.inv(GAMMAS)
 AGE = 64  # steps, after which a Jacobian that changes is taken again
 YOUNG = 8  # steps, within which it is not to blame for a failure
 CRAWL = 256  # steps in a frame, past which each sample gets its own
+FINEST = 2.0**-20  # of a frame
 FACTORISATION = 60  # operations for each entry of a factor, about
 KEPT_BYTES = 2**29  # of the factorisations that are kept, beside the latest
 
@@ -57,8 +58,13 @@ class Rosenbrock:
         self._age, self._may_share = 0, True
 
     def suited(self, wanted: float, left: float) -> float:
-        """A power of two, so that few lengths need factors."""
-        share = 2.0 ** math.floor(math.log2(min(wanted, left)))
+        """A power of two, so that few lengths need factors, once the time is a multiple of one."""
+        if (rest := left % FINEST) > 1e-12 and rest < FINEST - 1e-12:
+            return rest
+        share, left = (
+            2.0 ** math.floor(math.log2(min(wanted, left) + 1e-12)),
+            round(left / FINEST) * FINEST,
+        )
         while left % share:
             share /= 2
         return share

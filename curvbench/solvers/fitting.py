@@ -1,0 +1,204 @@
+"""Fits cells to a problem: finer at narrow peaks and tight curves, and cut along interfaces.
+
+A refinement level tightens every criterion, so the error estimate sees what is left.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from curvbench.core.arrays import Floats, Mask
+from curvbench.core.errors import CurvbenchError
+from curvbench.manifolds.subdivision import PARTS, Places, Subdivision
+from curvbench.pdes.features import Features, Interface
+from curvbench.pdes.language.calculus import POSITION, symbol
+from curvbench.pdes.language.formula import TIME, Formula
+from curvbench.solvers.scene import Points, Scene
+from curvbench.symbolic.intervals import Interval, bounds
+
+ARC = 0.5  # at level 0: the angle by which an interface may turn within a cell
+SHARE = 8e-3  # at level 0: of a formula's integral, which a cell may fail to show
+SNAP = 2e-3  # of an edge: an interface this near to its end goes through that
+HIDDEN = 3  # times what the samples span: bounds that reach further hide something between them
+MAX_ADDED, MAX_ROUNDS = 20_000, 64  # cells at level 0, and bisections
+HALVINGS = 14  # of an edge, to find where an interface crosses it
+SLABS = 8  # of time
+INSIDE = 0.98 * PARTS + 0.02 / 3
+
+Marks = Callable[["Cells"], tuple[Mask, Mask]]  # those to refine, and those that hide something
+
+
+def fitted(scene: Scene, tiles: Subdivision, level: int, duration: float) -> Subdivision:
+    features, arc = Features(scene.problem), ARC / 1.5**level
+    labels = [scene.problem.in_file[name].name for name in features.labels]
+    seams = {name: own for name in labels if len((own := scene.shape.seams(name))[0])}
+    marks: dict[object, Marks] = {x: Peak(x, SHARE / 2**level, duration) for x in features.peaks}
+    marks |= {x.gap: partial(_curved, x, arc) for x in features.interfaces if not x.is_linear}
+    marks |= {name: partial(_near_seams, name, *own, arc) for name, own in seams.items()}
+    most, is_new = len(tiles.cells) + MAX_ADDED * 1.5**level, np.ones(len(tiles.cells), bool)
+    for left in range(MAX_ROUNDS if marks else 0, 0, -1):
+        cells, is_marked = Cells(scene, tiles, np.flatnonzero(is_new)), np.zeros_like(is_new)
+        found = {what: mark(cells) for what, mark in marks.items()}
+        is_marked[is_new] = np.any([own for own, _ in found.values()], axis=0)
+        if left == 1 or len(tiles.cells) + is_marked.sum() > most or not is_marked.any():
+            for what in (what for what, (_, hides) in found.items() if hides.any()):
+                raise CurvbenchError(
+                    f"{what} may have features that are too narrow or too many to resolve. Widen "
+                    "them, or write it so that its large parts do not cancel."
+                )
+            break
+        tiles, origins = tiles.bisected(is_marked)
+        is_new = np.bincount(origins)[origins] > 1
+    for one in features.interfaces:
+        count = max(
+            len(scene.numbers.get(x, "1")) for x in (*one.gap.names, *_sites(scene, one), "")
+        )
+        for sample in range(count):
+            side = partial(_gap, scene, one.gap, sample)
+            tiles = _cut(tiles, side, one.only_on_boundary, 0 if one.is_exact else SNAP)
+    for name in seams:
+        tiles = _cut(tiles, partial(_label, scene, name), False, SNAP, are_labels=True)
+    return tiles
+
+
+def _sites(scene: Scene, one: Interface) -> list[str]:
+    return [f"{name}_x" for name in one.gap.names if name in scene.problem.points]
+
+
+class Cells:
+    """Some cells, each seen at its `PARTS`. Values are (part, cell, sample)."""
+
+    def __init__(self, scene: Scene, tiles: Subdivision, cells: np.ndarray) -> None:
+        self.scene, self.tiles, self.cells = scene, tiles, cells
+        self.points, self.areas = scene.at(tiles.places(PARTS, cells)), tiles.areas[cells, None]
+        self.positions = self.shaped(self.points.positions)
+        self.radii = np.linalg.norm(self.positions - self.positions[-1], axis=-1).max(axis=0)
+
+    def shaped(self, values: Floats) -> Floats:
+        return values.reshape(len(PARTS), len(self.cells), -1)
+
+    def bounds(self, formula: Formula, times: Interval | None = None) -> tuple[Interval, Interval]:
+        """At the parts, and over each whole cell."""
+        at_parts = boxes_at(self.points, formula, times)
+        whole, radii = dict(at_parts), self.radii[:, None]
+        for x, (values, _) in at_parts.items():
+            if np.ndim(values) == 2:
+                values = self.shaped(values)
+                low, high, bulge = values.min(axis=0), values.max(axis=0), _bend(values) / 2
+                is_distance = str(x) in self.scene.problem.points
+                low = (values[-1] - 1.1 * radii).clip(0) if is_distance else low - bulge
+                at_parts[x], whole[x] = (values, values), (low, high + bulge)
+        return bounds(formula.expression, at_parts), bounds(formula.expression, whole)
+
+
+def boxes_at(points: Points, formula: Formula, times: Interval | None) -> dict:
+    known = {symbol(name): points[name] for name in formula.names}
+    known |= zip(POSITION, points.positions.T[..., None], strict=True)
+    boxes = {x: (values, values) for x, values in known.items()}
+    began = points.scene.numbers[TIME]
+    return boxes | ({symbol(TIME): (began + times[0], began + times[1])} if times else {})
+
+
+class Peak:
+    """A cell is refined while it would miss a share of the formula's integral.
+
+    Of a formula that moves, it takes the least and the most that each point sees.
+    """
+
+    def __init__(self, formula: Formula, share: float, duration: float) -> None:
+        self.formula, self.share, self._totals = formula, share, dict[int, Floats]()
+        self._slabs: Sequence = (
+            [*pairwise(np.linspace(0, duration, 1 + SLABS))] if formula.moves else [None]
+        )
+
+    def __call__(self, cells: Cells) -> tuple[Mask, Mask]:
+        found = np.zeros((2, len(cells.cells)), bool)
+        for k, (seen, limit) in enumerate(self._envelopes(cells)):
+            seen = np.nan_to_num(seen, posinf=0, neginf=0)
+            mean = (cells.areas * seen.mean(axis=0)).sum(axis=0) / cells.tiles.mesh.area
+            total = (cells.areas * np.abs(seen - mean).mean(axis=0)).sum(axis=0)
+            total = self._totals[k] = np.maximum(self._totals.get(k, 0), total)
+            beyond = np.nan_to_num(np.maximum(limit - seen.max(axis=0), 0), posinf=0)
+            hidden = beyond * (beyond > HIDDEN * np.ptp(seen, axis=0) + 1e-9 * np.abs(seen[-1]))
+            missed = np.array([np.maximum(_bend(seen), hidden), hidden]) * cells.areas
+            found |= (missed > self.share * total).any(axis=-1)
+        return found[0], found[1]
+
+    def _envelopes(self, cells: Cells) -> Iterator[tuple[Floats, Floats]]:
+        """The upper one, and minus the lower one: at the parts, and over each cell."""
+        for slab in self._slabs:
+            at_parts, whole = cells.bounds(self.formula, slab)
+            for sign, end in (1, 1), (-1, 0):
+                seen = at_parts[end] + np.zeros((len(PARTS), len(cells.cells), 1))
+                yield sign * seen, sign * whole[end]
+
+
+def _bend(values: Floats) -> Floats:
+    """How far they are from linear in each cell."""
+    return np.abs(values - np.tensordot(PARTS, values[:3], 1)).max(axis=0)
+
+
+def _curved(interface: Interface, arc: float, cells: Cells) -> tuple[Mask, Mask]:
+    """A circle's chord of angle φ is φ/8 of its length from it."""
+    gaps = cells.shaped(cells.scene.gap(interface.gap, cells.points))
+    low, high, bend, span = gaps.min(axis=0), gaps.max(axis=0), _bend(gaps), np.ptp(gaps, axis=0)
+    least, most = cells.bounds(interface.gap)[1]
+    is_hidden = (np.maximum(low - least, most - high) > HIDDEN * span) & (low * high > 0)
+    is_near = (low - 2 * bend < 0) & (high + 2 * bend > 0)
+    may_cross = (least < 0) & (most > 0) & (cells.radii > 4 * cells.scene.slack)[:, None]
+    is_polynomial = interface.gap.expression.is_polynomial()
+    is_marked = (is_near & (bend > arc / 8 * span)) | (is_hidden & (not is_polynomial))
+    if interface.only_on_boundary:
+        is_open = cells.tiles.edges.face_counts[cells.tiles.sides[cells.cells]] == 1
+        may_cross &= is_open.any(axis=1, keepdims=True)
+    return (may_cross & is_marked).any(axis=1), np.zeros(len(cells.cells), bool)
+
+
+def _near_seams(
+    name: str, seams: Floats, sizes: Floats, arc: float, cells: Cells
+) -> tuple[Mask, Mask]:
+    distances, nearest = KDTree(seams).query(cells.positions[-1])
+    labels = cells.shaped(_label(cells.scene, name, cells.tiles.places(INSIDE, cells.cells)))
+    is_crossed = (distances < cells.radii) | np.ptp(labels, axis=0)[:, 0].astype(bool)
+    return is_crossed & (cells.radii > arc / 4 * sizes[nearest]), np.zeros(len(nearest), bool)
+
+
+def _gap(scene: Scene, formula: Formula, sample: int, places: Places, is_vertex: bool) -> Floats:
+    gaps = scene.gap(formula, scene.at(places), is_snapped=is_vertex)
+    return gaps[:, min(sample, gaps.shape[1] - 1)]
+
+
+def _label(scene: Scene, name: str, places: Places, is_vertex: bool = False) -> Floats:
+    return scene.shape.field_at(name, places)[:, 0]
+
+
+def _cut(
+    tiles: Subdivision,
+    values: Callable[[Places, bool], Floats],
+    only_on_boundary: bool,
+    snap: float,
+    are_labels: bool = False,
+) -> Subdivision:
+    """Each edge, where these values change their sign or their label."""
+    counts, at_vertices = tiles.edges.face_counts, np.zeros(tiles.cells.max() + 1)
+    _, first = np.unique(tiles.cells, return_index=True)
+    cell, corner = np.divmod(first, 3)
+    places = Places.within(tiles.mesh, tiles.parents[cell], tiles.corners[cell, corner])
+    at_vertices[tiles.cells.ravel()[first]] = values(places, True)
+    tails, heads = at_vertices[tiles.edges.ends.T]
+    is_crossed = tails != heads if are_labels else tails * heads < 0
+    if not len(edges := np.flatnonzero(is_crossed & ((counts == 1) | (not only_on_boundary)))):
+        return tiles
+    low, high, tails, heads = np.zeros(len(edges)), np.ones(len(edges)), tails[edges], heads[edges]
+    for _ in range(HALVINGS):
+        found = values(tiles.along(edges, middle := (low + high) / 2), False)
+        is_before = found == tails if are_labels else found * tails > 0
+        low, tails = np.where(is_before, [middle, found], [low, tails])
+        high, heads = np.where(is_before, [high, heads], [middle, found])
+    crossings = low + (high - low) * (0.5 if are_labels else tails / (tails - heads))
+    shares = np.zeros(len(counts))
+    shares[edges] = crossings * (np.minimum(crossings, 1 - crossings) > snap)
+    return tiles.split(shares)[0]
