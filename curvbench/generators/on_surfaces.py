@@ -48,9 +48,9 @@ class SurfaceGenerator(Generator):
         surface = polyhedron.name if polyhedron else recipe.surface or "custom"
         with threadpool_limits(1):
             error = self.estimate_error()
-        if error and not error["state"] <= WRONG:
+        if error and not (worst := np.max([*error.values()])) <= WRONG:
             raise CurvbenchError(
-                f"The truth has an estimated error of {error['state']:.0%}. Raise --refinements, "
+                f"The truth has an estimated error of {worst:.0%}. Raise --refinements, "
                 "or use a finer mesh or milder constants."
             )
         return Header(

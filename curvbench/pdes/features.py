@@ -17,6 +17,7 @@ class Interface(NamedTuple):
     is_linear: bool
     only_on_boundary: bool = False
     is_exact: bool = False  # whether a region is the curve itself
+    only_at_start: bool = False
 
 
 @lru_cache(16)
@@ -26,16 +27,17 @@ class Features:
         self._known = {*self._places, *map(symbol, (*problem.ranges, TIME))}
         on_cells = {name for name, x in problem.in_file.items() if x.place == "cell"}
         self.labels = sorted(name for name in on_cells if not problem.in_file[name].is_vector)
-        gaps = [
+        gaps: list[tuple] = [
             (gap, not one.is_fixed, one.region.has_curves)
             for one in problem.conditions
             for gap in one.region.gaps
         ]
-        sided = [problem.fields[row] for row in (*problem.cell_rows, *problem.starts)]
-        jumps = dict.fromkeys(x.lhs - x.rhs for formula in sided for x in formula.jumps)
-        gaps += [
-            (Formula.of(gap), False, False) for gap in jumps if gap.free_symbols <= self._known
-        ]
+        lasting, at_start = (
+            dict.fromkeys(x.lhs - x.rhs for row in rows for x in problem.fields[row].jumps)
+            for rows in (problem.cell_rows, problem.starts)
+        )
+        jumps = (gap for gap in lasting | at_start if gap.free_symbols <= self._known)
+        gaps += [(Formula.of(gap), False, False, gap not in lasting) for gap in jumps]
         self.interfaces = [
             Interface(gap, self._is_linear(gap.expression), *facts)
             for gap, *facts in gaps
@@ -49,7 +51,8 @@ class Features:
         self.pulses = [Formula.of(x) for x in parts if x.has(symbol(TIME))]
         if problem.is_manufactured or problem.regions_end_at_vertices:
             self.labels, self.interfaces, self.peaks = [], [], []
-        formulas = [*(one.gap for one in self.interfaces), *self.peaks]
+        shaping = (x.gap for x in self.interfaces if not (x.only_at_start and x.is_linear))
+        formulas = [*shaping, *self.peaks]
         self.names = {name for formula in formulas for name in formula.names}
         self.move = not self.names.isdisjoint([*problem.drawn, *problem.points])
 

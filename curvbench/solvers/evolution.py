@@ -1,6 +1,5 @@
 """From one frame to the next, in as many steps as accuracy needs."""
 
-import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -24,8 +23,9 @@ from curvbench.solvers.steppers.rosenbrock import Rosenbrock
 
 MAX_STEPS = 20_000  # in a frame
 SHORTEST = 2.0**-20  # of a frame. At a jump, or as a field leaves zero, a few such steps may err.
-LAPSES = 50  # of that kind, in a frame
+LAPSES = 1e-3  # of a field's greatest variation: the sum of their errors in a frame, at most
 SETTLED = 0.01  # of a field's change in a frame: a smaller variation is not resolved any better
+CURBS = 2  # explicit steps that stiffness may shorten, before the steps turn implicit
 NEWTON_SHARE = 0.01  # of the tolerance
 
 
@@ -72,7 +72,7 @@ class Evolution:
             self.method = Rosenbrock(discrete, self.update, dt)
         else:
             self.method = RKC(discrete, self.update)
-        self._wanted, self._largest = 1 / 8, np.zeros(1)
+        self._wanted, self._largest, self._curbs = 1 / 8, np.zeros(1), 0
         self.observers: list[Callable[[float, Floats], None]] = []  # of each step's length and end
 
     def drive(self, forcing: Forcing) -> None:
@@ -137,34 +137,47 @@ class Evolution:
         self.rate()
         discrete, method, forcing = self.discrete, self.method, self.discrete.forcing
         u, after = (discrete.scratch(name, len(self.state)) for name in ("u", "after"))
-        u[:], left, lapses, constraints = self.state, 1.0, 0, discrete.constraints.copy()
+        u[:], left, lapses, constraints = self.state, 1.0, np.zeros(1), discrete.constraints.copy()
         for _ in range(MAX_STEPS):
             longest = forcing.longest(self.time, 1 - left) if forcing.longest else left
             share = method.suited(self._wanted, min(left, longest))
             t = self.time + (1 - left) * self.dt
             try:
-                excess = self._excess(method.attempt(t, share * self.dt, u, after), u, after, share)
+                errors = self._norms(method.attempt(t, share * self.dt, u, after))
+                excess = np.nan_to_num(
+                    (errors / (allowed := self._allowed(u, after, share))).max(),
+                    nan=np.inf,
+                    posinf=np.inf,
+                )
             except NoSolution:
                 excess = np.inf
-            except TooStiff:
-                method = self.method = Rosenbrock(discrete, self.update, self.dt)
+            except TooStiff:  # Accuracy may well ask for steps that short anyway.
+                self._wanted, self._curbs = method.longest / self.dt, self._curbs + 1
+                if self._curbs > CURBS or not self._wanted > SHORTEST:
+                    method = self.method = Rosenbrock(discrete, self.update, self.dt)
+                    self._wanted = share
                 continue
             factor = np.clip(0.85 * max(excess, 1e-9) ** (-1 / (1 + method.order)), 0.1, 4)
             wanted, self._wanted = self._wanted, np.clip(share * factor, SHORTEST, 1).item()
             is_lapse = excess > 1 and share <= SHORTEST
-            if (lapses := lapses + is_lapse) > LAPSES or (is_lapse and np.isinf(excess)):
+            if is_lapse and np.isinf(excess):
                 break
             if excess > 1 and not is_lapse:
                 method.rejected()
                 discrete.constraints[:] = constraints
                 continue
             u, after, constraints[:] = after, u, discrete.constraints
-            if excess <= 1:  # A step that is cut short to fit says nothing against a longer one.
+            if is_lapse:
+                lapses = lapses + errors
+            else:  # A step that is cut short to fit says nothing against a longer one.
                 self._wanted = max(self._wanted, share, wanted * (share < wanted / 4))
+                self._largest = np.maximum(self._largest, self._variations)
             discrete.impose(u)
             for observe in self.observers:
                 observe(share * self.dt, u)
             if (left := left - share) < SHORTEST / 4:
+                if (lapses > LAPSES * self._largest + allowed).any():
+                    break
                 self.state[:] = u
                 return
         raise BlowUp(
@@ -173,20 +186,19 @@ class Evolution:
             "or use a smaller --dt and fewer --steps."
         )
 
-    def _excess(self, error: Floats, before: Floats, after: Floats, share: float) -> float:
-        """The largest error over what is allowed. It is infinite if anything is not finite."""
-        grid = self.discrete.grid
+    def _norms(self, error: Floats) -> Floats:
         for e in _rough_rows(self.discrete):
-            error[e] = grid.blurred(error[e])
-        variations, means = grid.variations(after), grid.means(after)
-        sizes = np.maximum(variations, SETTLED * np.abs(means - grid.means(before)) / share)
-        floor = (
-            ROUND_OFF[grid.dtype] * np.hypot(variations, means) + np.finfo(grid.dtype).tiny ** 0.3
-        )
-        allowed = self.stepping.tolerance * np.maximum(sizes, SETTLED * self._largest) + floor
-        if (excess := (grid.norms(error) / allowed).max()) <= 1:
-            self._largest = np.maximum(self._largest, variations)
-        return float(excess) if np.isfinite(excess) else math.inf
+            error[e] = self.discrete.grid.blurred(error[e])
+        return self.discrete.grid.norms(error)
+
+    def _allowed(self, before: Floats, after: Floats, share: float) -> Floats:
+        """The error of a step, (row, lane)."""
+        grid = self.discrete.grid
+        self._variations, means = grid.variations(after), grid.means(after)
+        sizes = np.maximum(self._variations, SETTLED * np.abs(means - grid.means(before)) / share)
+        floor = ROUND_OFF[grid.dtype] * np.hypot(self._variations, means)
+        floor += np.finfo(grid.dtype).tiny ** 0.3
+        return self.stepping.tolerance * np.maximum(sizes, SETTLED * self._largest) + floor
 
     @property
     def _now(self) -> float:

@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.spatial import KDTree
 
-from curvbench.core.arrays import Floats, Mask
+from curvbench.core.arrays import Floats, Indices, Mask
 from curvbench.core.errors import CurvbenchError
 from curvbench.manifolds.subdivision import PARTS, Places, Subdivision
 from curvbench.pdes.features import Features, Interface
@@ -28,6 +28,7 @@ HALVINGS = 14  # of an edge, to find where an interface crosses it
 SLABS = 8  # of time
 INSIDE = 0.98 * PARTS + 0.02 / 3
 
+Split = tuple[Subdivision, Indices]  # with the cell that each came from
 Marks = Callable[["Cells"], tuple[Mask, Mask]]  # those to refine, and those that hide something
 
 
@@ -52,16 +53,23 @@ def fitted(scene: Scene, tiles: Subdivision, level: int, duration: float) -> Sub
             break
         tiles, origins = tiles.bisected(is_marked)
         is_new = np.bincount(origins)[origins] > 1
-    for one in features.interfaces:
-        count = max(
-            len(scene.numbers.get(x, "1")) for x in (*one.gap.names, *_sites(scene, one), "")
-        )
-        for sample in range(count):
-            side = partial(_gap, scene, one.gap, sample)
-            tiles = _cut(tiles, side, one.only_on_boundary, 0 if one.is_exact else SNAP)
+    # The slivers that a cut leaves are stiff, so a start's jumps are only integrated along theirs.
+    tiles = cut(scene, tiles, [one for one in features.interfaces if not one.only_at_start])[0]
     for name in seams:
-        tiles = _cut(tiles, partial(_label, scene, name), False, SNAP, are_labels=True)
+        tiles = _cut(tiles, partial(_label, scene, name), False, SNAP, are_labels=True)[0]
     return tiles
+
+
+def cut(scene: Scene, tiles: Subdivision, interfaces: Sequence[Interface]) -> Split:
+    """Along those of every sample."""
+    origins = np.arange(len(tiles.cells))
+    for one in interfaces:
+        names = *one.gap.names, *_sites(scene, one)
+        for sample in range(max((len(scene.numbers.get(x, [0])) for x in names), default=1)):
+            side = partial(_gap, scene, one.gap, sample)
+            tiles, own = _cut(tiles, side, one.only_on_boundary, 0 if one.is_exact else SNAP)
+            origins = origins[own]
+    return tiles, origins
 
 
 def _sites(scene: Scene, one: Interface) -> list[str]:
@@ -181,7 +189,7 @@ def _cut(
     only_on_boundary: bool,
     snap: float,
     are_labels: bool = False,
-) -> Subdivision:
+) -> Split:
     """Each edge, where these values change their sign or their label."""
     counts, at_vertices = tiles.edges.face_counts, np.zeros(tiles.cells.max() + 1)
     _, first = np.unique(tiles.cells, return_index=True)
@@ -191,7 +199,7 @@ def _cut(
     tails, heads = at_vertices[tiles.edges.ends.T]
     is_crossed = tails != heads if are_labels else tails * heads < 0
     if not len(edges := np.flatnonzero(is_crossed & ((counts == 1) | (not only_on_boundary)))):
-        return tiles
+        return tiles, np.arange(len(tiles.cells))
     low, high, tails, heads = np.zeros(len(edges)), np.ones(len(edges)), tails[edges], heads[edges]
     for _ in range(HALVINGS):
         found = values(tiles.along(edges, middle := (low + high) / 2), False)
@@ -201,4 +209,4 @@ def _cut(
     crossings = low + (high - low) * (0.5 if are_labels else tails / (tails - heads))
     shares = np.zeros(len(counts))
     shares[edges] = crossings * (np.minimum(crossings, 1 - crossings) > snap)
-    return tiles.split(shares)[0]
+    return tiles.split(shares)

@@ -3,9 +3,13 @@
 from collections.abc import Mapping
 from functools import cached_property
 
+import numpy as np
+from scipy import sparse
+
 from curvbench.core.arrays import Floats
 from curvbench.manifolds.subdivision import PARTS
-from curvbench.solvers.linalg.simd import in_lanes
+from curvbench.pdes.features import Features
+from curvbench.solvers.fitting import cut
 from curvbench.solvers.scene import Points, Scene
 from curvbench.solvers.spaces.grid import Grid
 
@@ -36,8 +40,26 @@ class Sampling:
         is_sided = formula.jumps or any(self._is_sided(name) for name in formula.names)
         if not is_sided or problem.regions_end_at_vertices:
             return self.nodes[row]
-        rule = self.grid.quadrature
-        return rule.projected(in_lanes(self.in_cells[row].reshape(*rule.shape[:2], -1)))
+        points, projection = self._at_start
+        values = points[row]
+        least = values.min(axis=0)  # A projection overshoots, but what is positive must stay so.
+        return np.maximum(projection @ values, np.where(least > 0, least / 2, -np.inf))
+
+    @cached_property
+    def _at_start(self) -> tuple[Points, sparse.csr_array]:
+        """In cells that are cut along the start's jumps, and the means (node, point) of those."""
+        grid, rule, whole = self.grid, self.grid.quadrature, self.grid.nodes.tiles
+        jumps = [one for one in Features(self.problem).interfaces if one.only_at_start]
+        tiles, origins = cut(self.scene, whole, jumps)
+        points = self.scene.at(tiles.places(rule.points))
+        points.centres = self.scene.at(tiles.places(PARTS[-1:]))
+        shares = rule.points @ tiles.corners @ np.linalg.inv(whole.corners)[origins]
+        values = grid.element.values(shares.swapaxes(0, 1).reshape(-1, 3))
+        values *= np.outer(rule.weights, tiles.areas).reshape(-1, 1)
+        nodes = np.tile(grid.cells[grid.nodes.order.argsort()[origins]].ravel(), len(rule.points))
+        starts = np.arange(len(values) + 1) * values.shape[1]
+        loads = sparse.csc_array((values.ravel(), nodes, starts), (len(grid.mass), len(values)))
+        return points, sparse.diags_array(1 / loads.sum(axis=1)) @ loads.tocsr()
 
     def _is_sided(self, name: str) -> bool:
         earlier = self.problem.starts.get(name)

@@ -75,10 +75,13 @@ def test_workers_change_no_bit(tmp_path, monkeypatch):
         assert np.array_equal(team.read(name), team.read("vertices")[..., axis])
 
 
-def test_an_under_resolved_flow_warns(tmp_path, coarse_flow):
+def test_an_under_resolved_flow_warns_or_is_refused(tmp_path, coarse_flow):
+    with pytest.raises(CurvbenchError, match=r"under-resolved.*--resolution"):
+        curvbench.generate(tmp_path / "d", trajectories=1, **coarse_flow)
+    thicker = {"pde_args": {"viscosity": 5e-4}}
     with pytest.warns(CurvbenchWarning, match="under-resolved.*--resolution"):
-        data = curvbench.generate(tmp_path / "d", trajectories=1, **coarse_flow)
-    assert data.header.estimated_error["state"] > 0.1
+        data = curvbench.generate(tmp_path / "d", trajectories=1, **coarse_flow, **thicker)
+    assert 0.02 < data.header.estimated_error["state"] < 0.1
 
 
 @pytest.mark.parametrize(

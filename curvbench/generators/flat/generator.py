@@ -7,10 +7,11 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from curvbench.core.arrays import Floats
-from curvbench.core.errors import warn
+from curvbench.core.errors import Flaw, heed
 from curvbench.datasets.fields import Field
 from curvbench.datasets.schema import Header, Split
 from curvbench.datasets.shapes import Domain
+from curvbench.generators.accuracy import WRONG
 from curvbench.generators.flat.recipe import FLAT, FlatRecipe
 from curvbench.generators.generator import WORRYING_ERROR, Generator, stacked
 from curvbench.generators.stored import Key, seeded
@@ -55,9 +56,8 @@ class FlatGenerator(Generator):
     def header(self) -> Header:  # type: ignore[override]
         recipe, problem, error = self.recipe, self.problem, self.estimate_error()
         if error > WORRYING_ERROR:  # before the long part, so that the user can stop it
-            warn(
-                f"The solve is under-resolved: its estimated error is {error:.1%}. {problem.remedy}"
-            )
+            doubt = f"The solve is under-resolved: its estimated error is {error:.1%}."
+            heed([Flaw(f"{doubt} {problem.remedy}", is_fatal=error > WRONG)])
         return Header(
             name=recipe.dataset_name(FLAT, recipe.pde),
             fingerprint=recipe.fingerprint,

@@ -35,7 +35,6 @@ from curvbench.solvers.boundary import Conditions
 from curvbench.solvers.kernels.compiled import Compiled
 from curvbench.solvers.spaces.levels import node_count
 
-PROMISED_ERROR = 0.01
 FIRST = [Key(Split.TRAIN, i) for i in range(4)]  # These set the defaults, whatever the split.
 
 
@@ -112,7 +111,7 @@ class ProblemGenerator(FamilyGenerator):
 
     @cached_property
     def flaws(self) -> Sequence[Flaw]:
-        found = [*self.estimate.flaws(PROMISED_ERROR * (1 + self.recipe.is_exact))]
+        found = [*self.estimate.flaws(refining.PROMISED * (1 + self.recipe.is_exact))]
         if self.recipe.is_exact and not self.estimate.error <= WRONG:
             found = [flaw._replace(is_fatal=True) for flaw in found]
         if self.recipe.probe:  # The dataset that it varies has given the warnings.

@@ -7,12 +7,12 @@ import numpy as np
 from curvbench.generators.accuracy import WRONG, Estimate, Frames, distances
 from curvbench.generators.problems.block import Block
 from curvbench.manifolds.mesh import Mesh
-from curvbench.solvers.spaces.levels import node_count
+from curvbench.solvers.spaces.levels import MAX_REFINEMENTS, node_count
 
 AIM = 0.0025  # The truth is refined until its error is less…
 ENOUGH, DEAR = 0.005, 10_000  # …or until it is less than this, if more nodes than these come next.
 MAX_UNKNOWNS = 400_000  # of the check on a truth that is refined unasked
-MAX_REFINEMENTS = 4  # likewise
+PROMISED, HIGH = 0.01, 4  # From this level on, it is refined only while its error is above that.
 LARGE = 10_000  # vertices, past which the truth starts from linear elements
 SLOWEST = 0.75  # The error is taken to fall to at most this share from one level to the next.
 
@@ -37,11 +37,14 @@ def estimate(block: Block, asked: int | None) -> tuple[Estimate, Frames]:
     solved = truth(block, first, report := list[str]())
     earlier = distance(block, truth(block, first - 1), solved) if first else np.inf
     for level in count(first):
-        gap = distance(block, solved, finer := truth(block, level + 1))
+        grid = block.grid(level + 1)
+        gap = distance(block, solved, finer := block.simulated(grid, tolerance(level + 1)))
         error = gap / (1 - (share := float(np.clip(gap / (earlier or np.inf), 0.25, SLOWEST))))
-        is_enough = error <= (ENOUGH if node_count(mesh, level + 1) > DEAR else AIM)
-        is_last = level >= MAX_REFINEMENTS or fields * node_count(mesh, level + 2) > MAX_UNKNOWNS
-        if is_enough or is_last or asked is not None or gap > max(earlier, WRONG):
+        aim = PROMISED if level >= HIGH else ENOUGH if len(grid.mass) > DEAR else AIM
+        nodes = len(grid.mass) * node_count(mesh, level + 2) / node_count(mesh, level + 1)
+        is_last = level + 2 > MAX_REFINEMENTS or fields * nodes > MAX_UNKNOWNS
+        is_hopeless = level >= HIGH and error > WRONG and share == SLOWEST
+        if error <= aim or is_last or is_hopeless or asked is not None:
             break
         solved, earlier = finer, gap
     return Estimate(error, refinements=level, share=share, report=report), solved

@@ -42,11 +42,11 @@ class Remeshed(Shape):
     def locate(self, weights: sparse.csr_array) -> Floats:
         """A face is first bent to its boundary's curve (Gordon and Hall, 1973)."""
         points = self._in_units(weights @ self.mesh.vertices)
-        if len(edges := open_edges(self.mesh)[0]):
-            first, second = (weights[:, ends] for ends in edges.T)
-            point, edge = (first * second).tocoo().coords
+        first, second = (weights[:, ends] for ends in self._open_edges.T)
+        point, edge = (first * second).tocoo().coords
+        if len(point):
             a, b = (x[point, edge][:, None] for x in (first, second))
-            tails, heads = self._in_units(self.mesh.vertices[edges[edge].T])
+            tails, heads = self._in_units(self.mesh.vertices[self._open_edges[edge].T])
             along = (a * tails + b * heads) / (a + b)
             np.add.at(points, point, (a + b) * (self._onto_boundary(along) - along))
         return self._onto_surface(points) * self._unit + self._centre
@@ -79,6 +79,10 @@ class Remeshed(Shape):
 
     def _in_units(self, points: Floats) -> Floats:
         return (points - self._centre) / self._unit
+
+    @cached_property
+    def _open_edges(self) -> Indices:
+        return open_edges(self.mesh)[0]
 
     @cached_property
     def _onto_surface(self) -> Projector:

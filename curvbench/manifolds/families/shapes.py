@@ -87,7 +87,7 @@ class Shape:
 
     @cached_property
     def geodesics(self) -> Geodesics:
-        return Geodesics(self.mesh)
+        return Geodesics(self.mesh, self.locate)
 
 
 class ExactShape(Shape, ABC):

@@ -67,6 +67,10 @@ class RKC:
         self._first, *self._later = (discrete.scratch(f"Y{j}", len(self.part)) for j in (1, 2, 3))
         self.radius, self._age = radius or 0.0, math.inf if radius is None else -math.inf
 
+    @property
+    def longest(self) -> float:
+        return 0.65 * (MAX_STAGES**2 - 1) / self.radius
+
     def suited(self, wanted: float, left: float) -> float:
         """The share of a frame to take next."""
         return left / math.ceil(left / wanted - 1e-9)
