@@ -186,11 +186,10 @@ class BoundaryValueProblem:
             self.cell_rows += [name] * (name not in self.cell_rows)
             return symbol(name)
 
-        places = {*SPACE.values(), *map(symbol, self.points)}
-        static, terms = (
-            places | {*map(symbol, self.ranges)},
-            [balance.capacity, balance.flux, balance.source],
-        )
+        on_points = (name for name, field in self.in_file.items() if field.place == "point")
+        places = {*SPACE.values(), *map(symbol, (*self.points, *on_points))}
+        static = places | {*map(symbol, self.ranges)}
+        terms = [balance.capacity, balance.flux, balance.source]
         found = sorted({x for term in terms for x in term.atoms(Relational)}, key=str)
         jumps = [x for x in found if x.free_symbols & places and x.free_symbols <= static]
         sides = {x: row(f"where {x}", Piecewise((1, x), (0, True))) > 0.5 for x in jumps}

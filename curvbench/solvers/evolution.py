@@ -25,6 +25,8 @@ MAX_STEPS = 20_000  # in a frame
 SHORTEST = 2.0**-20  # of a frame. At a jump, or as a field leaves zero, a few such steps may err.
 LAPSES = 1e-3  # of a field's greatest variation: the sum of their errors in a frame, at most
 SETTLED = 0.01  # of a field's change in a frame: a smaller variation is not resolved any better
+SWITCHING = 20  # times the tolerance. A node errs only in the step in which its source jumps.
+ROUGH = 0.03  # a tolerance
 CURBS = 2  # explicit steps that stiffness may shorten, before the steps turn implicit
 NEWTON_SHARE = 0.01  # of the tolerance
 
@@ -73,6 +75,7 @@ class Evolution:
         else:
             self.method = RKC(discrete, self.update)
         self._wanted, self._largest, self._curbs = 1 / 8, np.zeros(1), 0
+        self._expected: Floats | float = 0.0
         self.observers: list[Callable[[float, Floats], None]] = []  # of each step's length and end
 
     def drive(self, forcing: Forcing) -> None:
@@ -114,6 +117,7 @@ class Evolution:
             except NoSolution:
                 self.state[:] = np.nan
         else:
+            self._expected = self._scouted()
             self._frame()
         self.time += self.dt
         if discrete.fixed:
@@ -132,6 +136,21 @@ class Evolution:
         self._frames += 1
         if is_graded:
             self.update(self.time + self.dt, self.state)
+
+    def _scouted(self) -> Floats | float:
+        """A uniform field sets no scale for its errors, so rough steps first find one."""
+        grid, tolerance = self.discrete.grid, self.stepping.tolerance
+        is_uniform = grid.variations(self.state) <= ROUND_OFF[grid.dtype] * grid.norms(self.state)
+        if tolerance > ROUGH / 30 or not is_uniform.any():
+            return 0.0
+        constraints = self.discrete.constraints.copy()
+        scout = Evolution(self.discrete, {}, self.dt, Stepping(ROUGH))
+        scout.time, scout.state[:] = self.time, self.state
+        self.discrete.constraints[:] = constraints
+        with suppress(BlowUp):
+            scout._frame()
+        self.discrete.constraints[:] = constraints
+        return grid.variations(scout.state) * is_uniform
 
     def _frame(self) -> None:
         self.rate()
@@ -198,7 +217,9 @@ class Evolution:
         sizes = np.maximum(self._variations, SETTLED * np.abs(means - grid.means(before)) / share)
         floor = ROUND_OFF[grid.dtype] * np.hypot(self._variations, means)
         floor += np.finfo(grid.dtype).tiny ** 0.3
-        return self.stepping.tolerance * np.maximum(sizes, SETTLED * self._largest) + floor
+        least = np.maximum(self._expected, SETTLED * self._largest)
+        looseness = np.where(self.discrete.compiled.switches, SWITCHING, 1)[:, None]
+        return looseness * self.stepping.tolerance * np.maximum(sizes, least) + floor
 
     @property
     def _now(self) -> float:

@@ -3,9 +3,10 @@
 A refinement level tightens every criterion, so the error estimate sees what is left.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -20,6 +21,7 @@ from curvbench.solvers.scene import Points, Scene
 from curvbench.symbolic.intervals import Interval, bounds
 
 ARC = 0.5  # at level 0: the angle by which an interface may turn within a cell
+ROUGHLY = 5  # times that
 SHARE = 8e-3  # at level 0: of a formula's integral, which a cell may fail to show
 SNAP = 2e-3  # of an edge: an interface this near to its end goes through that
 HIDDEN = 3  # times what the samples span: bounds that reach further hide something between them
@@ -33,13 +35,33 @@ Marks = Callable[["Cells"], tuple[Mask, Mask]]  # those to refine, and those tha
 
 
 def fitted(scene: Scene, tiles: Subdivision, level: int, duration: float) -> Subdivision:
+    """The slivers that a cut leaves are stiff, so a start's jumps are only roughly resolved."""
     features, arc = Features(scene.problem), ARC / 1.5**level
     labels = [scene.problem.in_file[name].name for name in features.labels]
     seams = {name: own for name in labels if len((own := scene.shape.seams(name))[0])}
     marks: dict[object, Marks] = {x: Peak(x, SHARE / 2**level, duration) for x in features.peaks}
-    marks |= {x.gap: partial(_curved, x, arc) for x in features.interfaces if not x.is_linear}
+    for one in (one for one in features.interfaces if not one.is_linear):
+        marks[one.gap] = partial(_curved, one, arc * (ROUGHLY if one.only_at_start else 1))
     marks |= {name: partial(_near_seams, name, *own, arc) for name, own in seams.items()}
+    tiles = _refined(scene, tiles, level, marks)[0]
+    tiles = _cut_along(scene, tiles, [x for x in features.interfaces if not x.only_at_start])[0]
+    for name in seams:
+        tiles = _cut(tiles, partial(_label, scene, name), False, SNAP, are_labels=True)[0]
+    return tiles
+
+
+def fitted_to_start(scene: Scene, tiles: Subdivision, level: int) -> Split:
+    """Finer ones, over which it is integrated."""
+    jumps = [one for one in Features(scene.problem).interfaces if one.only_at_start]
+    marks = {x: partial(_curved, x, ARC / 1.5**level) for x in jumps if not x.is_linear}
+    tiles, origins = _refined(scene, tiles, level, marks)
+    tiles, own = _cut_along(scene, tiles, jumps)
+    return tiles, origins[own]
+
+
+def _refined(scene: Scene, tiles: Subdivision, level: int, marks: Mapping[Any, Marks]) -> Split:
     most, is_new = len(tiles.cells) + MAX_ADDED * 1.5**level, np.ones(len(tiles.cells), bool)
+    origins = np.arange(len(tiles.cells))
     for left in range(MAX_ROUNDS if marks else 0, 0, -1):
         cells, is_marked = Cells(scene, tiles, np.flatnonzero(is_new)), np.zeros_like(is_new)
         found = {what: mark(cells) for what, mark in marks.items()}
@@ -51,16 +73,12 @@ def fitted(scene: Scene, tiles: Subdivision, level: int, duration: float) -> Sub
                     "them, or write it so that its large parts do not cancel."
                 )
             break
-        tiles, origins = tiles.bisected(is_marked)
-        is_new = np.bincount(origins)[origins] > 1
-    # The slivers that a cut leaves are stiff, so a start's jumps are only integrated along theirs.
-    tiles = cut(scene, tiles, [one for one in features.interfaces if not one.only_at_start])[0]
-    for name in seams:
-        tiles = _cut(tiles, partial(_label, scene, name), False, SNAP, are_labels=True)[0]
-    return tiles
+        tiles, parents = tiles.bisected(is_marked)
+        origins, is_new = origins[parents], np.bincount(parents)[parents] > 1
+    return tiles, origins
 
 
-def cut(scene: Scene, tiles: Subdivision, interfaces: Sequence[Interface]) -> Split:
+def _cut_along(scene: Scene, tiles: Subdivision, interfaces: Sequence[Interface]) -> Split:
     """Along those of every sample."""
     origins = np.arange(len(tiles.cells))
     for one in interfaces:

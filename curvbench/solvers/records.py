@@ -6,13 +6,13 @@ import numpy as np
 from sympy import S
 
 from curvbench.core.arrays import Floats
-from curvbench.pdes.language.calculus import ZERO
+from curvbench.pdes.language.calculus import ZERO, symbol
 from curvbench.pdes.language.records import INTEGRAL, TIMES
 from curvbench.solvers.discrete import Discrete
 from curvbench.solvers.kernels.compiled import Compiled, evaluate
 from curvbench.solvers.kernels.forms import weak_form
 from curvbench.solvers.kernels.integrands import WeakForms
-from curvbench.solvers.linalg.simd import WIDTH
+from curvbench.solvers.linalg.simd import WIDTH, in_lanes
 
 
 class Recorder:
@@ -21,7 +21,7 @@ class Recorder:
     def __init__(self, discrete: Discrete, state: Floats) -> None:
         self.discrete, records = discrete, discrete.problem.records
         self._records, self._time = [one for one in records if one.kind != INTEGRAL], 0.0
-        self._earlier = self._values(state)
+        self._earlier = self._values(state, **self._stated())
         starts = {"first": lambda x: np.where(x > 0, 0, np.inf), "last": np.zeros_like}
         pairs = zip(self._records, self._earlier, strict=True)
         self._kept = [starts.get(one.kind, np.copy)(values) for one, values in pairs]  # type: ignore[operator]
@@ -52,9 +52,18 @@ class Recorder:
             found |= zip(names, sums.sum(axis=1, dtype=float)[:, :samples], strict=True)
         return found
 
-    def _values(self, state: Floats) -> list[Floats]:
+    def _stated(self) -> dict[str, Floats]:
+        """The starts that jump, which the nodes hold only as means."""
+        scene, starts = self.discrete.forcing.scene, self.discrete.problem.starts
+        rows = (row for row, x in starts.items() if x.jumps and not x.wavelengths)
+        return (
+            {row: in_lanes(scene.vertices[row]) for row in rows} if scene and self._records else {}
+        )
+
+    def _values(self, state: Floats, /, **stated: Floats) -> list[Floats]:
         vertices = self.discrete.grid.nodes.of_vertices
         known = self.discrete.known_at(state, vertices) if self._records else {}
+        known |= {symbol(row): values for row, values in stated.items()}
         found = evaluate([one.expression for one in self._records], known) if known else []
         return [x + np.zeros((len(vertices), WIDTH)) for x in found]
 

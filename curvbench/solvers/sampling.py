@@ -8,8 +8,7 @@ from scipy import sparse
 
 from curvbench.core.arrays import Floats
 from curvbench.manifolds.subdivision import PARTS
-from curvbench.pdes.features import Features
-from curvbench.solvers.fitting import cut
+from curvbench.solvers.fitting import fitted_to_start
 from curvbench.solvers.scene import Points, Scene
 from curvbench.solvers.spaces.grid import Grid
 
@@ -49,8 +48,7 @@ class Sampling:
     def _at_start(self) -> tuple[Points, sparse.csr_array]:
         """In cells that are cut along the start's jumps, and the means (node, point) of those."""
         grid, rule, whole = self.grid, self.grid.quadrature, self.grid.nodes.tiles
-        jumps = [one for one in Features(self.problem).interfaces if one.only_at_start]
-        tiles, origins = cut(self.scene, whole, jumps)
+        tiles, origins = fitted_to_start(self.scene, whole, grid.refinements)
         points = self.scene.at(tiles.places(rule.points))
         points.centres = self.scene.at(tiles.places(PARTS[-1:]))
         shares = rule.points @ tiles.corners @ np.linalg.inv(whole.corners)[origins]

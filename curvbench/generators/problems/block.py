@@ -1,7 +1,7 @@
 """Up to eight trajectories on one shape: what is drawn for them, and their simulation."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -46,6 +46,7 @@ class Block:
     dt: float | None
     frames: int
     ranges: Mapping[str, tuple[float, float]] | None = None
+    work: dict[int, float] = field(default_factory=dict)  # that each level has taken
 
     @cached_property
     def draws(self) -> Draws:
@@ -135,7 +136,7 @@ class Block:
             for name, row in self.problem.state.items():  # A start stands even where it is fixed.
                 if row in self.problem.starts and row in discrete.evolving.names:
                     frames[0][name] = self.at_vertices(row)
-        recorder, *ledger = observers
+        (recorder, *ledger), self.work[grid.refinements] = observers, discrete.work
         if report is not None:
             report += _extents(discrete) + ledger[0].sentences()
         records = {name: values[:, None] for name, values in recorder.found(state).items()}

@@ -9,10 +9,10 @@ from curvbench.generators.problems.block import Block
 from curvbench.manifolds.mesh import Mesh
 from curvbench.solvers.spaces.levels import MAX_REFINEMENTS, node_count
 
-AIM = 0.0025  # The truth is refined until its error is less…
-ENOUGH, DEAR = 0.005, 10_000  # …or until it is less than this, if more nodes than these come next.
-MAX_UNKNOWNS = 400_000  # of the check on a truth that is refined unasked
-PROMISED, HIGH = 0.01, 4  # From this level on, it is refined only while its error is above that.
+# The truth is refined until its error is under the aim, which is looser if that gets dear.
+AIM, ENOUGH, PROMISED = 0.0025, 0.005, 0.01
+DEAR, HIGH, LONG = 10_000, 4, 3e9  # nodes, a level, and work, of which a second holds about 1e9
+MAX_UNKNOWNS, MAX_WORK = 400_000, 5e10  # of the next check, and of the last
 LARGE = 10_000  # vertices, past which the truth starts from linear elements
 SLOWEST = 0.75  # The error is taken to fall to at most this share from one level to the next.
 
@@ -40,10 +40,12 @@ def estimate(block: Block, asked: int | None) -> tuple[Estimate, Frames]:
         grid = block.grid(level + 1)
         gap = distance(block, solved, finer := block.simulated(grid, tolerance(level + 1)))
         error = gap / (1 - (share := float(np.clip(gap / (earlier or np.inf), 0.25, SLOWEST))))
-        aim = PROMISED if level >= HIGH else ENOUGH if len(grid.mass) > DEAR else AIM
+        is_long = level >= HIGH or block.work[level + 1] > LONG
+        aim = PROMISED if is_long else ENOUGH if len(grid.mass) > DEAR else AIM
         nodes = len(grid.mass) * node_count(mesh, level + 2) / node_count(mesh, level + 1)
         is_last = level + 2 > MAX_REFINEMENTS or fields * nodes > MAX_UNKNOWNS
         is_hopeless = level >= HIGH and error > WRONG and share == SLOWEST
+        is_last |= block.work[level + 1] > MAX_WORK
         if error <= aim or is_last or is_hopeless or asked is not None:
             break
         solved, earlier = finer, gap

@@ -68,8 +68,8 @@ class Shape:
         if field.place != "point":
             return field.values[faces * (field.place == "cell")]
         values, shares = field.values[self.source.faces[faces]], shares[..., None]
-        if not is_direction:
-            return (shares * values).sum(axis=1)
+        if not is_direction:  # In this form a label stays exact.
+            return values[:, 0] + (shares * (values - values[:, :1])).sum(axis=1)
         nearest = np.take_along_axis(values, shares.argmax(axis=1)[:, None], axis=1)
         mean = (shares * values * np.sign(np.vecdot(values, nearest))[..., None]).sum(axis=1)
         sizes = (shares * np.linalg.norm(values, axis=-1, keepdims=True)).sum(axis=1)

@@ -180,7 +180,11 @@ def subjects(texts: Sequence[str], known: Collection[str], doubtful: Collection[
 
 
 def split_at_equals(text: str) -> list[str]:
-    return [part.strip() for part in EQUALS.split(text)]
+    """Within brackets, == is a comparison."""
+    signs = ((x.span(), text[: x.end()]) for x in EQUALS.finditer(text))
+    cuts = (span for span, before in signs if before.count("(") <= before.count(")"))
+    ends = [0, *(end for span in cuts for end in span), len(text)]
+    return [text[start:end].strip() for start, end in zip(ends[::2], ends[1::2], strict=True)]
 
 
 def _sides(text: str) -> tuple[str, str]:

@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 from itertools import product
 from typing import Any
 
-from sympy import Dummy, Expr, S, Symbol, expand, sign
+from sympy import Dummy, Expr, Piecewise, S, Symbol, expand, sign
 from sympy.core.relational import Relational
 
 from curvbench.core.arrays import Floats
@@ -73,6 +73,17 @@ class Compiled:
         self.whole = (
             Part(self, 0, total) if 0 < count < total else self.evolving or self.constrained
         )
+
+    @cached_property
+    def switches(self) -> list[bool]:
+        """For each evolving row: whether its source jumps at some value of the fields."""
+
+        def jumps(choice: Piecewise) -> bool:
+            (first, condition), (second, _) = choice.args[:2]
+            is_kink = condition.is_Relational and {first, second} == {*condition.args}
+            return condition.has(*map(symbol, self.unknowns)) and not is_kink
+
+        return [any(map(jumps, self.balances[e].source.atoms(Piecewise))) for e in self.evolving]
 
     def at_nodes(
         self, expressions: Sequence[Expr], *own: Sequence[Symbol], weights: Sequence[Symbol] = ()
