@@ -1,22 +1,28 @@
 """`calibrated` against `simulator`, and how far a busy machine moves a speed-up.
 
-    python benchmarks/race.py [DATASET ...]
+    python benchmarks/race.py [--busy] [TASK, DATASET OR PROBLEM FILE ...]
 
-A dataset holds Barkley's equations, and the default is the task `blobs/barkley`. The speed-up of a
-network is measured on its own, and then beside four processes that only compute, and beside four
-that stream through memory.
+The default is the task `blobs/barkley`, and 40 trajectories of each time-dependent problem in
+examples/problems and benchmarks/problems. With --busy, the speed-up of a network is measured on
+its own, and then beside four processes that only compute, and beside four that stream through
+memory.
 """
 
+import argparse
 import subprocess
 import sys
 import tempfile
+import tomllib
 from contextlib import ExitStack
+from pathlib import Path
 
 import numpy as np
 
 import curvbench
 from curvbench.evaluation.probes.front import SPEEDUPS, front_time
+from curvbench.generators.tasks import task_or_dataset
 
+ROOT = Path(__file__).parents[1]
 LOADS = {
     "compute": "while True: pass",
     "stream": "import numpy as np\nx = np.ones(2**22)\nwhile True: x = np.sqrt(x)",
@@ -24,19 +30,37 @@ LOADS = {
 ROUNDS = 2
 
 
-def against_simulator(report: dict) -> None:
-    simulator = [level for level in report["front"] if level["solver"] == "simulator"]
-    errors, seconds = (
-        np.array([level[key] for level in simulator]) for key in ("error", "seconds")
-    )
-    preparation = simulator[2]["seconds_cold"] - simulator[2]["seconds"]
-    for level in report["front"]:
-        factor = front_time(errors, seconds, level["error"])[0] / level["seconds"]
+def generated(problem: str, path: str) -> str:
+    command = ["-m", "curvbench", "generate", "--config", problem, "--trajectories", "40"]
+    subprocess.run([sys.executable, *command, "--out", path], check=True, capture_output=True)
+    return path
+
+
+def against_simulator(run: curvbench.Result) -> None:
+    """As in the probe, no error counts as less than that of a user's problem's truth."""
+    header, front = task_or_dataset(run.data or run.task).header, probe(run)["front"]
+    least = (header.estimated_error or {}).get("state", 0) if header.posed else 0
+    simulator = [level for level in front if level["solver"] == "simulator"]
+    errors, seconds = (np.array([x[key] for x in simulator]) for key in ("error", "seconds"))
+    print(f"  calibrated's default level is fitted in {run.cost['training_seconds']:.0f} s")
+    for level in front:
+        rival, beyond = front_time(errors.clip(least), seconds, max(level["error"], least))
         print(
             f"  {level['solver']} {level['refinements']}: {level['error']:.3g} in "
-            f"{1e3 * level['seconds']:.3g} ms, {factor:.3g}× as fast as simulator; it prepares in "
-            f"{(level['seconds_cold'] - level['seconds']) / preparation:.2f}× simulator 2's time"
+            f"{1e3 * level['seconds']:.3g} ms, {rival / level['seconds']:.3g}× as fast as simulator"
+            + f" (but {beyond} than all its levels)"
+            * bool(beyond),
+            flush=True,
         )
+
+
+def beside_others(run: curvbench.Result) -> None:
+    for _ in range(ROUNDS):
+        idle = probe(run)
+        for load in LOADS:
+            busy = probe(run, load)
+            moves = (f"{key} {busy[key] / idle[key] - 1:+.1%}" for key in SPEEDUPS)
+            print(f"  Beside four that {load}: {', '.join(moves)}", flush=True)
 
 
 def probe(run: curvbench.Result, load: str | None = None) -> dict:
@@ -47,15 +71,18 @@ def probe(run: curvbench.Result, load: str | None = None) -> dict:
         return curvbench.evaluate(from_run=run, probes="cost", device="cpu").probes["cost"]
 
 
-for data in sys.argv[1:] or ["blobs/barkley"]:
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("data", nargs="*")
+parser.add_argument("--busy", action="store_true")
+arguments = parser.parse_args()
+files = [x for x in sorted(ROOT.glob("*/problems/*.toml")) if "dt" in tomllib.loads(x.read_text())]
+for data in arguments.data or ["blobs/barkley", *map(str, files)]:
     with tempfile.TemporaryDirectory() as folder:
-        options = {"train_steps": 300, "lr": 0.03, "device": "cpu", "out": folder}
-        run = curvbench.evaluate("curvformer2", task=data, **options)
-        print(data)
-        against_simulator(probe(run))
-        for _ in range(ROUNDS):
-            idle = probe(run)
-            for load in LOADS:
-                busy = probe(run, load)
-                moves = (f"{key} {busy[key] / idle[key] - 1:+.1%}" for key in SPEEDUPS)
-                print(f"  Beside four that {load}: {', '.join(moves)}", flush=True)
+        print(data, flush=True)
+        if data.endswith(".toml"):
+            data = generated(data, f"{folder}/data.zarr")
+        if arguments.busy:
+            training = {"train_steps": 300, "lr": 0.03, "device": "cpu"}
+            beside_others(curvbench.evaluate("curvformer2", task=data, out=folder, **training))
+        else:
+            against_simulator(curvbench.evaluate("calibrated", task=data, out=folder))

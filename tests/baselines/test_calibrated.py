@@ -1,6 +1,7 @@
 """`calibrated` as a model."""
 
 import shutil
+from itertools import product
 
 import numpy as np
 import pytest
@@ -54,27 +55,49 @@ def test_the_constants_come_from_the_training_split_alone(spirals, run, tmp_path
     np.moveaxis(values, int(np.argmax(values.shape)), 0)[first:] *= 0.9
     array[...] = values
     assert (curvbench.Dataset(copy).trajectory(39).v != spirals.trajectory(39).v).any()
-    fits = [Calibrated(refinements=0) for _ in range(2)]
+    fits = [Calibrated(refinements=0, settings=run.chosen["settings"]) for _ in range(2)]
     for fit, data in zip(fits, (spirals, curvbench.Dataset(copy)), strict=True):
         fit.fit(data.problem, data.samples("train"))
-    np.testing.assert_array_equal(fits[0].constants, fits[1].constants)
+    assert fits[0].constants == fits[1].constants
 
 
 @pytest.mark.slow
 def test_the_probe_races_the_levels_of_both_solvers(run, tmp_path):
     report = evaluate(from_run=run, probes="cost", out=tmp_path).probes["cost"]
     errors = {(x["solver"], x["refinements"]): x["error"] for x in report["front"]}
-    assert list(errors) == [(name, n) for name in ("simulator", "calibrated") for n in range(4)]
+    assert list(errors) == [*product(["simulator"], range(4)), *product(["calibrated"], range(3))]
     assert errors["calibrated", 1] == pytest.approx(run.metrics["field_l2"], rel=1e-4)
-    assert errors["calibrated", 0] > errors["calibrated", 1] > errors["calibrated", 3]
+    assert errors["calibrated", 0] > errors["calibrated", 1]
     assert report["break_even_solves"] == "never"
     (table,) = curvbench.write_leaderboard(tmp_path, tmp_path / "page")
     assert table.rows[0].is_reference
-    assert len(table.clock.levels) == 8
+    assert len(table.clock.levels) == 7
 
 
-def test_other_equations_and_levels_are_refused(small, spirals):
+@pytest.mark.parametrize(
+    ("equation", "is_split"),
+    [
+        (["dt(u) = D*lap(u) + 4*(u - u^3 - v)", "dt(v) = u - v/2"], True),
+        (["dt(u) = D*lap(u) - v", "v = u^3 - 2*u + sin(t)*z"], False),
+    ],
+)
+def test_a_users_system_is_fitted_saved_and_solved_on_another_mesh(equation, is_split, tmp_path):
+    options = {"surface": "sphere", "equation": equation, "params": {"D": (0.05, 0.1)}}
+    options |= {"dt": 0.5, "steps": 2}
+    data = curvbench.generate(tmp_path / "d.zarr", resolution=2, trajectories=20, **options)
+    run = evaluate("calibrated", data=data, model_args={"refinements": 0}, out=tmp_path)
+    plain, fitted = (entry["field_l2"] for entry in run.search)
+    assert fitted < (0.7 if is_split else 1) * plain
+    assert ("substeps" in run.chosen["settings"]) == is_split
+    finer = curvbench.generate(tmp_path / "finer.zarr", resolution=3, trajectories=3, **options)
+    truth = finer.trajectory(0)
+    start = {"u": truth.u.values[0], "v": truth.v.values[0], "D": float(truth.D.values.flat[0])}
+    found = curvbench.load(run).rollout(2, truth, **start)
+    assert np.sqrt(((found.u - truth.u) ** 2).mean()) < 0.1 * truth.u.std()
+
+
+def test_steady_problems_and_other_levels_are_refused(small, spirals):
     poisson = small("blobs", "poisson", trajectories=8, resolution=60)
-    assert "needs Barkley's equations" in evaluate("calibrated", data=poisson).message
-    with pytest.raises(CurvbenchError, match="refinements must be a whole number from 0 to 3"):
-        evaluate("calibrated", data=spirals, model_args={"refinements": 4})
+    assert "needs a time-dependent system" in evaluate("calibrated", data=poisson).message
+    with pytest.raises(CurvbenchError, match="refinements must be a whole number from 0 to 2"):
+        evaluate("calibrated", data=spirals, model_args={"refinements": 3})

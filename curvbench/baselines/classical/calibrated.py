@@ -1,116 +1,172 @@
 import math
-from collections.abc import Mapping, Sequence
-from functools import partial
-from itertools import islice
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
+from sympy import Symbol
 
-from curvbench.baselines.classical.marching import Marching, Solver
-from curvbench.baselines.classical.rollouts import Rollouts
-from curvbench.core.arrays import Floats
+from curvbench.baselines.classical.calibration import Calibration, Variant
+from curvbench.baselines.classical.marching import Solver
+from curvbench.baselines.classical.simulator import Simulator
+from curvbench.baselines.classical.tuning import UNSTABLE, Settings
 from curvbench.core.errors import NotApplicable
 from curvbench.core.limits import require_count
 from curvbench.datasets.inputs import Problem
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.samples import Samples
 from curvbench.datasets.shapes import Domain
-from curvbench.solvers.calibrated import SPLITTINGS
+from curvbench.pdes.language.calculus import symbol
+from curvbench.pdes.problem import BoundaryValueProblem
 from curvbench.solvers.calibrated.diffusion import Diffusion
-from curvbench.solvers.calibrated.fitting import fitted
-from curvbench.solvers.linalg.simd import WIDTH
-from curvbench.solvers.simulations.elements import require_affordable
+from curvbench.solvers.calibrated.scheme import ORDERS, Scheme, scale, system_of
+from curvbench.solvers.calibrated.splitting import Splitting, scales_of, usual_steps
+from curvbench.solvers.calibrated.terms import with_factors
+from curvbench.solvers.spaces.grid import Grid
 
-# By level, the rounds of the fit: on how many blocks of eight trajectories each is.
-ROUNDS = (
-    (1, 1, 1, 2, 2, 2, 4, 4, 8, 8),
-    (1, 1, 1, 2, 2, 2, 4, 4, 8, 8),
-    (1, 1, 1, 1, 2, 2, 4),
-    (1, 1, 1, 1, 2, 2),
-)
-SHARES = (0.6, 0.75, 0.8, 0.85)  # by level, of the steps that the equation and the mesh ask for
-USUAL_REFINEMENTS = 1
-FRAMES = 8  # of a trajectory, that are fitted
+LEVELS, USUAL_REFINEMENTS = 3, 1
+CHANGES: list[Settings] = [*({"order": k} for k in ORDERS), {"curved": False}]
+STIFF = 200  # explicit steps in a frame, at level 0. Past them, implicit ones cost less.
 
 
-class Calibrated(Marching):
+class Calibrated(Simulator):
     """A coarse solver with a few constants that are fitted on the training data.
 
-    It gets what a network gets, and the equation. `refinements` nodes are added to each edge.
+    It gets what a network gets, and the equation. Reaction and diffusion it solves by splitting,
+    and anything else with the simulator. `refinements` is its level.
     """
 
-    needs = ("mesh", "physics")
-
-    def __init__(self, *, refinements: int = USUAL_REFINEMENTS, is_fitted: bool = True) -> None:
-        self.refinements, self.is_fitted = refinements, is_fitted
+    def __init__(
+        self,
+        *,
+        refinements: int = USUAL_REFINEMENTS,
+        is_fitted: bool = True,
+        settings: Settings | None = None,
+    ) -> None:
+        super().__init__(refinements=refinements, settings=settings)
+        self.is_fitted, self.scales = is_fitted, dict[str, float]()
 
     @staticmethod
     def levels(dataset: Dataset) -> range:
         """The `refinements` that the cost probe times."""
-        return range(len(ROUNDS) if type(dataset.problem.physics) in SPLITTINGS else 0)
+        return range(LEVELS if _applies(dataset.problem) else 0)
 
     @classmethod
     def candidates(
         cls, problem: Problem, refinements: int = USUAL_REFINEMENTS
     ) -> Sequence[Mapping[str, Any]]:
-        require_count("calibrated's refinements", refinements, 0, len(ROUNDS) - 1)
-        if type(problem.physics) not in SPLITTINGS:
-            raise NotApplicable("calibrated is not applicable: it needs Barkley's equations.")
+        require_count("calibrated's refinements", refinements, 0, LEVELS - 1)
+        if not _applies(problem):
+            raise NotApplicable(
+                "calibrated is not applicable: it needs a time-dependent system of scalar fields."
+            )
         return [{"refinements": refinements, "is_fitted": x} for x in (False, True)]
 
     def fit(self, problem: Problem, train: Samples) -> None:
         self._meet(problem)
-        rounds = ROUNDS[self.refinements] if self.is_fitted else ()
-        sequences = islice(train.sequences(WIDTH), max(ROUNDS[self.refinements]))
-        blocks = [Rollouts(list(islice(steps, FRAMES))) for steps in sequences]
-        self.area = float(np.mean([x.domain.mesh.face_areas.mean() for x in blocks]))
-        meshes = {domain: self._mesh(domain) for domain in {x.domain for x in blocks}}
-        needed = [max(self._steps_for(mesh)) for mesh in meshes.values()]
-        self.steps = math.ceil(SHARES[self.refinements] * np.median(needed))
-
-        def errors(count: int, constants: Floats) -> Floats:
-            solvers = (self._solver(meshes[x.domain], constants) for x in blocks[:count])
-            return np.concatenate(list(map(Rollouts.errors, blocks, solvers)))
-
-        with np.errstate(all="ignore"):
-            self.constants = fitted(len(self.kind.constants), [partial(errors, n) for n in rounds])
+        calibration = Calibration(train, self.given, self._variant, self.is_fitted)
+        start = self._splitting(calibration, self.posed.is_symbolic or not problem.posed)
+        if self.settings is not None:
+            fit = calibration.best(dict(self.settings), None)
+        elif not (start and (fit := calibration.best(start, CHANGES)).trial.error < UNSTABLE):
+            fit = calibration.best(_tuned(self.problem, train, self.refinements), ())
+        self.settings, self.chosen = fit.settings, {"settings": fit.settings}
+        self._settle(fit.constants)
 
     def save_to(self, path: Path) -> None:
-        values = {"area": self.area, "steps": self.steps}
-        values |= zip(self.kind.constants, self.constants, strict=True)
-        save_file({name: np.array([x]) for name, x in values.items()}, path)
+        save_file({n: np.array([x]) for n, x in (self.scales | self.constants).items()}, path)
 
     def load_from(self, path: Path, problem: Problem) -> None:
         self._meet(problem)
-        values = {name: x.item() for name, x in load_file(path).items()}
-        self.area, self.steps = values["area"], values["steps"]
-        self.constants = np.array([values[name] for name in self.kind.constants])
+        self.scales = {name: x.item() for name, x in load_file(path).items()}
+        self._settle(self.scales)
 
     @property
     def parameter_count(self) -> int:
         return len(self.constants) * self.is_fitted
 
     def _meet(self, problem: Problem) -> None:
-        assert problem.physics
-        self.physics: Any = problem.physics
-        self.kind, self.dt = SPLITTINGS[type(problem.physics)], problem.dt or 0.0
-        self.solve_by(
-            lambda domain: self._solver(self._mesh(domain), self.constants),
-            problem,
-            self.refinements,
-        )
+        self.problem, self.dt = _posed(problem), problem.dt or 0.0
+        assert self.problem.posed
+        self.posed = self.problem.posed
+        self._meshes: Callable[[Domain, bool], Diffusion] = cache(self._mesh)
+        self.pose(self.problem, {})
 
-    def _mesh(self, domain: Domain) -> Diffusion:
-        return Diffusion(domain.mesh, self.refinements + 1, self.area)
+    def _settle(self, constants: Mapping[str, float]) -> None:
+        """With a solver of its own, which has kept nothing from other constants."""
+        self._meshes = self._mesh
+        names, solver = self._variant(self.settings or {})
+        self.constants = {name: constants[name] for name in names}
+        self.solve_by(lambda x: solver(x, self.constants), self.problem, self.refinements)
 
-    def _steps_for(self, mesh: Diffusion) -> tuple[float, float]:
-        return self.kind.steps_for(self.physics, mesh, self.dt)
+    def _splitting(self, calibration: Calibration, curved: bool) -> dict[str, Any] | None:
+        """The settings to start from, if that suits the problem."""
+        posed, domains = self.posed, [x.domain for x in calibration.blocks]
+        if not (system_of(posed) and {*self.problem.targets} == posed.state.keys()):
+            return None
+        frames = [(x.domain.mesh, fields) for x in calibration.blocks for fields in x.given]
+        self.scales = scales_of(posed, frames)
+        steps = [usual_steps(self._meshes(x, curved), self.dt, self.scales) for x in domains]
+        reaction, waves, diffusion = np.median(steps, axis=0)
+        reaction = max(reaction, waves, 2)
+        if max(reaction, diffusion) > STIFF * 2**self.refinements:
+            return None
+        substeps = max(round(diffusion / (2 * reaction)), 1)
+        steps = math.ceil(max(reaction, diffusion / substeps))
+        order = 1 if self._fronts else 2
+        return {"curved": curved, "order": order, "steps": steps, "substeps": substeps}
 
-    def _solver(self, mesh: Diffusion, constants: Floats) -> Solver:
-        """The constants hold for one length of step, so a finer mesh divides only diffusion's."""
-        substeps = max(round(SHARES[self.refinements] * self._steps_for(mesh)[1] / self.steps), 1)
-        require_affordable(self.steps * substeps)
-        named = dict(zip(self.kind.constants, constants.tolist(), strict=True))
-        return self.kind(self.physics, mesh, self.dt, (self.steps, substeps), named)
+    def _variant(self, settings: Settings) -> Variant:
+        return self._split(**settings) if "substeps" in settings else self._factored(settings)
+
+    def _split(self, curved: bool, order: int, steps: int, substeps: int) -> Variant:
+        scheme = Scheme(self.posed, order, self._fronts if order == 1 else (), self.refinements > 0)
+
+        def solver(domain: Domain, constants: Mapping[str, float]) -> Solver:
+            mesh, c = self._meshes(domain, curved), {**self.scales, **constants}
+            return Splitting(scheme, mesh, self.dt, steps, substeps, c)
+
+        return scheme.constants, solver
+
+    def _factored(self, settings: Settings) -> Variant:
+        """The simulator, with a factor on each term."""
+        factored, names = with_factors(self.posed)
+        simulator = Simulator(refinements=self.refinements)
+        simulator.pose(replace(self.problem, posed=factored), settings)
+
+        def solver(domain: Domain, constants: Mapping[str, float]) -> Solver:
+            factored.constants |= {name: math.exp(x) for name, x in constants.items()}
+            return simulator.prepared(domain)
+
+        return names, solver
+
+    @property
+    def _fronts(self) -> tuple[Symbol, ...]:
+        fields = map(symbol, self.posed.state.values())
+        return tuple(u for u in fields if self.scales[scale("is front", u).name])
+
+    def _mesh(self, domain: Domain, curved: bool) -> Diffusion:
+        mesh = domain.moved_from or domain.mesh
+        grid = Grid(mesh, self.refinements, curved=curved, is_linear=True, dtype="f4")
+        return Diffusion(grid, self.scales["area"])
+
+
+def _applies(problem: Problem) -> bool:
+    return bool(problem.dt and (problem.posed or getattr(problem.physics, "text", None)))
+
+
+@lru_cache(16)
+def _posed(problem: Problem) -> Problem:
+    """A task's equation is in the same language as a user's."""
+    if problem.posed:
+        return problem
+    return replace(problem, physics=None, posed=BoundaryValueProblem(pde=problem.physics))
+
+
+@lru_cache(1)
+def _tuned(problem: Problem, train: Samples, refinements: int) -> dict[str, Any]:
+    (simulator := Simulator(refinements=refinements)).fit(problem, train)
+    return dict(simulator.settings or {})

@@ -5,50 +5,36 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import sparse
 
-from curvbench.core import limits
 from curvbench.core.arrays import Floats, Indices
-from curvbench.manifolds.interpolation import interpolation
-from curvbench.manifolds.mesh import Mesh
-from curvbench.solvers.linalg.simd import compiled, load, rows_of, store, zero
-from curvbench.solvers.spaces.space import numbered
+from curvbench.solvers.spaces.grid import Grid
 
 Constants = Mapping[str, float]
-# A matrix's rows, columns and values: `STENCIL` entries of each row in turn, and then the rest.
+# The neighbours and their weights: `NEIGHBOURS` of each node in turn, and then the rest, of which
+# each node's start is listed first.
 Stencils = tuple[Indices, Indices, Floats]
 
-# With zero for each, the step is forward Euler's.
-CONSTANTS = ("conduction", "conduction_by_size", "conduction_by_length", "vertex_mass")
-STENCIL = 7  # A node and six neighbours. Rows of one length take a third less time.
+# With zero for each, the elements are the usual ones.
+CONSTANTS = ("conduction by size", "conduction by length", "mass by shape", "mass of the vertices")
+NEIGHBOURS = 6  # Rows of one length take a third less time.
 EQUILATERAL = 12**-0.5  # half the cotangent of 60°
 LARGEST = 3  # A cell counts as at most this many typical ones.
-UNCAPPED = 0.99  # the share of the nodes that set the step
-BYTES_PER_CELL = 2000
+UNCAPPED = 0.85  # the share of the nodes that set the step. The others get more mass.
 FOLLOWING, PRECEDING = [1, 2, 0], [2, 0, 1]
 
 
 class Diffusion:
-    """On a mesh whose edges are each cut into so many parts. `area` is that of a typical face.
+    """On a linear grid. `area` is that of a typical face of its mesh.
 
     A front lags in a large cell, and most of all along its length, so a cell may conduct by its
     size and shape.
     """
 
-    def __init__(self, mesh: Mesh, parts: int, area: float) -> None:
-        limits.require_memory(
-            f"Refined {parts - 1} times, a solve on {mesh.vertex_count:,} vertices",
-            BYTES_PER_CELL * len(mesh.faces) * parts**2,
-            "Use fewer refinements or vertices, as with --remesh 2000.",
-        )
-        points, triangles = _lattice(parts)
-        (cells, linear), area = numbered(mesh, points), area / parts**2
-        self.lift = rows_of(interpolation(mesh, linear) if parts > 1 else linear, "f4")
-        self.of_vertices = linear.argmax(axis=0)
-        self._cells = cells[:, triangles].reshape(-1, 3).T.copy()
-        corners = (linear @ mesh.vertices)[self._cells]
+    def __init__(self, grid: Grid, area: float) -> None:
+        self.grid, self._cells, area = grid, grid.cells.T.copy(), area / 4**grid.refinements
+        corners = grid.points[self._cells]
         sides = corners[PRECEDING] - corners[FOLLOWING]  # (opposite corner, cell, xyz)
         areas = np.linalg.norm(np.cross(sides[0], sides[1]), axis=1) / 2
-        self._mass = self._onto_nodes(areas / 3)
-        self.sizes = (self._mass / (2 * area)).clip(max=LARGEST)  # of the nodes
+        self.sizes = (grid.mass / (2 * area)).clip(max=LARGEST)  # of the nodes
         cotangents = -(sides[FOLLOWING] * sides[PRECEDING]).sum(axis=2) / (4 * areas)
         size = (areas / area).clip(max=LARGEST)
         # (term, side, cell): each side's conductance, and what the constants may add to it.
@@ -56,69 +42,43 @@ class Diffusion:
             [cotangents, cotangents * (size - 1), (EQUILATERAL - cotangents) * size], "f4"
         )
         self._assemble()
+        quarters = cotangents * (sides**2).sum(axis=2) / 4
+        voronoi = np.bincount(self._cells.ravel(), (quarters.sum(axis=0) - quarters).ravel())
+        self._voronoi = np.log((voronoi / grid.mass).clip(0.5, 2))
+        # That is stable at most nodes, for a diffusivity of one.
+        self.longest_step = np.quantile(grid.mass / self._least_mass(cotangents), 1 - UNCAPPED)
 
-    @property
-    def longest_step(self) -> float:
-        """That is stable at nearly every node, for a diffusivity of one."""
-        return float(np.quantile(self._mass / self._least_mass(self._terms[0]), 1 - UNCAPPED))
-
-    def step(self, time: float, c: Constants) -> Stencils:
-        """1 − time·M⁻¹K. A node that is too stiff for it is given more mass."""
-        shares = np.array([1, c["conduction_by_size"], c["conduction_by_length"]], "f4")
-        mass = self._mass / (time * np.exp(c["conduction"]))
-        mass[self.of_vertices] *= np.exp(c["vertex_mass"])
-        mass = np.maximum(mass, self._least_mass(np.tensordot(shares, self._terms, 1)))
-        values = shares @ self._stiffnesses / -mass.astype("f4")[self._rows]
-        values[self._diagonal] += 1
-        return self._rows, self._columns, values
+    def laplacian(self, step: float, c: Constants) -> Stencils:
+        """Δuᵢ = Σⱼ wᵢⱼ(uⱼ − uᵢ). A node that is too stiff for such a step is given more mass."""
+        by_size, by_length, by_shape, of_vertices = (c.get(name, 0) for name in CONSTANTS)
+        shares, mass = (
+            np.array([1, by_size, by_length], "f4"),
+            self.grid.mass * np.exp(by_shape * self._voronoi),
+        )
+        mass[self.grid.nodes.of_vertices] *= np.exp(of_vertices)
+        mass = np.maximum(mass, step * self._least_mass(np.tensordot(shares, self._terms, 1)))
+        weights = shares @ self._conductances / mass.astype("f4")[self._rows]
+        return self._starts, self._columns, weights
 
     def _least_mass(self, conductances: Floats) -> Floats:
         """With it, a step of length one is stable: K is at most the sum of its cells' bounds."""
         a, b, c = conductances
         largest_eigenvalues = a + b + c + np.sqrt(((a - b) ** 2 + (b - c) ** 2 + (c - a) ** 2) / 2)
-        return self._onto_nodes(largest_eigenvalues / 2)
+        return np.bincount(self._cells.ravel(), np.tile(largest_eigenvalues / 2, 3)).astype(float)
 
     def _assemble(self) -> None:
         """Each term's matrix, on one pattern."""
         i, j = self._cells[FOLLOWING].ravel(), self._cells[PRECEDING].ravel()
-        rows, columns, nodes = np.r_[i, j, i, j], np.r_[j, i, i, j], np.arange(len(self._mass))
+        rows, columns, nodes = np.r_[i, j], np.r_[j, i], np.arange(len(self.sizes))
         pattern = sparse.csr_array((np.ones(len(rows)), (rows, columns)))
         row, column = pattern.tocoo().coords
         rank = np.arange(pattern.nnz) - pattern.indptr[row]
-        is_rest = rank >= STENCIL
-        rest = STENCIL * len(nodes) + is_rest.cumsum() - 1
-        pattern.data = np.where(is_rest, rest, STENCIL * row + rank)
-        self._rows = np.r_[nodes.repeat(STENCIL), row[is_rest]].astype("i4")
+        is_rest, regular = rank >= NEIGHBOURS, NEIGHBOURS * len(nodes)
+        pattern.data = np.where(is_rest, regular + is_rest.cumsum() - 1, NEIGHBOURS * row + rank)
+        self._starts = (regular + row[is_rest].searchsorted(np.r_[nodes, len(nodes)])).astype("i4")
+        self._rows = np.r_[nodes.repeat(NEIGHBOURS), row[is_rest]].astype("i4")
         self._columns = self._rows.copy()
         self._columns[pattern.data] = column
-        self._diagonal, places = pattern[nodes, nodes], pattern[rows, columns]
-        entries = (np.outer([-1, -1, 1, 1], term).ravel() for term in self._terms)
-        self._stiffnesses = np.array(
-            [np.bincount(places, x, len(self._rows)) for x in entries], "f4"
-        )
-
-    def _onto_nodes(self, values: Floats) -> Floats:
-        return np.bincount(self._cells.ravel(), np.tile(values, 3)).astype(float)
-
-
-def _lattice(parts: int) -> tuple[Floats, Indices]:
-    """Evenly spaced barycentric points, and the triangles between them."""
-    i, j = np.tril_indices(parts + 1)  # the row from one corner, and the place in it
-    here, below = np.arange(len(i)), np.arange(len(i)) + i + 1
-    upright = np.c_[here, below, below + 1][i < parts]
-    inverted = np.c_[here, below + 1, here + 1][(i < parts) & (j < i)]
-    return np.c_[parts - i, i - j, j] / parts, np.r_[upright, inverted]
-
-
-@compiled
-def multiply(matrix: Stencils, x: Floats, product: Floats) -> None:
-    """Both are (node, lane)."""
-    rows, columns, values = matrix
-    for i in range(len(x)):
-        total = zero(x)
-        for j in range(STENCIL):
-            total += load(values, STENCIL * i + j) * load(x, load(columns, STENCIL * i + j))
-        store(product, i, total)
-    for k in range(STENCIL * len(x), len(values)):
-        i = load(rows, k)
-        store(product, i, load(product, i) + load(values, k) * load(x, load(columns, k)))
+        places, count = pattern[rows, columns], len(self._rows)
+        entries = [np.bincount(places, np.tile(x.ravel(), 2), count) for x in self._terms]
+        self._conductances = np.array(entries, "f4")

@@ -18,15 +18,15 @@ LONGEST_NUDGE = 1e-2  # of the constants
 PRIOR = 0.01  # A constant of size one costs as much as an error of PRIOR².
 LARGEST = 5  # of a constant, which may be a logarithm
 CHORDS = 3  # steps with one Jacobian, of which the later ones return to the valley's floor
+TRIED = 1 + 3 * CHORDS  # constants in a round, beside the nudged ones
 
 
-def fitted(count: int, rounds: Sequence[Errors]) -> Floats:
-    """The constants with the least mean norm of the errors. They start from zero.
+def fitted(x: Floats, rounds: Sequence[Errors]) -> Floats:
+    """The constants with the least mean norm of the errors. They start from x.
 
     Each round has its own errors, so that the first can make do with few trajectories.
     """
-    x: Floats = np.zeros(count)
-    nudges: Floats = NUDGE * np.eye(count)
+    nudges: Floats = NUDGE * np.eye(len(x))
     damping = 1e-2
     with progress("Calibrating", len(rounds)) as advance:
         for errors in rounds:

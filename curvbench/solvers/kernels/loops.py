@@ -22,7 +22,7 @@ from curvbench.solvers.linalg import simd
 
 HEAD = """\
 from curvbench.solvers.kernels.functions import FUNCTIONS
-from curvbench.solvers.linalg.simd import WIDTH, compiled, load, store
+from curvbench.solvers.linalg.simd import WIDTH, compiled, load, store, zero
 
 globals().update(FUNCTIONS)
 
@@ -53,11 +53,11 @@ def loop(expressions: Sequence[Expr], uniform: Arrays, varying: Arrays) -> Calla
     inside += [*steps, *(f"store(out, {k} * count + i, y{k})" for k in range(len(expressions)))]
     head = f"def loop(constants, {', '.join(f'array{a}' for a in range(len(arrays)))}, out):"
     body = [*before, "for i in range(count):", *(f"    {line}" for line in inside)]
-    return partial(_imported(HEAD + "\n    ".join([head, *body])), np.array(printer.constants))
+    return partial(imported(HEAD + "\n    ".join([head, *body])), np.array(printer.constants))
 
 
 @cache
-def _imported(text: str) -> Callable[..., None]:
+def imported(text: str) -> Callable[..., None]:
     """numba does not notice a change in what a function calls, so the digest does."""
     called = [Path(str(module.__file__)).read_text("utf-8") for module in (simd, functions)]
     name = f"curvbench_kernel_{fingerprint([text, called])}"

@@ -63,16 +63,16 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Floats:
 
 
 class Lanes(types.Type):
-    def __init__(self, dtype: types.Float) -> None:
-        self.dtype = dtype
-        super().__init__(f"Lanes({dtype})")
+    def __init__(self, dtype: types.Float, width: int = WIDTH) -> None:
+        self.dtype, self.width = dtype, width
+        super().__init__(f"Lanes({dtype}, {width})")
 
 
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
         number = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(number, WIDTH))
+        super().__init__(manager, lanes, ir.VectorType(number, lanes.width))
 
 
 def _row_type(array: types.Array) -> types.Type:
@@ -92,7 +92,7 @@ def as_lanes(context: Any, builder: Any, value: Any, given: types.Type, lanes: L
     """For an intrinsic: a number in every lane."""
     if given == lanes:
         return value
-    first = ir.Constant(ir.VectorType(ir.IntType(32), WIDTH), None)
+    first = ir.Constant(ir.VectorType(ir.IntType(32), lanes.width), None)
     empty = ir.Constant(context.get_value_type(lanes), ir.Undefined)
     number = context.cast(builder, value, given, lanes.dtype)
     return builder.shuffle_vector(
@@ -175,7 +175,7 @@ def lanewise(function: Callable[..., Any]) -> Callable[[tuple], Any]:
                 return call(context.cast(builder, *pair, number) for pair in pairs)
             operands = [as_lanes(context, builder, *pair, kind) for pair in pairs]
             result = operands[0]
-            for lane in map(ir.IntType(32), range(WIDTH)):
+            for lane in map(ir.IntType(32), range(kind.width)):
                 value = call(builder.extract_element(x, lane) for x in operands)
                 result = builder.insert_element(result, value, lane)
             return result

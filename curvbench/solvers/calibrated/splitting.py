@@ -1,0 +1,156 @@
+"""A `Scheme` on one shape."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sympy import Expr
+
+from curvbench.core.arrays import Floats
+from curvbench.manifolds.mesh import Mesh
+from curvbench.pdes.language.calculus import POSITION, rate_of, symbol
+from curvbench.pdes.physics import Fields
+from curvbench.pdes.problem import BoundaryValueProblem
+from curvbench.solvers.calibrated.diffusion import Constants, Diffusion
+from curvbench.solvers.calibrated.scheme import ENDS, STEP, SUBSTEP, Scheme, scale, system_of
+from curvbench.solvers.kernels.compiled import evaluate
+from curvbench.solvers.linalg.simd import WIDTH, aligned, in_lanes
+from curvbench.solvers.simulations.elements import require_affordable
+from curvbench.solvers.simulations.lifting import Lifting
+
+LONGEST_STEP = 2.0  # times the reaction's fastest rate
+SLACK = 0.01  # by which a front may leave [0, 1]
+MARGIN = -5.5  # the logarithm of that of the logits in which the first frame is interpolated
+
+
+@dataclass
+class Run:
+    """Up to eight samples."""
+
+    samples: int
+    state: Floats  # (field, node, lane), which is owed half a step of the reaction
+    given: Floats
+    numbers: list[Floats]  # of the step that comes next, a whole one, and the last
+    work: float = 0.0  # about the operations on lanes
+
+
+def scales_of(
+    problem: BoundaryValueProblem, frames: Sequence[tuple[Mesh, Fields]]
+) -> dict[str, float]:
+    """From true states. A "rate" is a reaction's greatest, and the "fastest" its derivative's."""
+    system, (meshes, states) = system_of(problem), zip(*frames, strict=True)
+    assert system
+    known: dict[Any, Any] = {symbol(name): x for name, x in problem.constants.items()}
+    for name in states[0]:
+        values = np.concatenate([x[name].ravel() for x in states])
+        known[symbol(problem.state.get(name, name))] = values
+    points = [np.tile(mesh.vertices.T, len(next(iter(x.values())))) for mesh, x in frames]
+    known |= zip(POSITION, np.concatenate(points, axis=1), strict=True)
+
+    def greatest(*terms: Expr) -> float:
+        sizes = (np.nan_to_num(np.abs(x), posinf=0).max() for x in evaluate(terms, known))
+        return float(max(sizes, default=0))
+
+    pairs = system.diffusivities.items()
+    scales = {
+        "area": float(np.mean([mesh.face_areas.mean() for mesh in meshes])),
+        "fastest": greatest(*(x.diff(u) for u, x in system.reactions.items())),
+        "diffusivity": greatest(*(k for (u, v), k in pairs if u == v)),
+        "speed": greatest(*(k for (u, v), k in pairs if u.name == rate_of(v.name))) ** 0.5,
+    }
+    for u, reaction in system.reactions.items():
+        low, high = float(np.min(known[u])), float(np.max(known[u]))
+        rate = system.logit_rate(u) if low > -SLACK and high < 1 + SLACK else 0
+        own = {"least": low, "greatest": high if high > low else low + 1}
+        own |= {"is front": float(rate != 0), "rate": greatest(rate or reaction)}
+        scales |= {scale(kind, u).name: x for kind, x in own.items()}
+    return scales
+
+
+def usual_steps(mesh: Diffusion, dt: float, c: Constants) -> tuple[float, float, float]:
+    """In this time: those that the reaction needs, that waves do, and that diffusion does."""
+    waves = c["speed"] / math.sqrt(2 * mesh.longest_step)
+    diffusion = c["diffusivity"] / mesh.longest_step
+    return dt * c["fastest"] / LONGEST_STEP, dt * waves, dt * diffusion
+
+
+class Splitting:
+    """`c` has the constants and the scales. A frame has so many `steps` of the reaction, and each
+    at least so many `substeps` of diffusion: the constants hold for one length of step.
+    """
+
+    def __init__(
+        self, scheme: Scheme, mesh: Diffusion, dt: float, steps: int, substeps: int, c: Constants
+    ) -> None:
+        _, for_waves, for_diffusion = usual_steps(mesh, dt, c)
+        self.scheme, self.grid, self.steps = scheme, mesh.grid, max(steps, math.ceil(for_waves))
+        self.substeps = max(substeps, math.ceil(for_diffusion / self.steps))
+        require_affordable(self.steps * self.substeps)
+        step, substep = dt / self.steps, dt / self.steps / self.substeps
+        factor = math.exp(max((x for name, x in c.items() if "conduction of" in name), default=0))
+        reach = max(substep * c["diffusivity"], (step * c["speed"]) ** 2 / 2)
+        self._stencils = mesh.laplacian(factor * reach, c)
+        self._vertices = self.grid.nodes.of_vertices
+        shared = np.r_[[1 + c["pace by size"] * (mesh.sizes - 1)], self.grid.points.T].astype("f4")
+        self._shared, self._at_vertices = shared.ravel(), shared[:, self._vertices].ravel()
+        self._spare = aligned((len(scheme.fields), len(mesh.sizes)), "f4")
+        self._known: dict[Any, Any] = {STEP: step, SUBSTEP: substep}
+        self._known |= {symbol(n): x for n, x in {**scheme.problem.constants, **c}.items()}
+        self._known |= zip(ENDS.values(), np.eye(3)[::2, :, None], strict=True)
+        self._usual = None if scheme.problem.numbers else self._numbers({})
+        margins, self._rises = (
+            {n: c[key] for n, row in scheme.problem.state.items() if (key := f"{row}: {kind}") in c}
+            for kind in ("margin", "rise")
+        )
+        logits = {name: math.exp(MARGIN + 4 * x) for name, x in margins.items()}
+        self._lifting = Lifting(scheme.problem, self.grid, dt, logits, None)
+        work = scheme.reaction_work + self.substeps * scheme.diffusion_work
+        self._work = self.steps * len(mesh.sizes) * work
+
+    def lift(self, fields: Fields) -> list[Run]:
+        starts = range(0, len(next(iter(fields.values()))), WIDTH)
+        return [self._run({n: x[i : i + WIDTH] for n, x in fields.items()}) for i in starts]
+
+    def drive(self, state: list[Run], fields: Fields) -> None:
+        """Nothing acts on it from outside."""
+
+    def advance(self, state: list[Run]) -> list[Run]:
+        for run in state:
+            arrays = self._shared, run.given, self._stencils, run.state, self._spare
+            for numbers, steps in zip(run.numbers, (1, self.steps - 1), strict=False):
+                self.scheme.kernel(numbers, *arrays, steps, self.substeps)
+            run.numbers[0], run.work = run.numbers[1], run.work + self._work
+        return state
+
+    def sample(self, state: list[Run]) -> dict[str, Floats]:
+        found = []
+        for run in state:
+            given, u = (x.take(self._vertices, axis=1) for x in (run.given, run.state))
+            self.scheme.kernel(run.numbers[2], self._at_vertices, given, self._stencils, u, u, 1, 0)
+            found.append(np.ascontiguousarray(u.mT[:, : run.samples], float))
+        rows, fields = np.concatenate(found, axis=1) if found[1:] else found[0], self.scheme.fields
+        return {n: rows[fields.index(symbol(x))] for n, x in self.scheme.problem.state.items()}
+
+    def _run(self, fields: Fields) -> Run:
+        """A front is a logistic curve, so its logit is smooth. Other fields may rise with it."""
+        scheme, forcing = self.scheme, self._lifting.forcing(fields, fields)
+        front = scheme.fronts[0].name if self._rises else ""
+        rest = {name: fields[name] - rise * fields[front] for name, rise in self._rises.items()}
+        start = {**self._lifting.start({**fields, **rest}, forcing), **forcing.static}
+        for name, rise in self._rises.items():
+            start[scheme.problem.state[name]] += rise * start[front]
+        rows, count = aligned((len(start), len(self.grid.mass)), "f4"), len(scheme.fields)
+        for x, values in zip([*scheme.fields, *scheme.given], rows, strict=True):
+            values[:] = start[x.name]
+        numbers = self._numbers(forcing.numbers) if self._usual is None else self._usual
+        return Run(forcing.samples, rows[:count], rows[count:], [*numbers])
+
+    def _numbers(self, parameters: Mapping[str, Floats]) -> Floats:
+        """(first, whole or last step; coefficient; lane)."""
+        known = self._known | {symbol(name): in_lanes(x) for name, x in parameters.items()}
+        numbers = np.empty((3, len(self.scheme.coefficients), WIDTH), "f4")
+        for k, values in enumerate(evaluate([*self.scheme.coefficients.values()], known)):
+            numbers[:, k] = values
+        return numbers
