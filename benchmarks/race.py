@@ -36,9 +36,9 @@ def generated(problem: str, path: str) -> str:
     return path
 
 
-def against_simulator(run: curvbench.Result) -> None:
+def against_simulator(run: curvbench.Result, data: str) -> None:
     """As in the probe, no error counts as less than that of a user's problem's truth."""
-    header, front = task_or_dataset(run.data or run.task).header, probe(run)["front"]
+    header, front = task_or_dataset(data).header, probe(run)["front"]
     least = (header.estimated_error or {}).get("state", 0) if header.posed else 0
     simulator = [level for level in front if level["solver"] == "simulator"]
     errors, seconds = (np.array([x[key] for x in simulator]) for key in ("error", "seconds"))
@@ -85,4 +85,4 @@ for data in arguments.data or ["blobs/barkley", *map(str, files)]:
             training = {"train_steps": 300, "lr": 0.03, "device": "cpu"}
             beside_others(curvbench.evaluate("curvformer2", task=data, out=folder, **training))
         else:
-            against_simulator(curvbench.evaluate("calibrated", task=data, out=folder))
+            against_simulator(curvbench.evaluate("calibrated", task=data, out=folder), data)

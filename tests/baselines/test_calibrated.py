@@ -99,5 +99,7 @@ def test_a_users_system_is_fitted_saved_and_solved_on_another_mesh(equation, is_
 def test_steady_problems_and_other_levels_are_refused(small, spirals):
     poisson = small("blobs", "poisson", trajectories=8, resolution=60)
     assert "needs a time-dependent system" in evaluate("calibrated", data=poisson).message
-    with pytest.raises(CurvbenchError, match="refinements must be a whole number from 0 to 2"):
-        evaluate("calibrated", data=spirals, model_args={"refinements": 3})
+    beyond = evaluate("calibrated", data=spirals, model_args={"refinements": 3})
+    assert "its levels end at 2" in beyond.message
+    with pytest.raises(CurvbenchError, match="refinements must be a whole number"):
+        evaluate("calibrated", data=spirals, model_args={"refinements": -1})

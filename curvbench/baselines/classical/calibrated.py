@@ -26,6 +26,7 @@ from curvbench.solvers.calibrated.scheme import ORDERS, Scheme, scale, system_of
 from curvbench.solvers.calibrated.splitting import Splitting, scales_of, usual_steps
 from curvbench.solvers.calibrated.terms import with_factors
 from curvbench.solvers.spaces.grid import Grid
+from curvbench.solvers.spaces.levels import MAX_REFINEMENTS
 
 LEVELS, USUAL_REFINEMENTS = 3, 1
 CHANGES: list[Settings] = [*({"order": k} for k in ORDERS), {"curved": False}]
@@ -52,17 +53,19 @@ class Calibrated(Simulator):
     @staticmethod
     def levels(dataset: Dataset) -> range:
         """The `refinements` that the cost probe times."""
-        return range(LEVELS if _applies(dataset.problem) else 0)
+        return Simulator.levels(dataset)[: LEVELS if _applies(dataset.problem) else 0]
 
     @classmethod
     def candidates(
         cls, problem: Problem, refinements: int = USUAL_REFINEMENTS
     ) -> Sequence[Mapping[str, Any]]:
-        require_count("calibrated's refinements", refinements, 0, LEVELS - 1)
+        require_count("calibrated's refinements", refinements, 0, MAX_REFINEMENTS)
         if not _applies(problem):
             raise NotApplicable(
                 "calibrated is not applicable: it needs a time-dependent system of scalar fields."
             )
+        if refinements >= LEVELS:
+            raise NotApplicable(f"calibrated is not applicable: its levels end at {LEVELS - 1}.")
         return [{"refinements": refinements, "is_fitted": x} for x in (False, True)]
 
     def fit(self, problem: Problem, train: Samples) -> None:
@@ -114,7 +117,7 @@ class Calibrated(Simulator):
         reaction = max(reaction, waves, 2)
         if max(reaction, diffusion) > STIFF * 2**self.refinements:
             return None
-        substeps = max(round(diffusion / (2 * reaction)), 1)
+        substeps = min(max(round(diffusion / (2 * reaction)), 1), 4)
         steps = math.ceil(max(reaction, diffusion / substeps))
         order = 1 if self._fronts else 2
         return {"curved": curved, "order": order, "steps": steps, "substeps": substeps}

@@ -26,7 +26,7 @@ SKETCH = 128  # sums with random signs, which keep the norm of a field's errors 
 FRAMES = 8  # of a trajectory, that are fitted
 # The rounds of a fit, by their blocks of eight trajectories: from zero, after a change, and last.
 FIRST, AGAIN, LAST = (1, 1, 1, 2, 2), (1, 2, 2), (4, 4, 8, 8)
-SEARCH, FIT = 4e10, 3e10  # operations on lanes, for the whole search and for one fit
+SEARCH, FIT = 2.5e10, 1.5e10  # operations on lanes, for the whole search and for one fit
 GAIN = 0.03  # in the loss: the least that a change must bring, as it is also fitted for longer
 NEAR = 0.3  # an error, below which the constants are a start for other steps
 LADDER = 1.25  # from one number of steps to the next
@@ -81,6 +81,10 @@ class Calibration:
 
     def best(self, start: dict[str, Any], changes: Sequence[Settings] | None) -> Fit:
         """It tries other steps and the `changes`, for as long as that pays. With None, neither."""
+        if changes:  # A fit of steps that are barely stable would be wasted.
+            plain = Search(lambda x: self._fit(x, {}, ()).trial, start)
+            plain.along(_ladder(start, "substeps", LADDER), GAIN)
+            start = plain.settings
         fits = [self._fit(start, {}, FIRST + AGAIN)]
 
         def now() -> Fit:
@@ -97,11 +101,8 @@ class Calibration:
             return fits[-1].trial
 
         def along(name: str) -> None:
-            for ratio in (LADDER, 1 / LADDER) if (count := search.settings.get(name, 0)) else ():
-                if search.along(
-                    ({name: max(round(count * ratio**k), 1)} for k in range(1, 9)), GAIN
-                ):
-                    return
+            if not search.along(_ladder(search.settings, name, LADDER), GAIN):
+                search.along(_ladder(search.settings, name, 1 / LADDER), GAIN)
 
         search = Search(trial, start, fits[0].trial)
         for _ in range(2) if self._is_fitted and changes is not None else ():
@@ -121,7 +122,7 @@ class Calibration:
             return found
 
         x = np.array([start.get(name, 0.0) for name in names])
-        if self._is_fitted and names and np.isfinite(errors(1, x)).all():
+        if self._is_fitted and names and rounds and np.isfinite(errors(1, x)).all():
             blocks = FIT / (self.blocks[0].work * (len(names) + TRIED))  # that it can afford
             counts = [min(n, math.ceil(blocks / len(rounds))) for n in rounds[: math.ceil(blocks)]]
             x = fitted(x, [partial(errors, n) for n in counts])
@@ -130,6 +131,11 @@ class Calibration:
         )
         trial = Trial(error, sum(one.work for one in self.blocks))
         return Fit(settings, dict(zip(names, x.tolist(), strict=True)), trial)
+
+
+def _ladder(settings: Settings, name: str, ratio: float) -> list[Settings]:
+    count = settings.get(name, 0)
+    return [{name: max(round(count * ratio**k), 1)} for k in range(1, 9) if count]
 
 
 def _sketch(mass: Floats, rng: np.random.Generator) -> sparse.csr_array:
