@@ -330,7 +330,7 @@ def test_neither_units_nor_origin_change_a_field_or_a_score(twins, model, record
 def test_the_solvers_honour_the_conditions_and_the_probes_say_what_they_can(twins):
     result = curvbench.evaluate("fem", data=twins[0], probes="all")
     errors = [rung["error"] for rung in result.probes["cost"]["front"]]
-    assert len(errors) == 3
+    assert len(errors) == 6  # of simulator, and of calibrated
     assert max(errors) < 0.01
     assert errors[0] == pytest.approx(result.metrics["field_l2"])
     assert result.probes["cost"]["break_even_solves"] == "never"

@@ -126,7 +126,7 @@ def test_the_manual_quotes_their_probes(tables):
 def test_the_manual_quotes_the_solvers_levels(tables):
     table = next(x for x in tables if x.task == "blobs/barkley" and not is_at_published_size(x))
     text = (ROOT / "docs/results.md").read_text("utf-8")
-    for row in (row for row in table.rows if row.model in ("simulator", "calibrated")):
+    for row in (x for x in table.rows if x.model in ("simulator", "calibrated") and not x.failure):
         error, milliseconds = row.metric_text("field_l2"), 1000 * table.clock.time(row).seconds
         assert f"| `{row.label}` | {error} | {milliseconds:#.2g} |" in text
 

@@ -37,7 +37,7 @@ def test_a_network_corrects_the_simulator_and_is_probed(data):
     options = {"train_steps": 5, "lr": 1e-4, "correct": True, "probes": ["cost", "resolution"]}
     run = curvbench.evaluate("gcn", data=data, **options)
     assert run.metrics["field_l2"] < 0.2
-    assert {level["solver"] for level in run.probes["cost"]["front"]} == {"simulator"}
+    assert {x["solver"] for x in run.probes["cost"]["front"]} == {"simulator", "calibrated"}
     assert "not_applicable" not in run.probes["resolution"]
 
 
