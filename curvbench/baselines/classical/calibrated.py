@@ -112,8 +112,8 @@ class Calibrated(Simulator):
             return None
         frames = [(x.domain.mesh, fields) for x in calibration.blocks for fields in x.given]
         self.scales = scales_of(posed, frames)
-        steps = [usual_steps(self._meshes(x, curved), self.dt, self.scales) for x in domains]
-        reaction, waves, diffusion = np.median(steps, axis=0)
+        needed = [usual_steps(self._meshes(x, curved), self.dt, self.scales) for x in domains]
+        reaction, waves, diffusion = np.median(needed, axis=0)
         reaction = max(reaction, waves, 2)
         if max(reaction, diffusion) > STIFF * 2**self.refinements:
             return None
