@@ -44,9 +44,10 @@ class Domain:
     part: Callable[[], "Shape"] | None = None  # if its file has more to tell a solver
 
     def shape(self) -> "Shape":
+        """On which a problem's formulas are read."""
         from curvbench.manifolds.families.shapes import Shape  # slow to import
 
-        return self.part() if self.part else Shape(self.mesh)
+        return self.part() if self.part else Shape(self.moved_from or self.mesh)
 
     def copy(self) -> Self:
         """With arrays of its own, and nothing cached."""

@@ -13,6 +13,7 @@ from scipy.spatial import KDTree
 
 from curvbench.core.arrays import Floats, Indices, Mask
 from curvbench.core.errors import CurvbenchError
+from curvbench.manifolds.families.shapes import Shape
 from curvbench.manifolds.subdivision import PARTS, Places, Subdivision
 from curvbench.pdes.features import Features, Interface
 from curvbench.pdes.language.calculus import POSITION, symbol
@@ -40,7 +41,7 @@ def fitted(scene: Scene, tiles: Subdivision, level: int, duration: float) -> Sub
     labels = [scene.problem.in_file[name].name for name in features.labels]
     seams = {name: own for name in labels if len((own := scene.shape.seams(name))[0])}
     marks: dict[object, Marks] = {x: Peak(x, SHARE / 2**level, duration) for x in features.peaks}
-    for one in (one for one in features.interfaces if not one.is_linear):
+    for one in (one for one in features.interfaces if _may_curve(scene, one)):
         marks[one.gap] = partial(_curved, one, arc * (ROUGHLY if one.only_at_start else 1))
     marks |= {name: partial(_near_seams, name, *own, arc) for name, own in seams.items()}
     tiles = _refined(scene, tiles, level, marks)[0]
@@ -53,7 +54,7 @@ def fitted(scene: Scene, tiles: Subdivision, level: int, duration: float) -> Sub
 def fitted_to_start(scene: Scene, tiles: Subdivision, level: int) -> Split:
     """Finer ones, over which it is integrated."""
     jumps = [one for one in Features(scene.problem).interfaces if one.only_at_start]
-    marks = {x: partial(_curved, x, ARC / 1.5**level) for x in jumps if not x.is_linear}
+    marks = {x: partial(_curved, x, ARC / 1.5**level) for x in jumps if _may_curve(scene, x)}
     tiles, origins = _refined(scene, tiles, level, marks)
     tiles, own = _cut_along(scene, tiles, jumps)
     return tiles, origins[own]
@@ -88,6 +89,11 @@ def _cut_along(scene: Scene, tiles: Subdivision, interfaces: Sequence[Interface]
             tiles, own = _cut(tiles, side, one.only_on_boundary, 0 if one.is_exact else SNAP)
             origins = origins[own]
     return tiles, origins
+
+
+def _may_curve(scene: Scene, one: Interface) -> bool:
+    """Within a face. A plane does where the face stands for a curved surface."""
+    return not one.is_linear or type(scene.shape) is not Shape
 
 
 def _sites(scene: Scene, one: Interface) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, cached_property
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +14,7 @@ from curvbench.core.errors import CurvbenchError
 from curvbench.manifolds.families.shapes import Shape
 from curvbench.manifolds.junctions import open_edges
 from curvbench.manifolds.subdivision import Places
-from curvbench.pdes.language.calculus import SPACE, coordinates
+from curvbench.pdes.language.calculus import SPACE, components, coordinates
 from curvbench.pdes.language.formula import TIME, Formula
 from curvbench.pdes.problem import BoundaryValueProblem
 
@@ -38,6 +39,20 @@ class Scene:
         self.numbers = {name: np.array([x]) for name, x in problem.constants.items()}
         self.numbers |= {TIME: np.zeros(1), **numbers}
         self.site, self._followed = cache(self._site), cache(self._followed_edges)
+
+    @classmethod
+    def of(cls, problem: BoundaryValueProblem, shape: Shape, inputs: Mapping[str, Floats]) -> Self:
+        """With the numbers among a model's inputs (sample, vertex)."""
+        numbers = {name: inputs[name][:, 0] for name in problem.numbers if name in inputs}
+        return cls(problem, shape, {TIME: np.zeros(len(next(iter(inputs.values()))))} | numbers)
+
+    def given(self, name: str, time: float = 0.0) -> Floats:
+        """(sample, vertex[, xyz]). Of a vector, the tangential part."""
+        if len(self.problem.givens[name]) == 1:
+            return self.vertices.row(name, time).T
+        parts = np.broadcast_arrays(*(self.vertices.row(x, time).T for x in components(name)))
+        v, n = np.stack(parts, axis=-1), self.shape.normals()
+        return v - n * (v * n).sum(axis=-1, keepdims=True)
 
     def at(self, places: Places, points: Floats | None = None) -> "Points":
         return Points(self, places, self.shape.locate(places.weights) if points is None else points)

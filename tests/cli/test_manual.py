@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 import pyvista
 import trimesh
-from scipy.spatial import KDTree
 
 import curvbench
 
@@ -81,27 +80,27 @@ def test_the_researchers_tutorial_with_less_training(cli):
 
 @pytest.mark.slow
 def test_the_engineers_tutorial_ends_on_top_of_the_original_file(cli):
-    less = {
-        "generate": ["--trajectories", 8, "--dt", 40, "--steps", 2],
-        "evaluate": ["--budget", "smoke", "--lr", 0.001],
-    }
-    follow(ROOT / "docs/your-part.md", cli, less)
-    part, surrogate = pyvista.read("coil.stl"), curvbench.load("coil-run")
-    answer, check = (pyvista.read(max(Path(name).glob("*.vtu"))) for name in ("answer", "check"))
-    for written in (answer, check):
-        np.testing.assert_array_equal(written.points, part.points)
-        np.testing.assert_array_equal(written.cell_connectivity, part.regular_faces.ravel())
-    gaps, vertex = KDTree(surrogate.mesh.vertices).query(part.points)
-    assert not gaps.any()
-    temperature = pyvista.read("coil-at-80s.vtp")["temperature"]
-    np.testing.assert_allclose(temperature, surrogate.rollout(hot=400, q=1.5).u[-1, vertex])
-    is_upper_end = np.linalg.norm(part.points - [-30, 0, 15 * np.pi], axis=1) < 6.01
-    assert temperature[is_upper_end].tolist() == [400] * 8
-    true = surrogate.dataset.trajectory(int(np.argmax(surrogate.dataset.split == 2)))
-    free = surrogate.rollout(hot=true.hot, q=true.q)
-    np.testing.assert_allclose(check["truth"], true.u[-1, vertex])
-    np.testing.assert_allclose(check["prediction"], free.u[-1, vertex], rtol=1e-5)
+    follow(ROOT / "docs/your-part.md", cli, {"evaluate": ["--budget", "smoke"]})
+    part, answer = pyvista.read("new.vtp"), pyvista.read("answer.vtu")
+    np.testing.assert_array_equal(answer.points, part.points)
+    np.testing.assert_array_equal(answer.cell_connectivity, part.regular_faces.ravel())
+    # Along the strip the watts pass by conduction, less what the faces lose on the way.
+    x, _, z = part.points.T
+    rise = answer["T"][(x == 65) & (z == 0)].mean() - answer["T"][np.isclose(x, 65 * 3 / 4)].mean()
+    lost = 2e-5 * 40 * (55 + 8) * (answer["T"][z > 0].mean() - 293)
+    assert rise == pytest.approx((12 - lost) * 65 / 4 / (0.167 * 40 * (3 - 57 / 100)), rel=0.03)
+    check = pyvista.read("check.vtu")
     np.testing.assert_allclose(check["error"], check["prediction"] - check["truth"], atol=1e-4)
+
+
+@pytest.mark.slow
+def test_the_chambers_map_lies_between_its_two_speeds(cli):
+    less = {"generate": ["--trajectories", 3], "evaluate": ["--budget", "smoke", "--lr", 0.001]}
+    follow(ROOT / "docs/your-chamber.md", cli, less)
+    one = curvbench.Dataset("activation.zarr").trajectory(0)
+    speeds = ((one.site - 4) / one.activation).values[one.site > 20]
+    assert 0.35 < speeds.min() < 0.5 < speeds.max() < 0.68
+    assert pyvista.read("map.vtu")["activation"].shape == (pyvista.read("chamber.vtp").n_points,)
 
 
 def follow(page, cli, more_options):

@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.integrate import solve_ivp
 
 from curvbench.manifolds.families.blobs import Blob
+from curvbench.manifolds.families.shapes import Shape
 from curvbench.manifolds.triangulations import icosphere
 from curvbench.pdes.language.calculus import symbol
 from curvbench.pdes.problem import BoundaryValueProblem
@@ -32,7 +33,7 @@ def solved(problem, mesh, fields, dt, steps, order=2, fronts=(), level=0):
     """Two frames, with zero for each constant."""
     scheme = Scheme(problem, order, tuple(map(symbol, fronts)), False)
     c = scales_of(problem, [(mesh, fields)]) | dict.fromkeys(scheme.constants, 0.0)
-    solver = Splitting(scheme, on(mesh, level), dt / 2, steps, 1, c)
+    solver = Splitting(scheme, Shape(mesh), on(mesh, level), dt / 2, steps, 1, c)
     return solver.sample(solver.advance(solver.advance(solver.lift(fields))))
 
 

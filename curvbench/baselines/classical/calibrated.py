@@ -23,7 +23,7 @@ from curvbench.pdes.language.calculus import symbol
 from curvbench.pdes.problem import BoundaryValueProblem
 from curvbench.solvers.calibrated.diffusion import Diffusion
 from curvbench.solvers.calibrated.scheme import ORDERS, Scheme, scale, system_of
-from curvbench.solvers.calibrated.splitting import Splitting, scales_of, usual_steps
+from curvbench.solvers.calibrated.splitting import Splitting, diffusion_on, scales_of, usual_steps
 from curvbench.solvers.calibrated.terms import with_factors
 from curvbench.solvers.spaces.grid import Grid
 from curvbench.solvers.spaces.levels import MAX_REFINEMENTS
@@ -96,6 +96,7 @@ class Calibrated(Simulator):
         assert self.problem.posed
         self.posed = self.problem.posed
         self._meshes: Callable[[Domain, bool], Diffusion] = cache(self._mesh)
+        self._shapes = lru_cache(16)(Domain.shape)
         self.pose(self.problem, {})
 
     def _settle(self, constants: Mapping[str, float]) -> None:
@@ -108,7 +109,9 @@ class Calibrated(Simulator):
     def _splitting(self, calibration: Calibration, curved: bool) -> dict[str, Any] | None:
         """The settings to start from, if that suits the problem."""
         posed, domains = self.posed, [x.domain for x in calibration.blocks]
-        if not (system_of(posed) and {*self.problem.targets} == posed.state.keys()):
+        if posed.is_summarised or not (
+            system_of(posed) and {*self.problem.targets} == posed.state.keys()
+        ):
             return None
         frames = [(x.domain.mesh, fields) for x in calibration.blocks for fields in x.given]
         self.scales = scales_of(posed, frames)
@@ -130,7 +133,7 @@ class Calibrated(Simulator):
 
         def solver(domain: Domain, constants: Mapping[str, float]) -> Solver:
             mesh, c = self._meshes(domain, curved), {**self.scales, **constants}
-            return Splitting(scheme, mesh, self.dt, steps, substeps, c)
+            return Splitting(scheme, self._shapes(domain), mesh, self.dt, steps, substeps, c)
 
         return scheme.constants, solver
 
@@ -152,13 +155,20 @@ class Calibrated(Simulator):
         return tuple(u for u in fields if self.scales[scale("is front", u).name])
 
     def _mesh(self, domain: Domain, curved: bool) -> Diffusion:
-        mesh = domain.moved_from or domain.mesh
-        grid = Grid(mesh, self.refinements, curved=curved, is_linear=True, dtype="f4")
-        return Diffusion(grid, self.scales["area"])
+        grid = Grid(
+            (shape := self._shapes(domain)).mesh,
+            self.refinements,
+            curved=curved,
+            is_linear=True,
+            dtype="f4",
+        )
+        return diffusion_on(grid, self.posed, shape, self.scales["area"])
 
 
 def _applies(problem: Problem) -> bool:
-    return bool(problem.dt and (problem.posed or getattr(problem.physics, "text", None)))
+    if problem.posed:
+        return not problem.posed.is_steady
+    return bool(problem.dt and getattr(problem.physics, "text", None))
 
 
 @lru_cache(16)

@@ -27,7 +27,6 @@ from curvbench.generators.recipe import BUNNY
 from curvbench.generators.stored import AUTO, Key
 from curvbench.manifolds.families.parts import part_of
 from curvbench.manifolds.families.shapes import Shape
-from curvbench.pdes.language.calculus import components
 from curvbench.pdes.language.formula import TIME
 from curvbench.pdes.language.records import INTEGRAL, TIMES
 from curvbench.pdes.problem import BoundaryValueProblem
@@ -157,23 +156,17 @@ class ProblemGenerator(FamilyGenerator):
         return list(map(self.block, groups))
 
     def _made(self, block: Block) -> dict[str, Floats]:
-        problem, shape, level = self.problem, block.shape, self.recipe.refinements
+        problem, level = self.problem, self.recipe.refinements
         made = self._checked.get((*block.keys,)) or (
             block.manufactured() if level is None else refining.truth(block, level)
         )
-        known = {
-            row: np.stack(
-                [block.at_vertices(row, t) for t in self.times[: None if x.moves else 1]], 1
-            )
-            for row, x in zip(problem.system.given, problem.known.values(), strict=False)
-        }
-        known |= {name: made[own][:, :1] for name, own in problem.first_frames.items()}
+        known = {name: made[own][:, :1] for name, own in problem.first_frames.items()}
+        for name, parts in problem.givens.items():
+            frames = self.times[: None if any(x.moves for x in parts) else 1]
+            values = np.stack([block.scene.given(name, t) for t in frames], axis=1)
+            known[name] = np.broadcast_to(values, (len(block.keys), *values.shape[1:]))
         if problem.is_summarised:
             made = {name: values[:, -1:] for name, values in made.items()}
-        for name, parts in problem.givens.items():
-            if parts[1:]:
-                v, n = np.stack([known[row] for row in components(name)], axis=-1), shape.normals()
-                known[name] = v - n * (v * n).sum(axis=-1, keepdims=True)
         times = np.tile(self.times, (len(block.keys), 1))
         return {**made, **known, **block.numbers, TIME: times}
 

@@ -26,23 +26,29 @@ class Diffusion:
     """On a linear grid. `area` is that of a typical face of its mesh.
 
     A front lags in a large cell, and most of all along its length, so a cell may conduct by its
-    size and shape.
+    size and shape. With `tensors` (cell, xyz, xyz) for its conductivity, those are its size and
+    shape in their metric, in which a front moves alike in all directions.
     """
 
-    def __init__(self, grid: Grid, area: float) -> None:
+    def __init__(self, grid: Grid, area: float, tensors: Floats | None = None) -> None:
         self.grid, self._cells, area = grid, grid.cells.T.copy(), area / 4**grid.refinements
         corners = grid.points[self._cells]
         sides = corners[PRECEDING] - corners[FOLLOWING]  # (opposite corner, cell, xyz)
         areas = np.linalg.norm(np.cross(sides[0], sides[1]), axis=1) / 2
         self.sizes = (grid.mass / (2 * area)).clip(max=LARGEST)  # of the nodes
         cotangents = -(sides[FOLLOWING] * sides[PRECEDING]).sum(axis=2) / (4 * areas)
+        quarters, means = cotangents * (sides**2).sum(axis=2) / 4, np.ones_like(areas)
+        if tensors is not None:
+            across = np.cross(np.cross(sides[0], sides[1]) / (2 * areas[:, None]), sides)
+            products = np.einsum("sci,cij,scj->sc", across[FOLLOWING], tensors, across[PRECEDING])
+            cotangents = -products / (4 * areas)
+            means = 2 * np.sqrt((cotangents[FOLLOWING] * cotangents[PRECEDING]).sum(axis=0).clip(0))
         size = (areas / area).clip(max=LARGEST)
         # (term, side, cell): each side's conductance, and what the constants may add to it.
         self._terms = np.array(
-            [cotangents, cotangents * (size - 1), (EQUILATERAL - cotangents) * size], "f4"
+            [cotangents, cotangents * (size - 1), (EQUILATERAL * means - cotangents) * size], "f4"
         )
         self._assemble()
-        quarters = cotangents * (sides**2).sum(axis=2) / 4
         voronoi = np.bincount(self._cells.ravel(), (quarters.sum(axis=0) - quarters).ravel())
         self._voronoi = np.log((voronoi / grid.mass).clip(0.5, 2))
         # That is stable at most nodes, for a diffusivity of one.

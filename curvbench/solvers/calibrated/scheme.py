@@ -1,6 +1,7 @@
 """Reaction and diffusion by splitting, with constants. With zero for each, it is Strang's.
 
 A flux is a sum of gradients with scalar coefficients, which are taken at the middle of each edge.
+Or all fluxes share one tensor, which is taken in each cell.
 """
 
 from collections.abc import Iterator, Sequence
@@ -8,7 +9,7 @@ from functools import lru_cache
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
-from sympy import Expr, Mul, Piecewise, S, Symbol, exp, expand, quo
+from sympy import Expr, ImmutableMatrix, Mul, Piecewise, S, Symbol, Tuple, exp, expand, eye, quo
 
 from curvbench.pdes.language.calculus import NORMAL, POSITION, ZERO, gradient_of, symbol
 from curvbench.pdes.language.formula import TIME
@@ -28,10 +29,16 @@ ORDERS = (1, *RUNGE_KUTTA)
 
 
 class System(NamedTuple):
-    """∂u/∂t = reactions[u] + Σ div(diffusivities[u, v] ∇v)."""
+    """∂u/∂t = reactions[u] + Σ div(diffusivities[u, v] · tensor · ∇v)."""
 
     reactions: dict[Symbol, Expr]
     diffusivities: dict[tuple[Symbol, Symbol], Expr]
+    tensor: ImmutableMatrix | None = None
+
+    @property
+    def symbols(self) -> set[Symbol]:
+        """Those that are needed at the nodes."""
+        return Tuple(*self.reactions.values(), *self.diffusivities.values()).free_symbols
 
     def logit_rate(self, u: Symbol) -> Expr:
         """The rate of logit(u), if the reaction has the factor u(1 − u). Else zero."""
@@ -46,17 +53,38 @@ def system_of(problem: BoundaryValueProblem) -> System | None:
     if problem.conditions or problem.is_manufactured or TIME in problem.numbers:
         return None
     rows = [*(one.field for one in problem.balances), *problem.system.given]
-    slopes, system = [*NORMAL, *(x for row in rows for x in gradient_of(row))], System({}, {})
+    slopes = [x for row in rows for x in gradient_of(row)]
+    reactions, tensors = dict[Symbol, Expr](), dict[tuple[Symbol, Symbol], ImmutableMatrix]()
     for one in problem.balances:
-        ks = {row: k for row in rows if (k := one.flux[0].diff(gradient_of(row)[0])) != 0}
-        rest = one.flux - sum((k * gradient_of(row) for row, k in ks.items()), ZERO)
-        if one.is_constraint or any(x.has(*slopes) for x in (one.source, *ks.values())):
+        own = {row: one.flux.jacobian(gradient_of(row)) for row in rows}
+        rest = one.flux - sum((k * gradient_of(row) for row, k in own.items()), ZERO)
+        if one.is_constraint or any(x.has(*slopes) for x in (one.source, *own.values())):
             return None
         if any(map(expand, rest)) or one.capacity.free_symbols - {*map(symbol, problem.ranges)}:
             return None
-        system.reactions[u := symbol(one.field)] = one.source / one.capacity
-        system.diffusivities.update({(u, symbol(v)): k / one.capacity for v, k in ks.items()})
-    return system
+        reactions[u := symbol(one.field)] = one.source / one.capacity
+        tensors |= {(u, symbol(v)): k / one.capacity for v, k in own.items() if any(k)}
+    sided = [*NORMAL, *map(symbol, problem.cell_rows)]
+    if Tuple(*reactions.values()).has(*sided):
+        return None
+    if all(k == k[0] * eye(3) and not k.has(*sided) for k in tensors.values()):
+        return System(reactions, {pair: k[0] for pair, k in tensors.items()})
+    tensor, *others = {*tensors.values()}
+    if others or not all(
+        _is_fixed(problem, x.name) for x in tensor.free_symbols - {*NORMAL, *POSITION}
+    ):
+        return None
+    return System(reactions, dict.fromkeys(tensors, S.One), tensor)
+
+
+def _is_fixed(problem: BoundaryValueProblem, name: str) -> bool:
+    """Whether all samples on a shape have the same."""
+    if (formula := problem.known.get(name)) is None:
+        return name in problem.constants
+    if name.split()[0] in problem.in_file:
+        return True
+    names = formula.names
+    return not formula.wavelengths and all(x != name and _is_fixed(problem, x) for x in names)
 
 
 def scale(kind: str, u: Symbol) -> Symbol:
@@ -78,7 +106,10 @@ class Scheme:
         system = system_of(problem)
         assert system
         self.problem, self.system, self.fronts = problem, system, fronts
-        self.fields, self.given = [*self.system.reactions], [*map(symbol, problem.system.given)]
+        self.fields, self.given = (
+            [*self.system.reactions],
+            [x for x in map(symbol, problem.system.given) if x in system.symbols],
+        )
         self.constants = [*diffusion.CONSTANTS[: 3 + is_fine], "pace by size"]
         self.coefficients = dict[Symbol, Expr]()
         self._numbers = {*map(symbol, problem.ranges), STEP, SUBSTEP, *ENDS.values()}

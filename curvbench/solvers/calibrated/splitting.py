@@ -3,22 +3,29 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from sympy import Expr
 
 from curvbench.core.arrays import Floats
+from curvbench.core.errors import CurvbenchError
+from curvbench.manifolds.families.shapes import Shape
 from curvbench.manifolds.mesh import Mesh
-from curvbench.pdes.language.calculus import POSITION, rate_of, symbol
+from curvbench.pdes.language.calculus import NORMAL, POSITION, rate_of, symbol
+from curvbench.pdes.language.formula import TIME
 from curvbench.pdes.physics import Fields
 from curvbench.pdes.problem import BoundaryValueProblem
 from curvbench.solvers.calibrated.diffusion import Constants, Diffusion
 from curvbench.solvers.calibrated.scheme import ENDS, STEP, SUBSTEP, Scheme, scale, system_of
 from curvbench.solvers.kernels.compiled import evaluate
 from curvbench.solvers.linalg.simd import WIDTH, aligned, in_lanes
+from curvbench.solvers.sampling import Sampling
+from curvbench.solvers.scene import Scene
 from curvbench.solvers.simulations.elements import require_affordable
 from curvbench.solvers.simulations.lifting import Lifting
+from curvbench.solvers.spaces.grid import Grid
 
 LONGEST_STEP = 2.0  # times the reaction's fastest rate
 SLACK = 0.01  # by which a front may leave [0, 1]
@@ -76,14 +83,46 @@ def usual_steps(mesh: Diffusion, dt: float, c: Constants) -> tuple[float, float,
     return dt * c["fastest"] / LONGEST_STEP, dt * waves, dt * diffusion
 
 
+def diffusion_on(grid: Grid, problem: BoundaryValueProblem, shape: Shape, area: float) -> Diffusion:
+    system = system_of(problem)
+    if not system or system.tensor is None:
+        return Diffusion(grid, area)
+    points = Sampling(Scene(problem, shape, {}), grid).in_cells
+    known = dict(zip(NORMAL, grid.quadrature.geometry[7:10, 0], strict=True))
+    known |= zip(POSITION, points.positions.T, strict=True)
+    known |= {x: points[x.name].ravel() for x in system.tensor.free_symbols - known.keys()}
+    entries = np.broadcast_arrays(*evaluate([*system.tensor], known), points.positions[:, 0])[:-1]
+    return Diffusion(grid, area, np.transpose(entries).reshape(-1, 3, 3))
+
+
+@lru_cache(4)
+def _in_tensor(problem: BoundaryValueProblem, shape: Shape) -> dict[str, Floats]:
+    """The given fields that it holds, at the vertices."""
+    system, scene = system_of(problem), Scene(problem, shape, {})
+    held = (
+        {x.name.split()[0] for x in system.tensor.free_symbols}
+        if system and system.tensor
+        else set()
+    )
+    return {name: scene.given(name)[0] for name in problem.givens.keys() & held}
+
+
 class Splitting:
     """`c` has the constants and the scales. A frame has so many `steps` of the reaction, and each
     at least so many `substeps` of diffusion: the constants hold for one length of step.
     """
 
     def __init__(
-        self, scheme: Scheme, mesh: Diffusion, dt: float, steps: int, substeps: int, c: Constants
+        self,
+        scheme: Scheme,
+        shape: Shape,
+        mesh: Diffusion,
+        dt: float,
+        steps: int,
+        substeps: int,
+        c: Constants,
     ) -> None:
+        self.shape = shape
         _, for_waves, for_diffusion = usual_steps(mesh, dt, c)
         self.scheme, self.grid, self.steps = scheme, mesh.grid, max(steps, math.ceil(for_waves))
         self.substeps = max(substeps, math.ceil(for_diffusion / self.steps))
@@ -106,6 +145,7 @@ class Splitting:
         )
         logits = {name: math.exp(MARGIN + 4 * x) for name, x in margins.items()}
         self._lifting = Lifting(scheme.problem, self.grid, dt, logits, None)
+        self._stated = _in_tensor(scheme.problem, shape)
         work = scheme.reaction_work + self.substeps * scheme.diffusion_work
         self._work = self.steps * len(mesh.sizes) * work
 
@@ -135,17 +175,28 @@ class Splitting:
 
     def _run(self, fields: Fields) -> Run:
         """A front is a logistic curve, so its logit is smooth. Other fields may rise with it."""
-        scheme, forcing = self.scheme, self._lifting.forcing(fields, fields)
+        scheme, scene = self.scheme, Scene.of(self.scheme.problem, self.shape, fields)
+        static = self._lifting.static(scene, fields, [x.name for x in scheme.given])
+        self._require_stated(fields)
         front = scheme.fronts[0].name if self._rises else ""
         rest = {name: fields[name] - rise * fields[front] for name, rise in self._rises.items()}
-        start = {**self._lifting.start({**fields, **rest}, forcing), **forcing.static}
+        start = {**self._lifting.start(scene, {**fields, **rest}), **static}
         for name, rise in self._rises.items():
             start[scheme.problem.state[name]] += rise * start[front]
         rows, count = aligned((len(start), len(self.grid.mass)), "f4"), len(scheme.fields)
         for x, values in zip([*scheme.fields, *scheme.given], rows, strict=True):
-            values[:] = start[x.name]
-        numbers = self._numbers(forcing.numbers) if self._usual is None else self._usual
-        return Run(forcing.samples, rows[:count], rows[count:], [*numbers])
+            values[:] = in_lanes(start[x.name])
+        numbers = self._numbers(scene.numbers) if self._usual is None else self._usual
+        return Run(len(scene.numbers[TIME]), rows[:count], rows[count:], [*numbers])
+
+    def _require_stated(self, fields: Fields) -> None:
+        """The tensor is made once for each shape."""
+        for name, stated in self._stated.items():
+            if np.abs(fields[name][0] - stated).mean() > 0.02 * np.abs(stated).mean():
+                raise CurvbenchError(
+                    f"calibrated takes {name} from the problem's formula, or the mesh's file. For "
+                    "another, use simulator."
+                )
 
     def _numbers(self, parameters: Mapping[str, Floats]) -> Floats:
         """(first, whole or last step; coefficient; lane)."""

@@ -110,7 +110,9 @@ class CompiledSimulation(OnElements):
     def lift(self, fields: Fields) -> list[Run]:
         runs = []
         for some in self._groups(fields):
-            lifting = self._on(grid := self._grid_for(scene := self._scene(some)))[0]
+            lifting = self._on(
+                grid := self._grid_for(scene := Scene.of(self.problem, self.shape, some))
+            )[0]
             runs.append(
                 self._run(
                     grid, lifting.forcing(scene, some, some), lifting.start(scene, some), some
@@ -122,7 +124,9 @@ class CompiledSimulation(OnElements):
         if state[0].lifting.is_driven or state[0].discrete.fixed:
             for run, some in zip(state, self._groups(fields), strict=True):
                 assert run.evolution
-                forcing = run.lifting.forcing(self._scene(some), some, run.fields)
+                forcing = run.lifting.forcing(
+                    Scene.of(self.problem, self.shape, some), some, run.fields
+                )
                 run.evolution.drive(self._tuned(forcing))
                 run.fields = some
 
@@ -172,12 +176,6 @@ class CompiledSimulation(OnElements):
             len(next(iter(fields.values()))),
         )
         return [{n: x[i : i + size] for n, x in fields.items()} for i in range(0, count, size)]
-
-    def _scene(self, fields: Fields) -> Scene:
-        numbers = {name: fields[name][:, 0] for name in self.problem.numbers if name in fields}
-        return Scene(
-            self.problem, self.shape, {TIME: np.zeros(len(next(iter(fields.values()))))} | numbers
-        )
 
     def _grid_for(self, scene: Scene) -> Grid:
         """The last one serves again unless the features move."""

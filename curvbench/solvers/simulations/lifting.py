@@ -4,7 +4,7 @@ It knows the formulas and is given their parameters, but no manufactured solutio
 hold beyond the formulas it interpolates.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cache, cached_property, partial
 
 import numpy as np
@@ -67,6 +67,14 @@ class Lifting:
             scene,
             Pulses(own.nodes, self.dt).longest if self.dt and TIME in problem.numbers else None,
         )
+
+    def static(self, scene: Scene, fields: Fields, rows: Collection[str]) -> Values:
+        """Just these given scalars."""
+        own = Sampling(scene, self.grid)
+        given = {
+            row: self._given(own, row, fields[row]).get(row, partial(own.row, row)) for row in rows
+        }
+        return {row: in_lanes(at(0.0)) for row, at in given.items()}
 
     def start(self, scene: Scene, fields: Fields) -> Values:
         """A state that is the start's formula at the vertices is taken for that everywhere."""
