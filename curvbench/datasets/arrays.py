@@ -11,7 +11,7 @@ from curvbench.core.arrays import Floats, Indices
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.fingerprints import fingerprint
 from curvbench.core.limits import require_positive
-from curvbench.datasets.checking import checked_domain, checked_floats
+from curvbench.datasets.checking import checked_domain, checked_floats, require_no_fill
 from curvbench.datasets.fields import Field
 from curvbench.datasets.schema import Header, Split, default_split
 from curvbench.datasets.source import Held
@@ -48,6 +48,8 @@ def write_arrays(
         for key, values in given.items()
         if values is not None
     }
+    for key, x in fields.items():
+        require_no_fill(key, x)
     shape = _common_shape(fields, domain.mesh.vertex_count)
     targets: list[str] = [key for key in ("u", "v") if key in fields]
     is_steady, settings = len(shape) == 2, None

@@ -8,11 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from curvbench.core.arrays import Floats, Indices
+from curvbench.core.arrays import Floats, Indices, Mask
 from curvbench.core.errors import CurvbenchError
+from curvbench.datasets.cells import Cells
 from curvbench.datasets.shapes import Domain
 from curvbench.manifolds.limits import check_arrays
 from curvbench.manifolds.mesh import Mesh
+
+LEAST_FILL = 0.99e20  # Climate data use 1e20, and most others 1e30 or more.
+FILL_GAP = 1e12
 
 
 def read_array(path: Path) -> np.ndarray:
@@ -26,7 +30,8 @@ def read_array(path: Path) -> np.ndarray:
         ) from None
 
 
-def checked_floats(name: str, values: ArrayLike) -> Floats:
+def checked_floats(name: str, values: ArrayLike, *, may_be_masked: bool = False) -> Floats:
+    """What is masked becomes NaN."""
     try:
         array = np.asarray(_detached(values))
     except ValueError:
@@ -35,11 +40,33 @@ def checked_floats(name: str, values: ArrayLike) -> Floats:
         raise CurvbenchError(
             f"{name} must be an array, but is a {type(values).__name__}. Give one of its fields."
         ) from None
+    is_real = array.dtype.kind in "fiub" and array.size
     if _is_masked(values):
-        raise CurvbenchError(f"{name} has masked values. Fill them, or leave those samples out.")
-    if array.dtype.kind not in "fiub" or not array.size or not np.isfinite(array).all():
+        if not may_be_masked:
+            raise CurvbenchError(
+                f"{name} has masked values. Fill them, or leave those samples out."
+            )
+        array = np.where(_mask_of(values), np.nan, array) if is_real else array
+    if not is_real or (np.isinf(array) if may_be_masked else ~np.isfinite(array)).any():
         raise CurvbenchError(f"{name} must hold real numbers, all finite.")
     return array if array.dtype == np.float32 else array.astype(float, copy=False)
+
+
+def fill_values(values: Floats) -> Mask:
+    """Where values such as 1e30 stand for missing ones: they are huge, and far from all others."""
+    sizes = np.abs(values)
+    if not (is_huge := sizes >= LEAST_FILL).any() or not (others := sizes[sizes < LEAST_FILL]).size:
+        return np.zeros_like(is_huge)
+    # Beside nothing but zeros, 1e20 may well be a density.
+    return is_huge & (sizes[is_huge].min() > FILL_GAP * float(others.max() or 1e-3 * LEAST_FILL))
+
+
+def require_no_fill(name: str, values: Floats) -> None:
+    if (is_fill := fill_values(values)).any():
+        raise CurvbenchError(
+            f"{name} holds {values[is_fill][0]:.3g}, which stands for a missing value. Replace "
+            "it, or leave that sample out. In a target of `from_samples`, NaN is masked."
+        )
 
 
 def _detached(values: Any) -> ArrayLike:
@@ -50,11 +77,29 @@ def _detached(values: Any) -> ArrayLike:
     return values.float() if str(values.dtype) == "torch.bfloat16" else values
 
 
-def _is_masked(values: ArrayLike) -> bool:
+def _is_masked(values: Any) -> bool:
     """Converting a masked array, or a list of them, would expose the values under the mask."""
     if isinstance(values, list | tuple) and values and np.ndim(values[0]):
         return any(map(_is_masked, values))
     return bool(np.ma.is_masked(values))
+
+
+def _mask_of(values: Any) -> Mask:
+    is_nested = isinstance(values, list | tuple)
+    return np.array(list(map(_mask_of, values))) if is_nested else np.ma.getmaskarray(values)
+
+
+def checked_cells(faces: int, of_face: Any, flipped: Any, count: int | None) -> Cells:
+    """Without a `count`, the last cell has a face."""
+    usual = Cells.of_triangles(faces)
+    cell = usual.of_face if of_face is None else np.asarray(of_face)
+    is_sound = cell.shape == (faces,) and cell.dtype.kind in "iu" and not _is_masked(of_face)
+    if not is_sound or cell.min() < 0 or cell.max() >= (count or np.inf):
+        raise CurvbenchError(f"face_cell must hold a cell's index for each of the {faces} faces.")
+    turned = usual.flipped if flipped is None else np.asarray(flipped)
+    if turned.shape != (faces,) or turned.dtype != bool or _is_masked(flipped):
+        raise CurvbenchError(f"face_flipped must hold True or False for each of the {faces} faces.")
+    return Cells(cell.astype(np.int64), turned, count or int(cell.max()) + 1)
 
 
 def checked_domain(
@@ -77,7 +122,7 @@ def checked_domain(
     if weights.shape != (count,) or weights.min() <= 0:
         raise CurvbenchError(f"mass must hold a positive number for each of the {count} vertices.")
     prescribed = np.zeros(count, bool) if fixed is None else np.asarray(fixed)
-    if prescribed.shape != (count,) or prescribed.dtype != bool:
+    if prescribed.shape != (count,) or prescribed.dtype != bool or _is_masked(fixed):
         raise CurvbenchError(f"dirichlet must hold True or False for each of the {count} vertices.")
     return Domain(mesh, weights, prescribed)
 
@@ -88,6 +133,8 @@ def _faces(faces: ArrayLike, positions: Floats) -> Indices:
         corners = np.asarray(faces)
     if corners.dtype.kind not in "iu" or corners.ndim != 2 or corners.shape[1] != 3:
         raise CurvbenchError("faces must be triangles: whole numbers, shaped (face, 3).")
+    if _is_masked(faces):
+        raise CurvbenchError("faces has masked entries. Leave those faces out, and their cells.")
     try:
         check_arrays(positions, corners)
     except CurvbenchError as error:

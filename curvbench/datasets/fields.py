@@ -14,24 +14,28 @@ AXES: dict[Kind, tuple[str, ...]] = {
 
 @dataclass(frozen=True)
 class Field:
-    """One number, or a scalar or a vector in x, y and z at each vertex."""
+    """One number, or a scalar or a vector in x, y and z at each vertex or on each cell."""
 
     name: str
     kind: Kind = "scalar"
     moves: bool = False  # whether it has a value for each frame
+    on_cells: bool = False
+    is_direction: bool = False  # a vector whose sign means nothing
 
     @classmethod
     def with_axes(cls, name: str, axes: Sequence[str]) -> Self:
-        kind: Kind = "vector" if "xyz" in axes else "scalar" if "vertex" in axes else "number"
-        return cls(name, kind, "time" in axes)
+        has_rows = "vertex" in axes or "cell" in axes
+        kind: Kind = "vector" if "xyz" in axes else "scalar" if has_rows else "number"
+        return cls(name, kind, "time" in axes, "cell" in axes)
 
     @property
     def axes(self) -> tuple[str, ...]:
         """Of its values in one trajectory."""
-        return ("time",) * self.moves + AXES[self.kind]
+        own = ("cell", *AXES[self.kind][1:]) if self.on_cells else AXES[self.kind]
+        return ("time",) * self.moves + own
 
-    def shape(self, frames: int, vertices: int) -> tuple[int, ...]:
-        sizes = {"time": frames, "vertex": vertices, "xyz": 3}
+    def shape(self, frames: int, vertices: int, cells: int = 0) -> tuple[int, ...]:
+        sizes = {"time": frames, "vertex": vertices, "cell": cells, "xyz": 3}
         return tuple(sizes[axis] for axis in self.axes)
 
 

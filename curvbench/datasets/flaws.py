@@ -50,12 +50,14 @@ def warn_of_flaws(dataset: "Dataset") -> None:
 def repeats(dataset: "Dataset") -> Repeats:
     header = dataset.header
     rows, splits_of_frame = defaultdict(list), defaultdict(set)
-    target = dataset.fields[header.targets[0]]
+    targets = [dataset.fields[name] for name in header.targets]
+    target = next((x for x in targets if x.kind != "number"), targets[0])
     for row, values in enumerate(dataset.each()):
         rows[fingerprint(int(dataset.shape_index[row]), *values.values())].append(row)
         frames = values[target.name][header.window :] if target.moves else values[target.name][None]
         # Runs may well share an early frame, such as Plasticity's block before the die falls.
         for frame in frames if header.window and not header.rollout else frames[-1:]:
+            frame = _known(np.atleast_1d(frame))  # Numbers may well be equal.
             if np.ptp(frame, axis=0).any():  # or settle to the same constant
                 splits_of_frame[fingerprint("", _coarsened(frame))].add(dataset.split[row])
     leaks = sum(len(splits) > 1 for splits in splits_of_frame.values())
@@ -81,6 +83,7 @@ def _of_mesh(mesh: Mesh, is_repaired: bool) -> Iterator[str]:
 def _of_field(dataset: "Dataset", name: str, values: Floats) -> Iterator[str]:
     is_target, is_vector = name in dataset.header.targets, dataset.fields[name].kind == "vector"
     order = dataset.header.order * is_target
+    values = _known(values) if name in dataset.header.masked else values
     varies = values[order:] if is_vector else np.ptp(values[order:], axis=-1)
     if is_target and not varies.any() and dataset.header.rules.is_unit_free:
         yield f"{name} does not vary over the surface, so it has no relative error and no score."
@@ -94,6 +97,11 @@ def _of_field(dataset: "Dataset", name: str, values: Floats) -> Iterator[str]:
                 "it was in float32 or float16, subtract its offset first or keep it in float64; "
                 "if it is meant to be uniform, leave that sample out."
             )
+
+
+def _known(values: Floats) -> Floats:
+    """With one of the other values in place of what is masked."""
+    return np.nan_to_num(values, nan=np.nan_to_num(np.fmax.reduce(values, None)))
 
 
 def _coarsened(frame: Floats) -> Floats:

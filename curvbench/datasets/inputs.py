@@ -1,18 +1,22 @@
 """What a predictor is given."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
+import numpy as np
 from array_api_compat import array_namespace
 
-from curvbench.core.arrays import Array, Floats, Indices, like
+from curvbench.core.arrays import Array, Floats, Indices, Mask, like, mapped
 from curvbench.datasets.fields import channels_of
 from curvbench.datasets.shapes import Domain, Shapes
+from curvbench.datasets.targets import Target
 from curvbench.pdes.base import Equation
 from curvbench.pdes.physics import Axis, Physics
 from curvbench.pdes.problem import BoundaryValueProblem
+
+Placed = Mapping[str, Array]  # each target as (sample, row, component), on its own rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,12 +67,16 @@ class Inputs:
         domain: The `Domain` that all these samples lie on.
         fields (sample, frame, vertex[, xyz]): A dictionary with each input field, oldest frame
             first. A field that is constant in time has one frame, and a number is repeated at
-            every vertex.
+            every vertex. A field on cells is averaged at the vertices.
         boundary (sample, vertex, channel): The next frame on the vertices where it is prescribed,
             and zero elsewhere.
         targets: The names of the fields to predict, in the order of their channels.
         order: The order of the time derivative: 1, 2 for waves, or 0 for a steady problem.
         vectors: The names of those inputs and targets that are vectors.
+        numbers: The names of the targets that are one number. The area mean of such a target's
+            channel is the prediction.
+        on_cells: The names of the targets on cells. The mean of such a target's channel over each
+            cell is the prediction.
     """
 
     domain: Domain
@@ -77,6 +85,8 @@ class Inputs:
     targets: Sequence[str]
     order: int
     vectors: Collection[str] = ()
+    numbers: Collection[str] = ()
+    on_cells: Collection[str] = ()
 
     def __len__(self) -> int:
         return len(self.boundary)
@@ -130,12 +140,39 @@ class Inputs:
         return array_namespace(self.boundary).concat([*frames, *more], axis=-1)
 
     def where_prescribed(self, there: Array, elsewhere: Array) -> Array:
-        fixed = like(self.domain.dirichlet[:, None], there)
-        return array_namespace(there).where(fixed, there, elsewhere)
+        """Only a target at the vertices can be prescribed."""
+        fixed = self.domain.dirichlet[:, None]
+        if self.numbers or self.on_cells:
+            fixed = fixed & ~self._are_of([*self.numbers, *self.on_cells])
+        return array_namespace(there).where(like(fixed, there), there, elsewhere)
 
     def impose(self, prediction: Array) -> Array:
         """Return `prediction` (sample, vertex, channel) with the prescribed values set."""
+        if self.numbers:  # Stepped further, it must be uniform, as the true one is.
+            is_number = like(self._are_of(self.numbers), prediction)
+            means = self._mean(prediction)
+            prediction = array_namespace(prediction).where(is_number, means, prediction)
         return self.where_prescribed(self.boundary, prediction)
+
+    def placed(self, values: Array) -> dict[str, Array]:
+        """From `values` (sample, vertex, channel) to a dictionary of each target where it lies.
+
+        Each is (sample, row, component), with a row for each vertex, for each cell, or just one.
+        """
+        placed = {name: values[..., channels] for name, channels in self.target_channels.items()}
+        placed |= {name: self._mean(placed[name]) for name in self.numbers}
+        return placed | {
+            name: mapped(self.domain.tiling.from_vertices, placed[name]) for name in self.on_cells
+        }
+
+    def _mean(self, values: Array) -> Array:
+        xp, shares = array_namespace(values), self.domain.mass / self.domain.mass.sum()
+        return xp.astype(like(shares[None], values), values.dtype) @ values
+
+    def _are_of(self, names: Collection[str]) -> Mask:
+        """(channel,)"""
+        widths = [own.stop - own.start for own in self.target_channels.values()]
+        return np.repeat([name in names for name in self.targets], widths)
 
     def state_after(self, prediction: Array) -> Iterator[tuple[str, Array]]:
         """Each target's window, moved on by one frame."""
@@ -151,14 +188,48 @@ class Batch:
 
     Attributes:
         inputs: Their `Inputs`.
-        truth (sample, vertex, channel): The next frame, or the steady solution.
+        truth (sample, vertex, channel): The next frame, or the steady solution. A number is
+            repeated, a target on cells is averaged, and a masked part holds the mean of the rest.
         index (sample,): Each sample's place in its split.
+        known (sample, vertex, channel): False where `truth` is masked. None if no target ever is.
     """
 
     inputs: Inputs
     truth: Floats
     index: Indices
     later: tuple["Batch", ...] = ()  # the steps that follow, where training is unrolled
+    known: Mask | None = None
+    on_cells: Placed = field(default_factory=dict)  # the truth there, with NaN where it is masked
+    spreads: Mapping[str, float] = field(default_factory=dict)  # of the numbers
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether `truth` holds every target just as it is."""
+        return self.known is None and not (self.inputs.numbers or self.on_cells)
+
+    @cached_property
+    def targets(self) -> dict[str, Target]:
+        inputs, targets = self.inputs, {}
+        truth = self.truth if self.known is None else np.where(self.known, self.truth, np.nan)
+        for name, channels in inputs.target_channels.items():
+            if name in inputs.numbers:
+                targets[name] = Target.of(truth[:, :1, channels], np.ones(1), self.spreads[name])
+            elif name in self.on_cells:
+                targets[name] = Target.of(self.on_cells[name], inputs.domain.tiling.areas)
+            else:
+                targets[name] = Target.of(truth[..., channels], inputs.domain.mass)
+        return targets
+
+    def placed(self, prediction: Floats | Placed) -> Placed:
+        """A prediction of either form on the targets' own rows, with the prescribed values set."""
+        inputs = self.inputs
+        if not isinstance(prediction, Mapping):
+            return inputs.placed(inputs.where_prescribed(inputs.boundary, prediction))
+        fixed, apart = inputs.domain.dirichlet[:, None], {*inputs.numbers, *inputs.on_cells}
+        return {
+            n: prediction[n] if n in apart else np.where(fixed, self.truth[..., own], prediction[n])
+            for n, own in inputs.target_channels.items()
+        }
 
     @cached_property
     def variation(self) -> Floats:

@@ -123,6 +123,9 @@ class Dataset:
         dt: float | None = None,
         *,
         order: int | None = None,
+        on_cells: Sequence[str] | None = None,
+        directions: Sequence[str] = (),
+        record: str | Sequence[str] = (),
         seed: int = 0,
         name: str = "samples",
         overwrite: bool = False,
@@ -135,9 +138,15 @@ class Dataset:
                 unless it is a point cloud, and its fields by name. For their shapes and the other
                 keys, see docs/your-results.md.
             inputs: The names of the fields that a model is given. It always gets the shape too.
-            targets: The names of the fields that a model must predict.
+            targets: The names of the fields and numbers that a model must predict. Their NaN and
+                masked entries are left out of the loss and the scores.
             dt: The time between frames, in place of the samples' own `time`.
             order: The number of frames of a time series that a model is given: 1, or 2 for waves.
+            on_cells: The names of the fields that have a value on each cell. By default, their
+                shapes decide.
+            directions: The names of vectors whose signs mean nothing, such as fibres.
+            record: A number to compute from each sample, as in "drag = integral(p*nx)", or a list
+                of such. It may be named among the inputs or the targets.
             seed: The seed of the split, where the samples do not state it.
             name: The dataset's name on the leaderboard.
             overwrite: Whether to replace a dataset that is already at `out`.
@@ -149,7 +158,18 @@ class Dataset:
         from curvbench.datasets.writer import require_vacant, write_dataset
 
         require_vacant(Path(out), overwrite)
-        stream = Stream(samples, inputs, targets, dt=dt, order=order, seed=seed, name=name)
+        stream = Stream(
+            samples,
+            inputs,
+            targets,
+            dt=dt,
+            order=order,
+            seed=seed,
+            name=name,
+            on_cells=on_cells,
+            directions=directions,
+            record=record,
+        )
         write_dataset(Path(out), stream, overwrite=overwrite)
         warn_of_flaws(dataset := cls(out))
         return dataset
@@ -184,13 +204,17 @@ class Dataset:
             faces (face, corner): The triangles.
             mass (vertex,): The area of each vertex.
             dirichlet (vertex,): True where the solution is prescribed.
-            each field ([time,] vertex[, xyz]): Its values. A number has no vertex axis.
+            each field ([time,] vertex[, xyz]): Its values. A number has no vertex axis, and a field
+                on cells has `cell` in its place.
+            face_cell (face,): The cell of each triangle, where the data have cells.
         """
         import xarray
 
         require_count("A trajectory's index", index, -len(self), len(self) - 1)
         row, shape = index % len(self), self.shape_index[index]
         variables = {n: (axes_of(n), self._format.of_shape(n, shape).copy()) for n in GEOMETRY}
+        if cells := self._format.cells_of(shape):
+            variables |= {name: (axes_of(name), x) for name, x in cells.arrays.items()}
         if "file_vertex" in self.arrays:
             is_shared = self._variables.axes("file_vertex") == ("vertex",)
             in_file = (
@@ -219,7 +243,8 @@ class Dataset:
 
     def read(self, name: str, trajectories: Any = slice(None)) -> np.ndarray:
         """The stored variable `name` as an array, or only the rows that `trajectories` selects."""
-        if name in self.fields and "point" in self._variables.axes(self.header.variable(name)):
+        axes = self._variables.axes(self.header.variable(name)) if name in self.fields else ()
+        if "point" in axes or "cell" in axes:
             rows = np.arange(len(self))[trajectories]
             values = [self.values(name, [row])[0] for row in np.atleast_1d(rows)]
             if len({x.shape for x in values}) > 1:
@@ -268,7 +293,21 @@ class Dataset:
             windows=len(self.times) - self.header.window,
             chunking=self._format.chunking,
             read=self._format.values,
+            spreads=self._spreads(wanted),
         )
+
+    def _spreads(self, splits: Sequence[Split]) -> dict[str, float]:
+        """Each number's standard deviation, in the test split for the test, and else in training.
+
+        A few validation samples say little of it, and one test sample nothing.
+        """
+        spreads = {}
+        for name in (name for name in self.header.targets if self.fields[name].kind == "number"):
+            values = self.read(name).astype(float).reshape(len(self), -1)[:, self.header.window :]
+            own = [values[self.split == Split.TEST]] * (Split.TEST in splits)
+            known = (x[~np.isnan(x)] for x in (*own, values[self.split == Split.TRAIN], values))
+            spreads[name] = next((float(x.std()) for x in known if x.size and np.ptp(x)), 0.0)
+        return spreads
 
     def _domain(self, shape: int) -> Domain:
         vertices, faces, mass, dirichlet = (self._format.of_shape(name, shape) for name in GEOMETRY)
@@ -282,4 +321,4 @@ class Dataset:
         row = int(np.argmax(self.shape_index == shape))
         is_part = header.posed and (self.path / GROUP).exists()
         part = Part(mesh, partial(original_of, self, row)) if is_part else None
-        return Domain(mesh, mass, dirichlet, *facts, part=part)
+        return Domain(mesh, mass, dirichlet, *facts, part=part, cells=self._format.cells_of(shape))

@@ -1,13 +1,14 @@
 """A split of a dataset as samples: windows of k frames in and the next one out."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from curvbench.core.arrays import Floats, Indices
+from curvbench.datasets.carrying import at_vertices, filled
 from curvbench.datasets.fields import Field
 from curvbench.datasets.formats.base import Chunking
 from curvbench.datasets.inputs import Batch, Inputs, as_channels
@@ -37,6 +38,7 @@ class Samples:
     chunking: Chunking
     read: Callable[[str, Indices, slice], Sequence[Floats]]
     later: int = 0  # steps that each batch brings along, after its own
+    spreads: Mapping[str, float] = field(default_factory=dict)  # of the targets that are numbers
 
     def __len__(self) -> int:
         return len(self.trajectories) * self.windows
@@ -59,7 +61,17 @@ class Samples:
 
     @cached_property
     def vectors(self) -> list[str]:
-        return [name for name, field in self.fields.items() if field.kind == "vector"]
+        return [name for name, one in self.fields.items() if one.kind == "vector"]
+
+    @cached_property
+    def numbers(self) -> tuple[str, ...]:
+        """Among the targets."""
+        return tuple(name for name in self.header.targets if self.fields[name].kind == "number")
+
+    @cached_property
+    def on_cells(self) -> tuple[str, ...]:
+        """Among the targets."""
+        return tuple(name for name in self.header.targets if self.fields[name].on_cells)
 
     def unrolled(self, steps: int) -> Self:
         """The samples that begin a run of so many steps, with the others as `Batch.later`."""
@@ -165,27 +177,33 @@ class Samples:
         spans, starts = np.divmod(starts, self.chunking.frames)
         header, domain = self.header, self.domains[self.shape_index[places[0]]]
 
-        def frames(name: str, first: int, count: int) -> Floats:
-            field = self.fields[name]
+        def stored(name: str, first: int, count: int) -> Floats:
+            """The frames of all the samples, along one axis."""
             held = (buffer[name, place, span] for place, span in zip(places, spans, strict=True))
             windows = [
-                x[start : start + count] if field.moves else x[None]
+                x[start : start + count] if self.fields[name].moves else x[None]
                 for x, start in zip(held, starts + ahead + first, strict=True)
             ]
-            values = np.array(windows, float)
-            return (
-                values[..., None].repeat(len(domain.mass), -1) if field.kind == "number" else values
-            )
+            return np.concatenate(windows, dtype=float)
 
-        following = [as_channels(frames(name, header.window, 1)[:, 0]) for name in header.targets]
-        truth = np.concatenate(following, axis=-1)
-        fields = {name: frames(name, 0, header.window or 1) for name in header.inputs}
+        def seen(name: str) -> Floats:
+            values = at_vertices(self.fields[name], stored(name, 0, header.window or 1), domain)
+            values = filled(values, domain.mass)[0] if name in header.masked else values
+            return values.reshape(len(index), -1, *values.shape[1:])
+
+        following = {name: stored(name, header.window, 1) for name in header.targets}
+        parts = [as_channels(at_vertices(self.fields[n], x, domain)) for n, x in following.items()]
+        truth = np.concatenate(parts, axis=-1)
+        truth, known = filled(truth, domain.mass) if header.masked else (truth, None)
+        fields = {name: seen(name) for name in header.inputs}
         if not fields:  # The shape is the input.
             coordinates = np.tile(domain.mesh.vertices.T[:, None, None], (len(index), 1, 1))
             fields = dict(zip("xyz", coordinates, strict=True))
-        boundary = np.where(domain.dirichlet[:, None], truth, 0)
-        inputs = Inputs(domain, fields, boundary, header.targets, header.order, self.vectors)
-        return Batch(inputs, truth, index)
+        kinds = self.vectors, self.numbers, self.on_cells
+        inputs = Inputs(domain, fields, truth, header.targets, header.order, *kinds)
+        inputs = replace(inputs, boundary=inputs.where_prescribed(truth, 0.0))
+        on_cells = {name: as_channels(following[name]) for name in self.on_cells}
+        return Batch(inputs, truth, index, (), known, on_cells, self.spreads)
 
 
 def _by_shape(shapes: Indices, size: int, rng: np.random.Generator | None) -> list[Indices]:

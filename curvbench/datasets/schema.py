@@ -1,5 +1,6 @@
 """What a dataset says of itself. docs/datasets.md is the specification."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, fields
 from enum import IntEnum
 from typing import Any, Self
@@ -9,10 +10,11 @@ import numpy as np
 from curvbench.core.arrays import Indices
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.fingerprints import fingerprint
+from curvbench.datasets.fields import Field
 from curvbench.datasets.protocols import BALANCED, PROTOCOLS, Protocol
 
 FORMAT_KEY = "curvbench_format"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3  # It has the layout of 2, with things that a reader of 2 would take for others.
 
 
 class Split(IntEnum):
@@ -59,6 +61,9 @@ class Header:
     inputs: list[str]
     targets: list[str]
     others: list[str] = field(default_factory=list)  # fields that no model sees
+    directions: list[str] = field(default_factory=list)  # vectors whose signs mean nothing
+    masked: list[str] = field(default_factory=list)  # targets that are NaN where they are unknown
+    integrals: list[str] = field(default_factory=list)  # each as "drag = integral(p*nx)"
     window: int = 0  # frames in a sample's inputs; 0 if they are of the target's own time
     order: int = 0  # of the time derivative; 0 in a steady problem
     dt: float | None = None
@@ -103,8 +108,11 @@ class Header:
     def variable(self, field_name: str) -> str:
         return self.variables.get(field_name, field_name)
 
-    def to_attributes(self) -> dict[str, Any]:
-        return {FORMAT_KEY: self.rules.format_version, **asdict(self)}
+    def to_attributes(self, stored: Iterable[Field]) -> dict[str, Any]:
+        """With the lowest version whose readers understand the dataset."""
+        is_new = any(x.on_cells or (x.kind == "number" and x.name in self.targets) for x in stored)
+        is_new |= bool(self.directions or self.masked or self.integrals)
+        return {FORMAT_KEY: FORMAT_VERSION if is_new else self.rules.format_version, **asdict(self)}
 
     @classmethod
     def from_attributes(cls, attributes: dict[str, Any]) -> Self:

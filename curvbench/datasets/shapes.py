@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -11,6 +12,7 @@ import numpy as np
 
 from curvbench.core.arrays import Floats, Indices, Mask
 from curvbench.core.fingerprints import fingerprint
+from curvbench.datasets.cells import Cells, Tiling
 from curvbench.manifolds.mesh import Mesh
 
 if TYPE_CHECKING:
@@ -42,6 +44,7 @@ class Domain:
     length_unit: float | None = None
     moved_from: Mesh | None = None  # if a probe moved it: where a problem's formulas are read
     part: Callable[[], "Shape"] | None = None  # if its file has more to tell a solver
+    cells: Cells | None = None  # if the data have fields on them, or integrals
 
     def shape(self) -> "Shape":
         from curvbench.manifolds.families.shapes import Shape  # slow to import
@@ -51,7 +54,8 @@ class Domain:
     def copy(self) -> Self:
         """With arrays of its own, and nothing cached."""
         mesh = Mesh(self.mesh.vertices.copy(), self.mesh.faces.copy())
-        return replace(self, mesh=mesh, mass=self.mass.copy(), dirichlet=self.dirichlet.copy())
+        mass, dirichlet, cells = deepcopy((self.mass, self.dirichlet, self.cells))
+        return replace(self, mesh=mesh, mass=mass, dirichlet=dirichlet, cells=cells)
 
     def unit_free(self) -> Self:
         """A copy in its `length_unit`, about its centre. Without one, just a copy."""
@@ -64,9 +68,14 @@ class Domain:
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint(
-            "", self.mesh.vertices, self.mesh.faces.astype("i8"), self.mass, self.dirichlet
-        )
+        arrays = self.mesh.vertices, self.mesh.faces.astype("i8"), self.mass, self.dirichlet
+        if self.cells is None:
+            return fingerprint("", *arrays)
+        return fingerprint(self.cells.count, *arrays, *self.cells.arrays.values())
+
+    @cached_property
+    def tiling(self) -> Tiling:
+        return Tiling(self.mesh, self.cells or Cells.of_triangles(len(self.mesh.faces)))
 
     def fingerprint_with(self, fields: Iterable[Floats]) -> str:
         return fingerprint(self.fingerprint, *fields)

@@ -69,7 +69,7 @@ class Source(ABC):
 
     def bytes_of(self, field: Field) -> int:
         """In a typical trajectory."""
-        values = math.prod(field.shape(len(self.times), self.vertex_count))
+        values = math.prod(field.shape(len(self.times), self.vertex_count, 2 * self.vertex_count))
         return values * np.dtype(self.dtype).itemsize
 
     @property
@@ -108,7 +108,8 @@ class Held(Source):
         self.fields, self.vertex_count = list(self.values), self.domains[0].mesh.vertex_count
 
     def made(self, rows: Sequence[int]) -> list[Trajectory]:
-        sizes = len(self.times), self.vertex_count
+        cells = self.domains[0].cells
+        sizes = len(self.times), self.vertex_count, cells.count if cells else 0
         return [
             Trajectory(
                 self.domains[row % len(self.domains)],

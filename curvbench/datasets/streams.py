@@ -12,6 +12,7 @@ from curvbench.core import limits
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.fingerprints import fingerprint
+from curvbench.datasets.contents import Contents
 from curvbench.datasets.formats.ragged import OWNERS, RaggedReader
 from curvbench.datasets.given import RESERVED, Given
 from curvbench.datasets.originals import GROUP
@@ -40,6 +41,9 @@ class Stream(Source):
         order: int | None,
         seed: int,
         name: str,
+        on_cells: Sequence[str] | None = None,
+        directions: Sequence[str] = (),
+        record: Sequence[str] = (),
     ) -> None:
         inputs, targets = _names(inputs), _names(targets)
         if not targets:
@@ -50,7 +54,7 @@ class Stream(Source):
         self.name, self.seed, self.stated_dt = name, seed, dt
         self.split, self.splits = np.zeros(0, np.int8), list[int | None]()
         self.files, self.digests = list[str | None](), list[str]()
-        self.uniform = list(targets)  # those that have not varied over the surface so far
+        self.on_cells = None if on_cells is None else _listed(on_cells)
         self._samples = iter(samples)
         self._next = next(self._samples, _END)
         if self._next is _END:
@@ -58,8 +62,10 @@ class Stream(Source):
         with self._sample() as first:
             self.vertex_count, self.has_faces = len(first.domain.mass), first.has_faces
             self.first_times, is_timed = first.times, dt is not None or first.times is not None
-            frames = first.frames(targets) if is_timed else None
-            self.fields = [first.field(name, frames) for name in dict.fromkeys([*inputs, *targets])]
+            self.contents = Contents(
+                first, inputs, targets, _listed(directions), _listed(record), is_timed
+            )
+            self.fields, frames = self.contents.fields, self.contents.frames
             self.header = self._describe(
                 inputs, targets, frames, first.order if order is None else order
             )
@@ -75,20 +81,22 @@ class Stream(Source):
 
     def made(self, rows: Sequence[int]) -> list[Trajectory]:
         with self._sample() as given:
-            domain, frames = given.domain, len(self.times)
+            domain, frames = self.contents.domain_of(given), len(self.times)
             if given.has_faces != self.has_faces:
                 raise CurvbenchError("Meshes and point clouds cannot share a dataset.")
             if self.splits and (given.split is None) != (self.splits[0] is None):
                 raise CurvbenchError("Give a split with every sample, or with none.")
             limits.require_trajectory(frames, len(domain.mass))
-            values = {field.name: given.values(field, frames) for field in self.fields}
+            values = self.contents.values_of(given, domain, frames, self.header.window)
             if self.header.dt and (times := given.times) is not None:
                 _require_even(times, times if self.first_times is None else self.first_times)
-            self._note_variation(values)
             self.digests.append(domain.fingerprint_with(values.values()))
             self.splits.append(given.split)
             self.files.append(given.file)
             return [Trajectory(domain, values, given.file_vertex)]
+
+    def stored(self, rows: Sequence[int]) -> list[Trajectory]:
+        return self.made(rows)  # They are in double precision, and NaN is meant.
 
     def original(self, row: int) -> "Original | None":
         return Given(self._next, row).sample.get(GROUP)
@@ -96,7 +104,7 @@ class Stream(Source):
     @contextmanager
     def _sample(self) -> Iterator[Given]:
         """The present one. An error says which that is."""
-        given = Given(self._next, len(self.files))
+        given = Given(self._next, len(self.files), self.on_cells)
         try:
             yield given
         except CurvbenchError as error:
@@ -107,8 +115,6 @@ class Stream(Source):
     ) -> Header:
         moves = any(field.moves for field in self.fields)
         for field in (field for field in self.fields if field.name in targets):
-            if field.kind == "number":
-                raise CurvbenchError(f"The target {field.name} is one number, not a field.")
             if moves and not field.moves:
                 raise CurvbenchError(f"The target {field.name} has no time axis, though others do.")
             if not moves and field.name in inputs:
@@ -119,6 +125,9 @@ class Stream(Source):
             fingerprint="",
             inputs=inputs,
             targets=targets,
+            others=[x.name for x in self.fields if x.name not in (*inputs, *targets)],
+            directions=[x.name for x in self.fields if x.is_direction],
+            integrals=list(map(str, self.contents.integrals)),
             protocol="fields",
             variables=variables,
         )
@@ -149,18 +158,9 @@ class Stream(Source):
             rollout=True,
         )
 
-    def _note_variation(self, values: Mapping[str, Floats]) -> None:
-        for field in (field for field in self.fields if field.name in self.uniform):
-            predicted = values[field.name][self.header.window :]
-            if (predicted if field.kind == "vector" else np.ptp(predicted, axis=-1)).any():
-                self.uniform.remove(field.name)
-
     def _conclude(self) -> None:
-        if self.uniform:
-            raise CurvbenchError(
-                f"The target {self.uniform[0]} never varies over the surface, so it has no "
-                "relative error. Leave it out; of a tensor S, name the others, as in S_0,S_1."
-            )
+        self.contents.require_useful()
+        self.header = replace(self.header, masked=self.contents.masked)
         if self.splits[0] is None:
             self.split = np.random.default_rng(self.seed).permutation(
                 default_split(len(self.files))
@@ -169,6 +169,7 @@ class Stream(Source):
             self.split = with_validation(np.array(self.splits, np.int8), self.seed)
         header = self.header
         described = [header.inputs, header.targets, header.dt, header.order, self.digests]
+        described += filter(None, [self.contents.declared])
         identity = fingerprint(described, self.split)
         files = [file or "" for file in self.files] if any(self.files) else None
         self.header = replace(
@@ -176,9 +177,12 @@ class Stream(Source):
         )
 
 
+def _listed(given: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys([given] if isinstance(given, str) else given))
+
+
 def _names(given: Sequence[str]) -> list[str]:
-    names = list(dict.fromkeys([given] if isinstance(given, str) else given))
-    for name in names:
+    for name in (names := _listed(given)):
         if not isinstance(name, str) or name in RESERVED:
             raise CurvbenchError(f"{name!r} cannot name a field. Choose another name.")
     return names
@@ -187,6 +191,7 @@ def _names(given: Sequence[str]) -> list[str]:
 def variable_names(names: Sequence[str]) -> dict[str, str]:
     """Another name for each field whose own would not do for a folder on every system."""
     taken, variables = {*RaggedReader.required, *OWNERS, *OWNERS.values(), *RESERVED}, {}
+    taken.add("cell_count")
     for place, name in enumerate(names):
         is_plain = re.fullmatch(r"(?!field_\d)[a-z]([\w -]{0,99}\w)?", name, re.A | re.I)
         if not is_plain or name.lower() in taken:

@@ -13,6 +13,7 @@ from curvbench.core.fingerprints import fingerprint
 from curvbench.core.limits import require_disk
 from curvbench.core.progress import progress
 from curvbench.core.workers import ALONE, Workers
+from curvbench.datasets.cells import OF_FACES
 from curvbench.datasets.formats import READERS, WRITERS
 from curvbench.datasets.originals import GROUP, OriginalsWriter
 from curvbench.datasets.schema import Header, layout_of
@@ -61,7 +62,7 @@ def _write(
             digest=fingerprint(digests),
         )
         # Last of all: without its group's metadata, nothing opens a killed run's remains.
-        zarr.create_group(folder, attributes=header.to_attributes())
+        zarr.create_group(folder, attributes=header.to_attributes(source.fields))
         require_vacant(out, overwrite)
         _swap(folder, out, scratch / "old", overwrite)
 
@@ -84,7 +85,7 @@ def _is_only_a_dataset(path: Path) -> bool:
     try:
         header = Header.from_attributes(json.loads((path / "zarr.json").read_bytes())["attributes"])
         ours = {*READERS[2].required, *map(header.variable, header.stored_names)}
-        ours |= {SOURCE, "file_vertex", GROUP, "zarr.json", ".DS_Store"}
+        ours |= {SOURCE, "file_vertex", *OF_FACES, "cell_count", GROUP, "zarr.json", ".DS_Store"}
         return all(entry.name in ours for entry in path.iterdir())
     except (OSError, ValueError, KeyError, TypeError, CurvbenchError):
         return False

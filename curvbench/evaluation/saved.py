@@ -109,7 +109,7 @@ class SavedRun:
         """The model that was scored: on the first test trajectories, it must score as it did."""
         dataset, result = self.dataset(data=dataset), self.result
         predictor, test = self.rebuilt(dataset, device), dataset.samples("test")
-        few = slice(CHECKED_TRAJECTORIES)
+        few = slice(None if test.numbers else CHECKED_TRAJECTORIES)  # A number's score is pooled.
         some = replace(test, trajectories=test.trajectories[few], shape_index=test.shape_index[few])
         metric = protocol_of(result.metrics).probed
         terms = np.array(result.samples.get(metric, [[np.nan] * 2]), float)

@@ -8,7 +8,9 @@ import numpy as np
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import Flaw
 
-Frames = Mapping[str, Floats]  # each (trajectory, time, vertex[, xyz])
+Frames = Mapping[
+    str, Floats
+]  # each (trajectory, time, vertex[, xyz]), or a number's (trajectory, time)
 
 WRONG = 0.1  # Truth with a larger estimated error is refused.
 SETTLED = 0.01  # of a field's change: a smaller variation is no measure of its error
@@ -68,8 +70,18 @@ def distances(frames: Frames, reference: Frames, mass: Floats) -> list[float]:
     """Each field's `field_l2`."""
     found = []
     for name, values in frames.items():
-        variation, change = sizes(truth := reference[name], mass)
+        if (truth := reference[name]).ndim == 2:
+            found.append(_distance_of_numbers(values, truth))
+            continue
+        variation, change = sizes(truth, mass)
         floor = SETTLED * change + 1e-9 * norms(truth, mass) + np.finfo(float).tiny
         errors = norms(predicted(values - truth), mass) / np.maximum(variation, floor)
         found.append(float(errors.mean()))
     return found
+
+
+def _distance_of_numbers(values: Floats, truth: Floats) -> float:
+    """Over their standard deviation, or over their size if these few do not differ."""
+    size = np.abs(truth).max() + np.finfo(float).tiny
+    spread = truth.std() if truth.std() > 1e-9 * size else size
+    return float(np.sqrt(np.mean((values - truth) ** 2)) / spread)

@@ -60,7 +60,8 @@ def _is_filmed(run: Result) -> bool:
 def _record(run: Result, code: OwnCode) -> None:
     saved = SavedRun.open(run, code.of(run))
     dataset = saved.dataset()
-    if not dataset.header.rollout:
+    kinds = {dataset.fields[name].kind for name in dataset.header.targets}
+    if not dataset.header.rollout or kinds == {"number"}:
         return
     predict = partial(checked_prediction, run.model, saved.predictor(dataset))
     test = dataset.samples("test")

@@ -15,7 +15,7 @@ from curvbench.pdes.language.calculus import SPACE, Point, components, coordinat
 from curvbench.pdes.language.conditions import CONVECTION, FIXED, FLUX, Condition, named
 from curvbench.pdes.language.equations import Balance, System, split_at_equals
 from curvbench.pdes.language.formula import RANDOM, TIME, Formula
-from curvbench.pdes.language.records import INTEGRAL, TIMES, Record
+from curvbench.pdes.language.records import TIMES, Record
 from curvbench.pdes.language.regions import RIMS
 from curvbench.pdes.named import SOURCE, USUAL_FIELD
 from curvbench.pdes.shorthand import Shorthand
@@ -289,8 +289,6 @@ class BoundaryValueProblem:
                 raise CurvbenchError(
                     f"A steady problem has no time for {one.name} = {one.kind}(…)."
                 )
-            if one.kind == INTEGRAL and one.name in names:
-                raise CurvbenchError(f"{one.name} is one number. It is stored, but is no target.")
         return list(dict.fromkeys(names)) or list(self.state)
 
     def _given(self, text: str) -> tuple[str, list[Formula]]:

@@ -183,7 +183,7 @@ def test_a_bad_sample_is_named_and_leaves_nothing(tmp_path, cause):
         ([], {}, "no samples"),
         (part(0), {}, "iterable of mappings"),
         ([part(0)], {"targets": []}, "at least one"),
-        ([part(0)], {"targets": ["load"]}, "one number"),
+        ([part(i) | {"drag": 2} for i in (0, 1)], {"targets": ["drag"]}, "2 in every sample"),
         ([part(0)], {"inputs": ["stress"]}, "both an input and a steady target"),
         ([part(0)], {"inputs": ["mass"]}, "cannot name"),
         ([part(0)], {"dt": 1}, "No field has a time axis"),
@@ -195,7 +195,7 @@ def test_a_bad_sample_is_named_and_leaves_nothing(tmp_path, cause):
         ([part(i, 3) | {"time": [0, i, 2 * i]} for i in (1, 2)], {"dt": 1}, "first sample's"),
         ([part(0), None, part(1)], {}, "Sample 1 is a NoneType"),
         ([part(0) | {"faces": [[0, 1, 2], [0, 1, 2, 3]]}], {}, "must be triangles"),
-        ([part(0) | {"stress": xarray.DataArray(np.ones(80), dims="face")}], {}, "at each vertex"),
+        ([part(0) | {"stress": xarray.DataArray(np.ones(42), dims="face")}], {}, "on each cell"),
         (
             [part(0) | {"stress": xarray.DataArray(np.eye(42, 3), dims=("vertex", "t"))}],
             {},

@@ -58,11 +58,10 @@ def test_sound_data_raise_no_alarm(arrays, tmp_path, door):
     assert len(door(tmp_path / "c", arrays | {"u": np.rint(100 * arrays["u"])})) == 30
 
 
-@pytest.mark.parametrize("door", [by_arrays, by_samples])
 @pytest.mark.parametrize("form", [lambda u: u, list])
-def test_masked_values_are_refused(arrays, tmp_path, door, form):
+def test_masked_arrays_are_refused(arrays, tmp_path, form):
     with pytest.raises(CurvbenchError, match="masked"):
-        door(tmp_path / "d", arrays | {"u": form(np.ma.masked_greater(arrays["u"], 1))})
+        by_arrays(tmp_path / "d", arrays | {"u": form(np.ma.masked_greater(arrays["u"], 1))})
 
 
 def test_a_test_sample_of_zeros_is_named_and_the_rest_are_scored(arrays, tmp_path):

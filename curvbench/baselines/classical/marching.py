@@ -64,4 +64,7 @@ def latest_frame(inputs: Inputs) -> dict[str, Floats]:
 
 
 def as_targets(fields: Fields, inputs: Inputs) -> Floats:
-    return np.concatenate([as_channels(fields[name]) for name in inputs.targets], axis=-1)
+    """A number is repeated at every vertex."""
+    count, parts = len(inputs.domain.mass), (fields[name] for name in inputs.targets)
+    frames = (x[:, None].repeat(count, 1) if x.ndim == 1 else x for x in parts)
+    return np.concatenate([as_channels(x) for x in frames], axis=-1)

@@ -99,6 +99,8 @@ class Trials:
                 for run in runs if stiffness and not self.posed.is_steady else ():
                     stiffness.observe(run.evolution)  # type: ignore[union-attr]
             sizes = np.sum([mass @ step.variation**2 for step in steps], axis=0)
+            for name, spread in steps[0].spreads.items():
+                sizes[:, steps[0].inputs.target_channels[name]] = mass.sum() * spread**2
             errors.append(np.sqrt(np.sum(squares, axis=0) / np.where(sizes, sizes, np.inf)))
             work += sum(run.discrete.work + FRAME * len(steps) for run in runs)
         return Trial(math.hypot(np.concatenate(errors).mean(), self.least_error), work)

@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from curvbench.core.arrays import Floats, Indices
+from curvbench.datasets.cells import OF_FACES, Cells
 from curvbench.datasets.fields import Field
 from curvbench.datasets.formats.variables import Growing, Variables, store
 from curvbench.datasets.schema import Header
@@ -32,6 +33,7 @@ class Reader(ABC):
 
     def __init__(self, variables: Variables, header: Header) -> None:
         self.variables, self.header = variables, header
+        variables.masked = set(map(header.variable, header.masked))
         for name in (*self.required, *map(header.variable, header.stored_names)):
             variables.require(name in variables.arrays, f"the variable {name} is missing")
 
@@ -42,6 +44,9 @@ class Reader(ABC):
     @abstractmethod
     def of_shape(self, name: str, shape: int) -> np.ndarray:
         """One shape's part of a variable of the geometry."""
+
+    def cells_of(self, shape: int) -> Cells | None:
+        return None
 
     @abstractmethod
     def values(self, name: str, rows: Indices, frames: slice = slice(None)) -> Sequence[Floats]:
@@ -92,11 +97,11 @@ def _geometry(trajectory: Trajectory) -> dict[str, np.ndarray]:
     domain = trajectory.domain
     arrays = domain.mesh.vertices, domain.mesh.faces.astype("i4"), domain.mass, domain.dirichlet
     in_file = {} if trajectory.file_vertex is None else {"file_vertex": trajectory.file_vertex}
-    return dict(zip(GEOMETRY, arrays, strict=True)) | in_file
+    of_faces = domain.cells.arrays if domain.cells else {}
+    return dict(zip(GEOMETRY, arrays, strict=True)) | in_file | of_faces
 
 
 def axes_of(geometry_name: str) -> tuple[str, ...]:
     """In one shape."""
-    return {"vertices": ("vertex", "xyz"), "faces": ("face", "corner")}.get(
-        geometry_name, ("vertex",)
-    )
+    axes = {"vertices": ("vertex", "xyz"), "faces": ("face", "corner")}
+    return axes.get(geometry_name, ("face",) if geometry_name in OF_FACES else ("vertex",))

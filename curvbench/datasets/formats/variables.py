@@ -1,7 +1,7 @@
 """Zarr arrays with named axes and checksums. Damage is refused, never read as a value."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from zarr.codecs import BloscCodec, Crc32cCodec
 
 from curvbench.core.errors import CurvbenchError
 
-AXIS_ORDER = ("shape", "trajectory", "time", "point", "vertex", "face", "xyz", "corner")
+AXIS_ORDER = ("shape", "trajectory", "time", "point", "cell", "vertex", "face", "xyz", "corner")
 COPYING = "To copy one with xarray, give `to_zarr` zarr_format=3 and write_empty_chunks=True."
 
 
@@ -38,6 +38,7 @@ class Variables:
     def __init__(self, path: Path, arrays: Mapping[str, Any]) -> None:
         self.path, self.arrays = path, arrays
         self.sizes: dict[str, int] = {}
+        self.masked: Container[str] = ()  # those that may hold NaN
         for name, array in arrays.items():
             for axis, size in zip(array.metadata.dimension_names, array.shape, strict=True):
                 self.require(
@@ -70,9 +71,8 @@ class Variables:
             values = np.asarray(self.arrays[name].oindex[tuple(where.values())])
         kept = [axis for axis, x in where.items() if not isinstance(x, int | np.integer)]
         values = values.transpose([kept.index(axis) for axis in self.axes(name) if axis in kept])
-        self.require(
-            np.isfinite(values).all(), f"the variable {name} holds values that are not finite"
-        )
+        is_sound = ~np.isinf(values) if name in self.masked else np.isfinite(values)
+        self.require(is_sound.all(), f"the variable {name} holds values that are not finite")
         return np.asarray(values, order="C")
 
     def read_through(self) -> None:

@@ -1,7 +1,7 @@
 """What a report needs to draw one test sample with no dataset or weights at hand.
 
-The sample is the last one of the first test trajectory, and the field is the last target. Of a
-vector, the length is drawn, and the error in that length.
+The sample is the last one of the first test trajectory, and the field is the last target that is
+no number. Of a vector, the length is drawn, and the error in that length.
 """
 
 import base64
@@ -18,8 +18,10 @@ import numpy as np
 from curvbench.core.arrays import Floats, Indices
 from curvbench.core.atomic import atomic_file
 from curvbench.core.errors import CurvbenchError
-from curvbench.datasets.inputs import Batch
+from curvbench.datasets.carrying import mean_of
+from curvbench.datasets.inputs import Batch, Placed
 from curvbench.datasets.samples import Samples
+from curvbench.evaluation.scoring.scores import truth_of
 from curvbench.evaluation.scoring.stepping import Forecast
 
 MAX_VERTICES = 20_000  # Larger meshes get no picture.
@@ -29,11 +31,11 @@ LEVELS = 127  # on each side of zero
 
 def error_picture(forecast: Forecast, test: Samples) -> dict[str, Any] | None:
     """The error's greatest size, and each vertex's error as one byte."""
-    if test.vertex_counts[0] > MAX_VERTICES:
+    if test.vertex_counts[0] > MAX_VERTICES or len(test.numbers) == len(test.header.targets):
         return None
     steps = test.sequence(np.array([0])) if test.header.rollout else [test.batch(test.windows - 1)]
     ((batch, prediction),) = deque(forecast(steps), maxlen=1)
-    error = drawn_field(batch, batch.inputs.impose(prediction)) - drawn_field(batch, batch.truth)
+    error = drawn_field(batch, prediction) - drawn_field(batch, truth_of(batch))
     if not np.isfinite(peak := float(np.abs(error).max())):
         return None
     levels = np.rint(LEVELS * error / (peak or 1)).astype(np.int8)
@@ -45,12 +47,20 @@ def error_picture(forecast: Forecast, test: Samples) -> dict[str, Any] | None:
 
 
 def field_name(test: Samples, target: int = -1) -> str:
-    name = test.header.targets[target]
+    name = [name for name in test.header.targets if name not in test.numbers][target]
     return f"|{name}|" if name in test.vectors else name
 
 
-def drawn_field(batch: Batch, values: Floats, target: int = -1) -> Floats:
-    field = values[0, :, list(batch.inputs.target_channels.values())[target]]
+def drawn_field(batch: Batch, values: Floats | Placed, target: int = -1) -> Floats:
+    """(vertex,). Where the truth is masked, it shows the mean of the rest, with no error."""
+    inputs = batch.inputs
+    name = [name for name in inputs.targets if name not in inputs.numbers][target]
+    field, truth = batch.placed(values)[name], batch.targets[name]
+    if not truth.known.all():
+        field = np.where(
+            truth.known[..., None], field, mean_of(truth.values, truth.weights[..., None])
+        )
+    field = (inputs.domain.tiling.at_vertices(field) if name in inputs.on_cells else field)[0]
     return field[:, 0] if field.shape[1] == 1 else np.linalg.norm(field, axis=1)
 
 
@@ -84,7 +94,7 @@ class Scene:
                 partial,
                 vertices=mesh.vertices.astype(np.float32),
                 faces=mesh.faces.astype(np.int32),
-                truth=drawn_field(batch, batch.truth),
+                truth=drawn_field(batch, truth_of(batch)),
             )
 
     @classmethod

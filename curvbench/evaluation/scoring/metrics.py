@@ -8,11 +8,12 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from curvbench.core.arrays import Floats
-from curvbench.datasets.inputs import Batch
+from curvbench.core.arrays import Floats, Mask
+from curvbench.datasets.inputs import Batch, Placed
 from curvbench.datasets.protocols import BALANCED, PROTOCOLS, Protocol
 from curvbench.datasets.shapes import Domain
 from curvbench.manifolds import operators
+from curvbench.manifolds.mesh import Mesh
 
 Form: TypeAlias = sparse.csr_array
 
@@ -70,8 +71,10 @@ class Metric:
     def has_gradient(self) -> bool:
         return self.form not in (_identity, _mass)
 
-    def terms(self, batch: Batch, prediction: Floats) -> Floats:
+    def terms(self, batch: Batch, prediction: Floats | Placed) -> Floats:
         """(sample, target, 2): the squared norms of the error and of its reference."""
+        if isinstance(prediction, Mapping) or not batch.is_plain:
+            return self._placed_terms(batch, batch.placed(prediction))
         form, inputs = self.form(batch.inputs.domain), batch.inputs
         fields = inputs.target_channels.values()
 
@@ -81,6 +84,28 @@ class Metric:
 
         both = inputs.impose(prediction) - batch.truth, self.reference(batch)
         return np.stack([squared_norms(values) for values in both], axis=-1)
+
+    def _placed_terms(self, batch: Batch, prediction: Placed) -> Floats:
+        """Numbers and values on cells have no gradient, so a metric with one leaves them out."""
+        inputs, terms = batch.inputs, np.zeros((len(batch.index), len(batch.targets), 2))
+        for place, (name, target) in enumerate(batch.targets.items()):
+            reference = target.variation if self.reference is _variation else target.values
+            both = np.stack([target.error_of(prediction[name]), reference], axis=1)
+            if not self.has_gradient:
+                terms[:, place] = np.einsum("sr,sprc->sp", target.weights, both**2)
+            elif name not in (*inputs.numbers, *inputs.on_cells):
+                for sample, (pair, known) in enumerate(zip(both, target.known, strict=True)):
+                    form = self.form(_part_of(inputs.domain, known))
+                    terms[sample, place] = [(x * (form @ x)).sum() for x in pair]
+        return terms
+
+
+def _part_of(domain: Domain, known: Mask) -> Domain:
+    """With only the faces whose corners are all known."""
+    if known.all():
+        return domain
+    vertices, faces = domain.mesh.vertices, domain.mesh.faces
+    return replace(domain, mesh=Mesh(vertices, faces[known[faces].all(axis=1)]), cells=None)
 
 
 METRICS = {
@@ -151,6 +176,18 @@ def mean_ratio(terms: Floats) -> Floats:
     error, reference = terms[..., 0], terms[..., 1]
     ratios = np.sqrt(error / np.where(reference > 0, reference, np.inf))
     return ratios.sum(axis=-1) / np.maximum((reference > 0).sum(axis=-1), 1)
+
+
+def as_pooled(terms: Floats) -> Floats:
+    """From terms (trajectory, 2) to ones whose mean ratio is √(Σ error / Σ reference).
+
+    Each ratio is that root to first order in its own error, so intervals and ties hold for it too.
+    """
+    error, reference = terms.T
+    if not (error.any() and reference.any()):
+        return terms
+    shares = (1 + error / error[reference > 0].mean()) / 2
+    return np.c_[shares**2 * reference * error.sum() / reference.sum(), reference]
 
 
 def over_fields(terms: Floats) -> Floats:

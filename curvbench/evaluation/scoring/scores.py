@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError, warn
-from curvbench.datasets.inputs import Batch
+from curvbench.datasets.inputs import Batch, Placed
 from curvbench.datasets.protocols import ONE_STEP_METRICS
 from curvbench.datasets.samples import Samples
-from curvbench.evaluation.scoring.metrics import METRICS, over_fields, reduce
+from curvbench.evaluation.scoring.metrics import METRICS, as_pooled, over_fields, reduce
 from curvbench.evaluation.scoring.physical import PhysicalErrors
 from curvbench.evaluation.scoring.stepping import Forecast, Predict, stepped
 
@@ -64,6 +65,11 @@ def score_forecast(
                 physical.add(batch, prediction)
         terms = dict(part for name in names for part in _gathered(name, raw[name], samples))
         terms |= physical.terms
+    if samples.numbers and not terms[rules.main][:, 1].any():
+        raise CurvbenchError(
+            f"{samples.numbers[0]} is the same in every sample, or is masked in all of this split, "
+            "so it has no score."
+        )
     if header.posed and not terms[rules.main][:, 1].any():
         raise CurvbenchError("The solution does not vary over the surface, so it has no score.")
     if not terms[rules.main][:, 1].any():
@@ -77,7 +83,12 @@ def score_forecast(
 
 def score_truth(samples: Samples) -> Scores:
     """Its errors are zero, and stand beside the norms that every model's are relative to."""
-    return score_forecast(lambda steps: ((b, b.truth) for b in steps), samples, h1=False)
+    return score_forecast(lambda steps: ((b, truth_of(b)) for b in steps), samples, h1=False)
+
+
+def truth_of(batch: Batch) -> Floats | Placed:
+    """As a prediction without any error."""
+    return batch.truth if batch.is_plain else {n: x.values for n, x in batch.targets.items()}
 
 
 def check_scorable(test: Samples) -> None:
@@ -94,7 +105,7 @@ def check_scorable(test: Samples) -> None:
 
 def forecasts(
     forecast: Forecast, samples: Samples, batch_size: int | None = None
-) -> Iterator[tuple[Batch, Floats]]:
+) -> Iterator[tuple[Batch, Any]]:
     """Each batch and its prediction. A rollout's change counts from the last state given."""
     for steps in samples.scored(batch_size or samples.batch_size):
         given = None
@@ -112,6 +123,8 @@ def _gathered(name: str, terms: Floats, samples: Samples) -> Iterator[tuple[str,
     elif over != "sample":
         terms = terms.reshape(-1, samples.windows, *terms.shape[1:]).sum(axis=1)
     if over == "field":
+        for place in map(header.targets.index, samples.numbers):
+            terms[:, place] = as_pooled(terms[:, place])
         yield name, over_fields(terms)
         yield from ((f"{name}/{field}", terms[:, i]) for i, field in enumerate(header.targets))
         return

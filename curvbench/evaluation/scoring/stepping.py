@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import tee
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +12,9 @@ from curvbench.core.arrays import Array, Floats
 from curvbench.datasets.inputs import Batch, Inputs
 
 Predict = Callable[[Inputs], Array]
-# From consecutive steps of some trajectories to each step with its prediction.
-Forecast = Callable[[Iterable[Batch]], Iterator[tuple[Batch, Floats]]]
+# From consecutive steps of some trajectories to each step with its prediction, which is
+# (sample, vertex, channel) or `Placed`.
+Forecast = Callable[[Iterable[Batch]], Iterator[tuple[Batch, Any]]]
 
 
 def roll_out(predict: Predict, steps: Iterable[Inputs]) -> Iterator[Array]:

@@ -235,7 +235,7 @@ class Surrogate:
         )
         predict = partial(checked_prediction, self._saved.model.name, predictor)
         steps = (batch.inputs for batch in samples.sequence(only))
-        channels = samples.batch(0).inputs.target_channels
+        placed = samples.batch(0).inputs.placed
         seed_globals(self.result.seed)
         states = roll_out(predict, steps) if self._window else (x.impose(predict(x)) for x in steps)
         with progress("Predicting", samples.windows) as advance:
@@ -245,7 +245,6 @@ class Surrogate:
                     raise CurvbenchError(
                         f"{self.result.model} diverged at step {step + 1}.{advice}"
                     )
-                for name, span in channels.items():
-                    frame = frames[name][self._window + step]
-                    frame[...] = state[0, :, span].reshape(frame.shape)
+                for name, own in placed(state).items():
+                    frames[name][self._window + step] = own.reshape(frames[name].shape[1:])
                 advance()

@@ -28,7 +28,9 @@ class Experience:
         for name, x in values.items():
             if name in header.targets:
                 frames = x if self.dataset.fields[name].moves else x[None]
-                parts = frames[: header.window], frames[header.window :, domain.dirichlet]
+                parts = [frames[: header.window]]
+                if "vertex" in self.dataset.fields[name].axes:
+                    parts.append(frames[header.window :, domain.dirichlet])
                 x = np.concatenate([part.reshape(-1, *frames.shape[2:]) for part in parts])
             if not x.size:
                 continue
@@ -67,7 +69,7 @@ class Experience:
             some = self._rows if dataset.fields[name].kind == "number" else rows
             blocks = np.array_split(some, -(-len(some) // 64))
             ends = [self._range(name, x) for b in blocks for x in dataset.values(name, b.tolist())]
-            ranges[name] = float(np.min(ends)), float(np.max(ends))
+            ranges[name] = float(np.nanmin(ends)), float(np.nanmax(ends))
         return ranges
 
     @cached_property
@@ -81,7 +83,7 @@ class Experience:
 
     def _range(self, name: str, values: Floats) -> tuple[float, float]:
         x = np.linalg.norm(values, axis=-1) if self._is_vector(name) else values
-        return float(x.min()), float(x.max())
+        return float(np.fmin.reduce(x, None)), float(np.fmax.reduce(x, None))  # NaN is masked.
 
 
 def _size_of(domain: Domain) -> float:

@@ -68,7 +68,9 @@ def posed_frames(
         elif name in dataset.header.inputs and problem.is_manufactured:
             raise CurvbenchError(f"This model takes {name}. Give it: --input {name}=VALUE.")
         else:
-            frames[name] = np.zeros((1, mesh.vertex_count))
+            frames[name] = np.zeros(
+                (1, *kinds[name].shape(1, mesh.vertex_count)[kinds[name].moves :])
+            )
     heed(_other_changes(scene, frames, given, times))
     if problem.is_manufactured:
         return place, frames, clock

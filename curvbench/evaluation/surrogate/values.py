@@ -32,7 +32,8 @@ def given_frames(
         raise CurvbenchError(
             f"This model takes {', '.join(header.inputs)}, and was not given {', '.join(missing)}."
         )
-    if place.domain.dirichlet.any() and (missing := [n for n in header.targets if n not in given]):
+    held = (name for name in header.targets if "vertex" in dataset.fields[name].axes)
+    if place.domain.dirichlet.any() and (missing := [name for name in held if name not in given]):
         raise CurvbenchError(
             f"Give {missing[0]} too. It is prescribed on some vertices, and is read only there."
         )
@@ -58,7 +59,7 @@ def fields_from(frames: Mapping[str, Floats], dataset: Dataset, count: int) -> d
 def constant(name: str, frames: Floats) -> Floats:
     if np.ptp(frames, axis=0).any():
         raise CurvbenchError(f"For this model {name} is constant in time: leave out t.")
-    return frames[0].copy()
+    return np.array(frames[0])
 
 
 def _over_time(name: str, frames: Floats, count: int, start: int, is_stepped: bool) -> Floats:

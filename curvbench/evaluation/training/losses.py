@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -58,6 +59,8 @@ def _variation(
     error: Tensor, batch: Batch, scaling: Scaling, geometry: Geometry, h1: bool
 ) -> Tensor:
     """One frame's `field_l2`, or `field_h1`."""
+    if not batch.is_plain:
+        return _placed_variation(error, batch, scaling, geometry, h1)
     roots = geometry.tensor(loss_weights(batch.inputs.domain)[:, None] ** 0.5)
     error, reference = (
         torch.cat([roots * x, _slopes(x, geometry)], dim=1) if h1 else roots * x
@@ -68,6 +71,31 @@ def _variation(
         / reference[..., field].flatten(1).norm(dim=1).clamp(min=LEAST_VARIATION)
         for field in batch.inputs.target_channels.values()
     ]
+    return torch.stack(ratios).mean()
+
+
+def _placed_variation(
+    error: Tensor, batch: Batch, scaling: Scaling, geometry: Geometry, h1: bool
+) -> Tensor:
+    """The same on each target's own rows, without what is masked."""
+    inputs, ratios = batch.inputs, []
+    errors, smoothed = inputs.placed(error), inputs.placed(batch.truth)
+    for name, target in batch.targets.items():
+        scale = scaling.change_scale[inputs.target_channels[name]]
+        at_vertices = name not in (*inputs.numbers, *inputs.on_cells)
+        weights = target.weights * ~inputs.domain.dirichlet if at_vertices else target.weights
+        shares = weights / weights.sum(axis=1, keepdims=True).clip(np.finfo(float).tiny)
+        # `error` is measured from the truth at the vertices, which is not quite that on cells.
+        own = errors[name] + geometry.tensor(target.error_of(smoothed[name]) / scale)
+        pair = own, geometry.tensor(target.variation / scale)
+        both = [geometry.tensor(shares[..., None] ** 0.5) * x for x in pair]
+        if h1 and at_vertices:
+            is_whole = target.known[:, inputs.domain.mesh.faces].all(axis=2)
+            counts = geometry.tensor(is_whole.repeat(3, axis=1)[..., None].astype(float))
+            slopes = (counts * _slopes(x, geometry) for x in pair)
+            both = [torch.cat(parts, dim=1) for parts in zip(both, slopes, strict=True)]
+        above, below = (x.flatten(1).norm(dim=1) for x in both)
+        ratios.append(above / below.clamp(min=LEAST_VARIATION))
     return torch.stack(ratios).mean()
 
 

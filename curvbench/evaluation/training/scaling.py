@@ -49,18 +49,22 @@ class Scaling:
         rest *= centres and not header.rules.is_planar
         origin[in_vectors] = rest[out_vectors] = 0
         sums, squares, change_sums, change_squares, is_prescribed = [], [], [], [], False
+        masked = np.zeros(len(rest))
         for batch in train.batches(train.batch_size):
             seen = guide(batch.inputs)
             channels, domain = seen.side_by_side(columns) - origin, seen.domain
             sums.append(channels.mean(axis=1).sum(axis=0))
             squares.append((channels**2).mean(axis=1).sum(axis=0))
             change, weights = batch.truth - seen.extrapolated - rest, loss_weights(domain)
+            if batch.known is not None:  # Each sample counts by the share of it that is known.
+                change, masked = change * batch.known, masked + weights @ (~batch.known).sum(0)
             change_sums.append(weights @ change.sum(0))
             change_squares.append(weights @ (change**2).sum(0))
             is_prescribed |= bool(domain.dirichlet.any())
-        mean, square, change_mean, change_square = (
-            np.sum(parts, axis=0) / len(train)
-            for parts in (sums, squares, change_sums, change_squares)
+        mean, square = (np.sum(parts, axis=0) / len(train) for parts in (sums, squares))
+        change_mean, change_square = (
+            np.sum(parts, axis=0) / (len(train) - masked).clip(ROUND_OFF)
+            for parts in (change_sums, change_squares)
         )
         mean, scale = _standardised(origin, mean, square, in_vectors)
         change_mean, change_scale = _standardised(

@@ -23,7 +23,7 @@ CENSORED = 0.01  # of the surface
 
 def is_lost(truth: Floats, dtype: str) -> bool:
     """Whether rounding would show in a good solver's score."""
-    deviation = predicted(truth).std(axis=-1).mean()
+    deviation = truth.std() if truth.ndim == 2 else predicted(truth).std(axis=-1).mean()
     return bool(0 < FINE_ROUNDING * deviation < np.spacing(np.abs(truth).max().astype(dtype)))
 
 
@@ -37,6 +37,8 @@ def of_times(name: str, times: Floats, mass: Floats, end: float) -> Iterator[Fla
 
 def flaws_of(name: str, truth: Floats, mass: Floats, dtype: str) -> Iterator[Flaw]:
     """From a field's first trajectories (trajectory, time, vertex)."""
+    if truth.ndim == 2:  # A number may yet differ between shapes, and these share one.
+        return
     span, (variation, change) = np.ptp(predicted(truth), axis=-1).max(), sizes(truth, mass)
     if not span:
         yield Flaw(

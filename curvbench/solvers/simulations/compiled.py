@@ -150,7 +150,8 @@ class CompiledSimulation(OnElements):
         problem, discrete = self.problem, run.discrete
         if problem.is_steady:
             tolerance = min(self.stepping.tolerance, 1e3 * TOLERANCE)
-            return at_vertices(discrete, equilibrium(discrete, run.start, tolerance))
+            state = equilibrium(discrete, run.start, tolerance)
+            return at_vertices(discrete, state) | Recorder(discrete, state).found(state)
         evolution = run.evolution = run.evolution or Evolution(
             discrete, run.start, self.dt, self.stepping
         )
