@@ -16,7 +16,7 @@ def evaluate(
     context: typer.Context,
     model: Annotated[str | None, option("A name, FILE.py:Class or package.module:Class.")] = None,
     predictions: Annotated[
-        Path | None, option("A .npy file of predictions to score in place of a model.")
+        Path | None, option("A .npy or .npz file of predictions to score in place of a model.")
     ] = None,
     from_run: Annotated[
         Path | None,

@@ -29,7 +29,9 @@ def plot(
     ] = None,
     show: Annotated[list[str] | None, option("A row for each of value, change and error.")] = None,
     view: Annotated[str | None, option("The camera's ELEVATION,AZIMUTH in degrees.")] = None,
-    predictions: Annotated[Path | None, option("A .npy file of predictions to draw.")] = None,
+    predictions: Annotated[
+        Path | None, option("A .npy or .npz file of predictions to draw.")
+    ] = None,
     rollout: Annotated[bool, option("Step --run on its own predictions.", "--rollout")] = False,
     remeshed: Remeshed = False,
     overwrite: Annotated[bool, option("Replace a .vtu or .pvd file.", "--overwrite")] = False,

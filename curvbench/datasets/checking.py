@@ -1,9 +1,11 @@
 """Users' arrays, checked where they enter."""
 
+import zlib
 from contextlib import suppress
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,6 +29,18 @@ def read_array(path: Path) -> np.ndarray:
     except (ValueError, EOFError, SyntaxError, TokenError):
         raise CurvbenchError(
             f"{path} is not a whole .npy file of numbers. Write it with numpy.save."
+        ) from None
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:  # without pickles
+            return {name: np.asarray(x) for name, x in arrays.items()}
+    except OSError as error:
+        raise CurvbenchError(f"Cannot read {path}: {error.strerror}.") from None
+    except (ValueError, EOFError, SyntaxError, TokenError, BadZipFile, zlib.error):
+        raise CurvbenchError(
+            f"{path} is not a whole .npz file of numbers. Write it with numpy.savez."
         ) from None
 
 

@@ -61,10 +61,10 @@ class Integral:
             raise CurvbenchError(f"{self} needs faces, and this is a point cloud.")
         if frames := max((len(x) for field, x in values.items() if field.moves), default=0):
             each = ({f: x[t] if f.moves else x for f, x in values.items()} for t in range(frames))
-            return np.array([self._of_frame(domain, frame) for frame in each])
-        return np.array(self._of_frame(domain, values))
+            return np.array([self.of_frame(domain, frame) for frame in each])
+        return np.array(self.of_frame(domain, values))
 
-    def _of_frame(self, domain: Domain, values: Mapping[Field, Floats]) -> float:
+    def of_frame(self, domain: Domain, values: Mapping[Field, Floats]) -> float:
         mesh, cells, total = domain.mesh, domain.tiling.cells, 0.0
         integrand = _integrand(self.formula, tuple(values))
         for some in (slice(start, start + FACES) for start in range(0, len(mesh.faces), FACES)):

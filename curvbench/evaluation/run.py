@@ -8,13 +8,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from curvbench.baselines.predictor import Predictor
 from curvbench.core.atomic import atomic_file, require_writable
 from curvbench.core.doors import seed_globals
 from curvbench.core.errors import CurvbenchError, NotApplicable, flag, warn
-from curvbench.core.fingerprints import fingerprint
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.samples import Samples
 from curvbench.evaluation.blame import blame
@@ -32,6 +29,7 @@ from curvbench.evaluation.results.searches import earlier_search
 from curvbench.evaluation.saved import Run, SavedRun
 from curvbench.evaluation.scoring.predictions import (
     Predictions,
+    digest_of,
     load_predictions,
     warn_if_implausible,
 )
@@ -132,8 +130,7 @@ def evaluate(
     test = _test_samples(dataset)
     values = load_predictions(predictions, test)
     # Files of one name in different folders are different runs.
-    arrays = [values] if isinstance(values, np.ndarray) else values
-    blank = replace(blank, settings={"predictions": fingerprint("", *arrays)})
+    blank = replace(blank, settings={"predictions": digest_of(values)})
     result = _scored(replace(blank, note=header.note), looked_up(values), test)
     warn_if_implausible(result.metrics)
     return _save(result, folder, test) if folder else result

@@ -41,6 +41,11 @@ def barycentric(triangles: Floats, points: Floats) -> Floats:
     return areas / areas.sum(axis=1, keepdims=True)
 
 
+def nearest_faces(mesh: Mesh, points: Floats) -> Indices:
+    centre, unit = mesh.vertices.mean(axis=0), np.sqrt(mesh.area / mesh.vertex_count)
+    return _nearest(Mesh((mesh.vertices - centre) / unit, mesh.faces), (points - centre) / unit)[0]
+
+
 def _nearest(mesh: Mesh, points: Floats) -> tuple[Indices, Floats]:
     """Each point's nearest face, and the nearest point of that."""
     import pyvista

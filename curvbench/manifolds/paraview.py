@@ -1,6 +1,6 @@
 """Fields as files for ParaView, on the points and in the coordinates of the user's own file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement
 from xml.sax.saxutils import escape
@@ -10,6 +10,7 @@ import numpy as np
 from curvbench.core.arrays import Floats
 from curvbench.core.atomic import atomic_file
 from curvbench.core.errors import CurvbenchError, warn
+from curvbench.manifolds.file_cells import FileCells
 from curvbench.manifolds.files.polygons import Polygons
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.original import Correspondence, Original
@@ -40,24 +41,28 @@ def export(
     fields: Mapping[str, Floats],
     times: Floats,
     *,
+    on_faces: Container[str] = (),
     frame: int = -1,
     remeshed: bool = False,
     overwrite: bool = False,
 ) -> None:
     """Write fields (time, vertex[, xyz]): one `frame` as .vtu, or a .pvd and a .vtu for each time.
 
-    With `remeshed` they stay on the vertices of `mesh`, though in the file's coordinates.
+    With `remeshed` they stay on the vertices of `mesh`, though in the file's coordinates. Those
+    that are `on_faces` have a row for each face, and are written on the file's cells.
     """
     require_free(path, len(times), overwrite)
     if original is None or remeshed:
         original = Original.of(mesh, original.scale if original else 1.0)
     way = Correspondence(original, mesh)
-    if way.is_remeshed:
-        name, values = next(iter(fields.items()))
-        _warn_if_lost(way, name, values[frame])
+    cells, at_vertices = FileCells(way), [name for name in fields if name not in on_faces]
+    if at_vertices and way.is_remeshed:
+        _warn_if_lost(way, at_vertices[0], fields[at_vertices[0]][frame])
 
     def write(file: Path, index: int) -> None:
-        _write_grid(file, original.polygons, {n: way.to_file(x[index]) for n, x in fields.items()})
+        on_points = {name: way.to_file(fields[name][index]) for name in at_vertices}
+        on_cells = {n: cells.to_file(x[index]) for n, x in fields.items() if n in on_faces}
+        _write_grid(file, original.polygons, on_points, on_cells)
 
     if path.suffix.lower() == ".vtu":
         write(path, frame)
@@ -75,7 +80,9 @@ def _frame_files(path: Path, frames: int) -> list[Path]:
     return [path.with_name(f"{path.stem}_{frame:04d}.vtu") for frame in range(frames)]
 
 
-def _write_grid(path: Path, polygons: Polygons, fields: Mapping[str, Floats]) -> None:
+def _write_grid(
+    path: Path, polygons: Polygons, on_points: Mapping[str, Floats], on_cells: Mapping[str, Floats]
+) -> None:
     import pyvista
 
     corners, sizes, kind = polygons.corners, polygons.sizes, pyvista.CellType
@@ -84,9 +91,10 @@ def _write_grid(path: Path, polygons: Polygons, fields: Mapping[str, Floats]) ->
     by_size = np.array([0, kind.VERTEX, kind.LINE, kind.TRIANGLE, kind.QUAD, kind.POLYGON])
     cells = np.insert(corners, sizes.cumsum() - sizes, sizes)
     grid = pyvista.UnstructuredGrid(cells, by_size[sizes.clip(max=5)], polygons.vertices)
-    for name, values in fields.items():
-        # VTK writes a name into its XML as it is.
-        grid.point_data[escape(name, {'"': "&quot;"})] = np.array(values)
+    for data, fields in (grid.point_data, on_points), (grid.cell_data, on_cells):
+        for name, values in fields.items():
+            # VTK writes a name into its XML as it is.
+            data[escape(name, {'"': "&quot;"})] = np.array(values)
     with atomic_file(path) as partial:
         grid.save(partial.with_suffix(".vtu"))
         partial.with_suffix(".vtu").replace(partial)  # pyvista knows no .VTU

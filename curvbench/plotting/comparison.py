@@ -13,16 +13,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, ScalarFormatter
 from matplotlib.tri import Triangulation
 
-from curvbench.core.arrays import Floats
+from curvbench.core.arrays import Floats, Mask
 from curvbench.manifolds.mesh import Mesh
 from curvbench.plotting.arrows import Arrows
 from curvbench.plotting.paper import PAGE_WIDTH, as_text
 from curvbench.plotting.sight import camera, project
-from curvbench.plotting.surface import Angles, Drawing, Panel, usual_angles
+from curvbench.plotting.surface import LOST, Angles, Drawing, Panel, usual_angles
 
 WIDEST_PANEL, BAR_WIDTH, HEADING, CAPTION = 1.6, 0.8, 0.15, 0.17  # inches
 SHADOW = 0.3  # how much darker the surface is where it turns away from the eye
-LOST = (0.4, 0.4, 0.4, 1.0)  # the colour of what is not finite
 ARROWS_AN_INCH, LETTERS_AN_INCH = 9, 16
 
 
@@ -34,6 +33,7 @@ class Strip:
     values: Mapping[str, Floats]
     frames: list[int]  # that are drawn
     is_error: bool = False
+    known: Mask | None = None  # (frame, vertex): False where the truth is masked
 
     @cached_property
     def drawn(self) -> Panel:
@@ -44,7 +44,8 @@ class Strip:
     def scale(self) -> Panel:
         """What sets the scale: the first column, which is the truth, or else the worst error."""
         values = self.drawn.values[: None if self.is_error else len(self.frames)]
-        return Panel(self.name, _finite(values))
+        # The truth is NaN only where it is masked, and zero may lie far outside its range.
+        return Panel(self.name, _finite(values) if self.is_error else values)
 
     @cached_property
     def colours(self) -> ScalarMappable:
@@ -102,7 +103,8 @@ class Comparison(Drawing):
             if cell.arrows:
                 cell.arrows.show(_finite(cell.panel.values[frame]))
             if cell.strip.is_error:  # On the worst model's scale, the best may look blank.
-                peak = np.abs(values).max()
+                known = True if cell.strip.known is None else cell.strip.known[frame]
+                peak = np.abs(values).max(initial=0, where=known)
                 caption = f"max {peak:.2g}" if np.isfinite(peak) else "diverged"
                 cell.axes.set_xlabel(caption, fontsize=7, labelpad=1)
 
@@ -129,7 +131,7 @@ class Comparison(Drawing):
         panel, arrows = Panel(column, strip.values[column]), None
         if panel.is_vector and not strip.is_error:
             across = round(ARROWS_AN_INCH * self._width)
-            arrows = Arrows(axes, self._view, self.mesh, strip.scale.scale(), across)
+            arrows = Arrows(axes, self._view, self.mesh, _finite(strip.scale.scale()), across)
         return Cell(strip, panel, axes, self._surface(axes), arrows)
 
     def _surface(self, axes: Axes) -> Collection:

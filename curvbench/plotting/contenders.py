@@ -32,7 +32,7 @@ MOST_MODELS = 8
 
 @dataclass(frozen=True)
 class Course:
-    """One field of one trajectory, as (frame, vertex[, xyz])."""
+    """One field of one trajectory, as (frame, row[, xyz]). It is NaN where it is masked."""
 
     truth: Floats
     start: Floats  # the last true state that the model was given
@@ -120,7 +120,8 @@ def course(
         given = None
         for batch, prediction in forecast(run):
             given = given or batch.inputs
-            three = np.stack([batch.truth, given.current, batch.inputs.impose(prediction)])
-            frames.append(three[..., batch.inputs.target_channels[field]])
+            target, start = batch.targets[field], given.placed(given.current)[field]
+            three = np.stack([target.values, start, batch.placed(prediction)[field]])
+            frames.append(np.where(target.known[..., None], three, np.nan))
     three = np.concatenate(frames, axis=1)
     return Course(*(three if field in samples.vectors else three[..., 0]))

@@ -21,10 +21,12 @@ from curvbench.evaluation.saved import Run, SavedRun
 from curvbench.evaluation.scoring.predictions import Predictions, load_predictions
 from curvbench.evaluation.scoring.stepping import Forecast, looked_up
 from curvbench.generators.tasks import Data, task_or_dataset
-from curvbench.manifolds.paraview import EXPORTS, export, on_every_vertex, require_free
+from curvbench.manifolds.paraview import EXPORTS, export, require_free
+from curvbench.plotting.canvas import Canvas
 from curvbench.plotting.comparison import Comparison, Strip
-from curvbench.plotting.contenders import Course, course, forecast_of, headings, open_runs
+from curvbench.plotting.contenders import Course, forecast_of, headings, open_runs
 from curvbench.plotting.paper import paper_style
+from curvbench.plotting.parity import draw_parity
 from curvbench.plotting.surface import Angles, Panel, SurfaceFigure
 
 PICTURES = ".png", ".jpg", ".pdf", ".svg", ".gif"
@@ -58,7 +60,7 @@ def plot(
         out: The file to write. Its suffix chooses a picture (.png, .jpg, .pdf, .svg), an animation
             (.gif), or ParaView's files (.vtu for one frame, .pvd for all).
         field: The name of the field to draw. By default the targets are drawn, or the first of them
-            if models are compared.
+            if models are compared. Of a number, the models are compared on the whole test split.
         trajectory: The trajectory's index. The default is the first of the test split.
         frame: The frame for a single picture, where -1 is the last.
         run: A saved run, a folder of them, or a list of either. A folder gives each of its models
@@ -98,17 +100,18 @@ def plot(
     if trajectory is None:
         trajectory = int(np.argmax(dataset.split == Split.TEST))
     require_count("--trajectory", trajectory, 0, len(dataset) - 1)
-    strips = []
+    canvas, strips = Canvas(dataset, trajectory, field, is_export=suffix in EXPORTS), []
     if not (runs or kinds) and predictions is None:
-        everything = dataset.field_names if suffix in EXPORTS else dataset.header.targets
-        panels = [_field(dataset, name, trajectory) for name in ([field] if field else everything)]
+        panels = list(map(canvas.stored, canvas.names))
     else:
-        name = field or dataset.header.targets[0]
+        name = field or canvas.targets[0]
         _require_comparable(dataset, name, kinds, bool(runs) or predictions is not None)
-        follow = partial(course, dataset, trajectory, name, rollout)
+        follow = partial(canvas.course, name, rollout)
         truth = follow(lambda steps: ((batch, batch.truth) for batch in steps))
         require_count("--frame", frame, -len(truth.truth), len(truth.truth) - 1)
         forecasts = _forecasts(dataset, trajectory, runs, predictions)
+        if dataset.fields[name].kind == "number" and suffix not in EXPORTS:
+            return draw_parity(out, dataset.samples("test"), name, forecasts)
         courses = {heading: follow(forecast) for heading, forecast in forecasts.items()}
         if kinds or models or len(courses) > 1:
             drawn = list(range(len(truth.truth))) if suffix == ".gif" else [frame]
@@ -118,10 +121,22 @@ def plot(
             panels = _one_model(*courses.values())
     times = dataset.times[-len(panels[0].values) :]
     require_count("--frame", frame, -len(times), len(times) - 1)
-    mesh = dataset.domains[dataset.shape_index[trajectory]].mesh
+    mesh = canvas.mesh
     if suffix in EXPORTS:
         fields, file = {x.name: x.values for x in panels}, original_of(dataset, trajectory)
-        export(out, mesh, file, fields, times, frame=frame, remeshed=remeshed, overwrite=overwrite)
+        is_compared = runs or kinds or predictions is not None
+        on_faces = [x for x in fields if dataset.fields[name if is_compared else x].on_cells]
+        export(
+            out,
+            mesh,
+            file,
+            fields,
+            times,
+            on_faces=on_faces,
+            frame=frame,
+            remeshed=remeshed,
+            overwrite=overwrite,
+        )
     elif len(mesh.faces) > MAX_DRAWN_FACES:
         raise CurvbenchError(f"Past {MAX_DRAWN_FACES:,} faces, export a .vtu file for ParaView.")
     else:
@@ -138,12 +153,6 @@ def plot(
             else:
                 figure.save_picture(path, frame)
     return out
-
-
-def _field(dataset: Dataset, name: str, trajectory: int) -> Panel:
-    field, (values,) = lookup("field", name, dataset.fields), dataset.values(name, [trajectory])
-    vertices = dataset.domains.vertex_counts[dataset.shape_index[trajectory]]
-    return Panel(name, on_every_vertex(values, field.axes, len(dataset.times), vertices))
 
 
 def _angles(view: str | Sequence[float] | None) -> Angles | None:
@@ -188,7 +197,8 @@ def _strip(
 ) -> Strip:
     if kind == "error":
         errors = {name: x.prediction - x.truth for name, x in courses.items()}
-        return Strip("error", errors, frames, is_error=True)
+        known = ~np.isnan(truth.truth).reshape(*truth.truth.shape[:2], -1)[..., 0]
+        return Strip("error", errors, frames, is_error=True, known=known)
     origin = truth.start if kind == "change" else 0
     values = {name: x.prediction - origin for name, x in {"truth": truth, **courses}.items()}
     return Strip(field if kind == "value" else f"change in {field}", values, frames)

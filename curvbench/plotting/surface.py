@@ -19,6 +19,7 @@ from curvbench.plotting.sight import project
 
 Angles = tuple[float, float]  # the camera's elevation and azimuth, in degrees
 FRAMES_PER_SECOND = 8
+LOST = (0.4, 0.4, 0.4, 1.0)  # the colour of what is masked, or not finite
 UNDER_ARROWS = ListedColormap(colormaps["YlGnBu"](np.linspace(0.05, 0.65, 256)))  # all light
 
 
@@ -43,7 +44,8 @@ class Panel:
     def colours(self) -> tuple[str | Colormap, Normalize]:
         """Fixed over time. A field of both signs gets white at zero."""
         values = self.scale()
-        low, high = float(values.min()), float(values.max())
+        values = values[~np.isnan(values)]  # which is masked
+        low, high = (float(values.min()), float(values.max())) if values.size else (0, 0)
         if self.is_vector:
             return UNDER_ARROWS, Normalize(0, high or 1)
         if min(-low, high) > 0.01 * (high - low) or low == high:  # Round-off is no second sign.
@@ -95,7 +97,7 @@ class SurfaceFigure(Drawing):
         self.figure = Figure(figsize=(4.4 * len(panels) + 0.6, 4.6), layout="constrained")
         self._artists = [self._draw(panel, place) for place, panel in enumerate(panels, 1)]
         self.arrows = {
-            panel: Arrows(artist.axes, artist.axes.get_proj(), mesh, panel.scale())
+            panel: Arrows(artist.axes, artist.axes.get_proj(), mesh, np.nan_to_num(panel.scale()))
             for artist, panel in zip(self._artists, panels, strict=True)
             if panel.is_vector
         }
@@ -108,7 +110,7 @@ class SurfaceFigure(Drawing):
                 values[self.mesh.faces].mean(axis=1) if len(self.mesh.faces) else values
             )
         for panel, arrows in self.arrows.items():
-            arrows.show(panel.values[frame])
+            arrows.show(np.nan_to_num(panel.values[frame]))
 
     def _draw(self, panel: Panel, place: int) -> Poly3DCollection:
         vertices, (cmap, norm) = self.mesh.vertices, panel.colours()
@@ -121,7 +123,7 @@ class SurfaceFigure(Drawing):
             axes.add_collection3d(artist)
         else:
             artist = axes.scatter(*vertices.T, c=panel.coloured(0), depthshade=False)
-        artist.set(cmap=cmap, norm=norm)
+        artist.set(cmap=colormaps.get_cmap(cmap).with_extremes(bad=LOST), norm=norm)
         low, high = vertices.min(axis=0), vertices.max(axis=0)
         margin = 1e-3 * (high - low).max()
         axes.set(

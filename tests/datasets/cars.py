@@ -27,7 +27,7 @@ def car(index, subdivisions=None):
         "speed": speed,
         "cost": 100 + speed**2,
         "p": speed * centres[:, 0] + 0.1 * rng.normal(size=len(centres)),
-        "shear": np.cross(centres, [0, 0, speed]) + [0.1, 0, 0],
+        "shear": np.cross(centres, [0, 0, speed]) + 0.1,
         "heat": 300 + speed * vertices[:, 2],
     }
 

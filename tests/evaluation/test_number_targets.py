@@ -50,7 +50,7 @@ def test_prescribed_vertices_do_not_give_a_number_away(tmp_path):
     given = [x | {"dirichlet": x["vertices"][:, 2] > 0} for x in cars()]
     data = stored(tmp_path, ["heat", "cost"], given)
     boundary = data.samples("test").batch(0).inputs.boundary
-    assert boundary[..., 0].any() and not boundary[..., 1].any()
+    assert boundary.any(axis=(0, 1)).tolist() == [True, False]
     costs = np.array([x["cost"] for x in given])
     score = np.sqrt(np.mean((costs[:5].mean() - costs[-3:]) ** 2)) / costs[-3:].std()
     metrics = curvbench.evaluate("persistence", data=data).metrics

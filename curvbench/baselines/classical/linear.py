@@ -56,6 +56,8 @@ class Linear(Predictor):
             change = batch.truth - batch.inputs.extrapolated - self._rest
             for vertex, pick in enumerate(picks):
                 local = features[pick]
+                if batch.known is not None:
+                    local = local * batch.known[:, vertex].all(axis=1)
                 grams[vertex] += local @ local.T
                 moments[vertex] += local @ change[:, vertex]
         weights = np.concatenate([self._solve(*pair) for pair in zip(grams, moments, strict=True)])
@@ -80,9 +82,9 @@ class Linear(Predictor):
 
     def _solve(self, gram: Floats, moment: Floats) -> Floats:
         """The ridge is relative to each feature's own size, so that units do not matter."""
-        sizes = np.diag(gram) - self.centred * gram[-1] ** 2 / gram[-1, -1]
+        sizes = np.diag(gram) - self.centred * gram[-1] ** 2 / max(gram[-1, -1], 1)
         penalties = np.where(sizes > 0, self.ridge * sizes, 1)
-        penalties[-1] *= not self.centred
+        penalties[-1] *= not (self.centred and gram[-1, -1])  # A vertex may always be masked.
         return np.linalg.solve(gram + np.diag(penalties), moment)
 
 

@@ -16,11 +16,12 @@ class Persistence(Predictor):
 
     def fit(self, problem: Problem, train: Samples) -> None:
         if train.header.rules.is_unit_free and not train.header.order:
-            means = [
-                (batch.truth - batch.variation).mean(axis=1)
-                for batch in train.batches(train.batch_size)
-            ]
-            self.rest = np.concatenate(means).mean(axis=0)
+            means, counts = [], 0
+            for batch in train.batches(train.batch_size):
+                means.append((batch.truth - batch.variation).mean(axis=1))
+                # What is masked in the whole of a sample is zero there.
+                counts += len(means[-1]) if batch.known is None else batch.known.any(1).sum(0)
+            self.rest = np.concatenate(means).sum(axis=0) / np.maximum(counts, 1)
 
     def predict(self, inputs: Inputs) -> Floats:
         return inputs.current + self.rest

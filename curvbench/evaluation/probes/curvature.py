@@ -5,7 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from curvbench.core.arrays import Floats
 from curvbench.core.errors import NotApplicable
+from curvbench.datasets.inputs import Batch
 from curvbench.evaluation.probes.base import Probe, Report, Subject
 from curvbench.evaluation.results.record import is_amount
 from curvbench.evaluation.scoring.metrics import METRICS, over_fields, protocol_of, reduce
@@ -22,6 +24,8 @@ def run(subject: Subject) -> Report:
     test, rules = subject.dataset.samples("test"), subject.dataset.header.rules
     if rules.is_planar:
         raise NotApplicable("These data are flat.")
+    if len(test.numbers) == len(test.header.targets):
+        raise NotApplicable("A number for the whole shape lies in no band.")
     # (trajectory, band, target, 2)
     terms = np.zeros((len(test.trajectories), len(NAMES), len(test.header.targets), 2))
     areas, metric = np.zeros(len(NAMES)), METRICS[rules.probed]
@@ -33,8 +37,9 @@ def run(subject: Subject) -> Report:
         is_in_band = np.digitize(relative, EDGES[1:-1]) == np.arange(len(NAMES))[:, None]
         weights = is_in_band * domain.mass * ~domain.dirichlet
         both = np.stack([prediction - batch.truth, metric.reference(batch)], axis=-1)
-        for field, channels in enumerate(batch.inputs.target_channels.values()):
-            sums = weights @ (both[:, :, channels] ** 2).sum(axis=2)
+        for field, (name, channels) in enumerate(batch.inputs.target_channels.items()):
+            squares = (both[:, :, channels] ** 2).sum(axis=2)
+            sums = weights @ (squares if batch.is_plain else _squares(batch, prediction, name))
             np.add.at(terms[:, :, field], batch.index // test.windows, sums)
         areas += len(prediction) * weights.sum(axis=1)
     if not np.isfinite(terms).all():
@@ -52,6 +57,16 @@ def run(subject: Subject) -> Report:
         if own[..., 1].any()
     ]
     return {"status": "ok", "bands": bands}
+
+
+def _squares(batch: Batch, prediction: Floats, name: str) -> Floats:
+    """(sample, vertex, 2): of the error and the variation. A cell shares its own among vertices."""
+    inputs, target = batch.inputs, batch.targets[name]
+    both = np.stack([target.error_of(batch.placed(prediction)[name]), target.variation], axis=-1)
+    squares = (both**2).sum(axis=2)
+    if name in inputs.numbers:
+        return np.zeros((*prediction.shape[:2], 2))
+    return inputs.domain.tiling.at_vertices(squares) if name in inputs.on_cells else squares
 
 
 def summary(report: Report) -> str:

@@ -151,7 +151,8 @@ METRICS = {
         _mass,
         _variation,
         "Each field's L2 error over its variation across the surface, through a free rollout, "
-        "averaged over fields and trajectories. Predicting each frame's mean scores 1.",
+        "averaged over fields and trajectories. Predicting each frame's mean scores 1. A number "
+        "counts as its root mean square error over its standard deviation.",
         over="field",
         diverged=1e3,
     ),

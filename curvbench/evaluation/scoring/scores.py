@@ -11,6 +11,7 @@ from curvbench.core.errors import CurvbenchError, warn
 from curvbench.datasets.inputs import Batch, Placed
 from curvbench.datasets.protocols import ONE_STEP_METRICS
 from curvbench.datasets.samples import Samples
+from curvbench.evaluation.scoring.integrals import IntegralErrors
 from curvbench.evaluation.scoring.metrics import METRICS, as_pooled, over_fields, reduce
 from curvbench.evaluation.scoring.physical import PhysicalErrors
 from curvbench.evaluation.scoring.stepping import Forecast, Predict, stepped
@@ -48,7 +49,7 @@ def main_score(predict: Predict, samples: Samples, batch_size: int | None = None
 def score_forecast(
     forecast: Forecast, samples: Samples, batch_size: int | None = None, *, h1: bool = True
 ) -> Scores:
-    """By the dataset's protocol. Without `h1`, the physical errors are left out too."""
+    """By the dataset's protocol. Without `h1`, physical errors and integrals are left out too."""
     header, rules = samples.header, samples.header.rules
     # Where the usual scores would hide a field, or shrink with an offset.
     could_hide = not rules.is_planar and (len(header.targets) > 1 or not header.order)
@@ -56,15 +57,16 @@ def score_forecast(
     h1 = h1 and len(samples.domains[samples.shape_index[0]].mesh.faces) > 0
     names = [name for name in dict.fromkeys(metrics) if h1 or not METRICS[name].has_gradient]
     raw = {name: np.empty((len(samples), len(samples.header.targets), 2)) for name in names}
-    physical = PhysicalErrors(samples)
+    physical, integrals = PhysicalErrors(samples), IntegralErrors(samples)
     with np.errstate(all="ignore"):
         for batch, prediction in forecasts(forecast, samples, batch_size):
             for name in names:
                 raw[name][batch.index] = METRICS[name].terms(batch, prediction)
             if h1:
                 physical.add(batch, prediction)
+                integrals.add(batch, prediction)
         terms = dict(part for name in names for part in _gathered(name, raw[name], samples))
-        terms |= physical.terms
+        terms |= physical.terms | (integrals.terms if h1 else {})
     if samples.numbers and not terms[rules.main][:, 1].any():
         raise CurvbenchError(
             f"{samples.numbers[0]} is the same in every sample, or is masked in all of this split, "

@@ -41,9 +41,15 @@ def stepped(predict: Predict) -> Forecast:
     return forecast
 
 
-def looked_up(values: Sequence[np.ndarray]) -> Forecast:
-    """Each sample's prediction (vertex, channel), made beforehand."""
-    return lambda steps: ((b, np.array([values[i] for i in b.index], float)) for b in steps)
+def looked_up(values: Sequence[Any]) -> Forecast:
+    """Each sample's prediction, made beforehand: (vertex, channel), or a dictionary by target."""
+    return lambda steps: ((b, _stacked([values[i] for i in b.index])) for b in steps)
+
+
+def _stacked(samples: Sequence[Any]) -> Any:
+    if isinstance(samples[0], dict):
+        return {name: _stacked([x[name] for x in samples]) for name in samples[0]}
+    return np.array([np.ma.filled(x.astype(float), np.nan) for x in samples])
 
 
 @dataclass

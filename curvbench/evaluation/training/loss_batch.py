@@ -6,6 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from curvbench.core.arrays import like
 from curvbench.core.errors import CurvbenchError, warn
 from curvbench.datasets.inputs import Batch, Inputs, Problem
 from curvbench.evaluation.blame import blame
@@ -101,6 +102,13 @@ class LossBatch:
     def truth(self) -> dict[str, Tensor]:
         """(batch, vertex[, xyz]): Each target field by name."""
         return self._by_name(self._stepper.tensor(self._frame.truth))
+
+    @cached_property
+    def known(self) -> dict[str, Tensor]:
+        """(batch, vertex[, xyz]): For each target by name, False where its truth is masked."""
+        known = self._frame.known
+        everywhere = torch.ones_like(self._output, dtype=torch.bool)
+        return self._by_name(everywhere if known is None else like(known, self._output))
 
     @property
     def scale(self) -> dict[str, float]:

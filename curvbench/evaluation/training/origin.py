@@ -55,5 +55,6 @@ def _signature(dataset: Dataset) -> str:
         return frames + "the vector " * (field.kind == "vector") + name
 
     inputs = ", ".join(described(name, header.window) for name in header.inputs) or "the shape"
-    targets = ", ".join(map(described, header.targets))
+    numbers = {name for name in header.targets if dataset.fields[name].kind == "number"}
+    targets = ", ".join("the number " * (n in numbers) + described(n) for n in header.targets)
     return f"{inputs} to {targets}" + (f" (order {header.order})" if header.order else "")

@@ -12,7 +12,7 @@ from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.limits import require_count
 from curvbench.datasets.inputs import Batch
-from curvbench.evaluation.scoring.predictions import load_predictions
+from curvbench.evaluation.scoring.predictions import at_vertices
 from curvbench.evaluation.scoring.scores import score, score_forecast
 from curvbench.evaluation.scoring.stepping import looked_up
 from curvbench.evaluation.training.building import takes_x_alone
@@ -42,7 +42,8 @@ class TorchDataset(torch.utils.data.Dataset):
     inputs, and "y" (vertex, target) the scaled change, or the scaled solution of a steady problem.
     "mass" (vertex,) holds each vertex's weight in the loss: the weights sum to 1, and are 0 where
     values are prescribed. "shape" is the number of the item's shape, and "sample" is its own
-    number in the split. See docs/your-loop.md.
+    number in the split. Where targets are masked, "known" (vertex, target) says which of "y" count.
+    See docs/your-loop.md.
 
     Args:
         data: A task's name, a `Dataset`, or its path.
@@ -61,6 +62,7 @@ class TorchDataset(torch.utils.data.Dataset):
         self._steppers: dict[torch.device, Stepper] = {}
         self.in_channels = len(self._scaling.input_mean)
         self.out_channels = len(self._scaling.change_scale)
+        self._masks = ["known"] * bool(dataset.header.masked)
         self.metric = dataset.header.rules.main
 
     def __len__(self) -> int:
@@ -68,7 +70,7 @@ class TorchDataset(torch.utils.data.Dataset):
 
     def __getitem__(self, index: int) -> dict[str, Tensor]:
         item = self._scaled(self._samples.batch(range(len(self))[index]), "cpu")
-        return item | {name: item[name][0] for name in ("x", "y", "sample")}
+        return item | {name: item[name][0] for name in ("x", "y", "sample", *self._masks)}
 
     def __getstate__(self) -> dict[str, Any]:
         """A loader's workers start without the geometries."""
@@ -102,7 +104,7 @@ class TorchDataset(torch.utils.data.Dataset):
     def collate(self, items: Sequence[Given]) -> dict[str, Tensor]:
         """Pad `items` with zeros, as a loader's `collate_fn`, and add "positions" and a "mask"."""
         meshes = [self._samples.domains[int(item["shape"])].mesh for item in items]
-        padded = {name: [item[name] for item in items] for name in ("x", "y", "mass")}
+        padded = {name: [item[name] for item in items] for name in ("x", "y", "mass", *self._masks)}
         padded["positions"] = [torch.tensor(m.vertices, dtype=torch.float32) for m in meshes]
         padded["mask"] = [torch.ones(mesh.vertex_count, dtype=torch.bool) for mesh in meshes]
         batch = {name: pad_sequence(parts, batch_first=True) for name, parts in padded.items()}
@@ -170,7 +172,7 @@ class TorchDataset(torch.utils.data.Dataset):
             )
         items = [item.detach().double().cpu().numpy() for item in outputs]
         given = np.array(items) if isinstance(outputs, Tensor) else items
-        scaled = looked_up(load_predictions(given, self._samples))
+        scaled = looked_up(at_vertices(given, self._samples))
 
         def decoded(steps: Iterable[Batch]) -> Iterator[tuple[Batch, Floats]]:
             return ((batch, self._scaling.decode(batch.inputs, y)) for batch, y in scaled(steps))
@@ -204,6 +206,7 @@ class TorchDataset(torch.utils.data.Dataset):
         shape = self._samples.shape_index[batch.index[0] // self._samples.windows]
         return {
             **{k: torch.tensor(x, dtype=torch.float32, device=device) for k, x in floats.items()},
+            **{name: torch.tensor(batch.known, device=device) for name in self._masks},
             "shape": torch.tensor(int(shape)),
             "sample": torch.tensor(batch.index),
         }
@@ -235,7 +238,7 @@ class Graphs(torch.utils.data.Dataset):
         item = self.items[index]
         domain = self.items._samples.domains[int(item["shape"])]
         graph = as_graph(item["x"], self.items._stepper("cpu").geometry(domain))
-        graph.update({name: item[name] for name in ("y", "mass", "sample")})
+        graph.update({name: item[name] for name in ("y", "mass", "sample", *self.items._masks)})
         # A transform may work in place, and the geometry's tensors are shared.
         return self.transform(graph.clone()) if self.transform else graph
 

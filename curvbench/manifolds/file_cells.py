@@ -1,0 +1,62 @@
+"""The way between the polygons of a file and the faces of the mesh in use."""
+
+from functools import cached_property
+
+import numpy as np
+
+from curvbench.core.arrays import Floats, Indices, Mask
+from curvbench.manifolds.mesh import Mesh
+from curvbench.manifolds.nearest import nearest_faces
+from curvbench.manifolds.original import Correspondence
+
+
+class FileCells:
+    """Repair is undone exactly. After remeshing, each face and polygon takes the nearest other."""
+
+    def __init__(self, way: Correspondence) -> None:
+        self.way, self.count = way, len(way.original.polygons.sizes)
+
+    @cached_property
+    def of_face(self) -> Indices:
+        return self._polygons[self._sources]
+
+    @property
+    def flipped(self) -> Mask:
+        """Whether each face is turned against its polygon."""
+        own = self._triangles.face_area_vectors[self._sources]
+        return np.vecdot(self.way.mesh.face_area_vectors, own) < 0
+
+    def to_file(self, values: Floats) -> Floats:
+        """(polygon, …) from (face, …). What is no part of the surface gets NaN."""
+        found = np.full((self.count, *values.shape[1:]), np.nan)
+        if self.way.is_remeshed:
+            by_area = np.argsort(self._triangles.face_areas)  # A polygon's largest comes last.
+            faces = nearest_faces(self.way.mesh, _centres(self._triangles)[by_area])
+            found[self._polygons[by_area]] = values[faces]
+        else:
+            found[self.of_face] = values
+        return found
+
+    @cached_property
+    def _triangles(self) -> Mesh:
+        return Mesh(self.way.original.points, self.way.original.triangles)
+
+    @cached_property
+    def _polygons(self) -> Indices:
+        """Of each of the file's triangles."""
+        return np.arange(self.count).repeat((self.way.original.polygons.sizes - 2).clip(min=0))
+
+    @cached_property
+    def _sources(self) -> Indices:
+        """The file's triangle under each face."""
+        centres, own = _centres(self.way.mesh), _centres(self._triangles)
+        tolerance = 0.01 * self.way.mesh.face_areas**0.5
+        if own.shape == centres.shape and (np.abs(own - centres).max(axis=1) < tolerance).all():
+            return np.arange(len(own))
+        solid = np.flatnonzero(self._triangles.face_areas)
+        surface = Mesh(self._triangles.vertices, self._triangles.faces[solid])
+        return solid[nearest_faces(surface, centres)]
+
+
+def _centres(mesh: Mesh) -> Floats:
+    return mesh.incidence.T @ mesh.vertices / 3

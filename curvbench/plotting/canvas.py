@@ -1,0 +1,52 @@
+"""One trajectory's fields, in the form in which they are drawn or exported."""
+
+import numpy as np
+
+from curvbench.core.arrays import Floats
+from curvbench.core.errors import lookup
+from curvbench.datasets.fields import Field
+from curvbench.datasets.reader import Dataset
+from curvbench.evaluation.scoring.stepping import Forecast
+from curvbench.manifolds.mesh import Mesh
+from curvbench.plotting.contenders import Course, course
+from curvbench.plotting.surface import Panel
+
+
+class Canvas:
+    """To draw a field on cells, each face gets vertices of its own, so that none is blurred."""
+
+    def __init__(
+        self, dataset: Dataset, trajectory: int, field: str | None, *, is_export: bool
+    ) -> None:
+        self.dataset, self.trajectory = dataset, trajectory
+        self.domain = dataset.domains[dataset.shape_index[trajectory]]
+        header, kinds = dataset.header, dataset.fields
+        self.targets = [n for n in header.targets if kinds[n].kind != "number"] or header.targets
+        exported = [*header.field_names, *header.others * bool(header.integrals)]
+        self.names = [field] if field else exported if is_export else self.targets
+        on_cells = (lookup("field", name, kinds).on_cells for name in self.names)
+        self._is_parted = any(on_cells) and not is_export
+
+    @property
+    def mesh(self) -> Mesh:
+        mesh = self.domain.mesh
+        corners = np.arange(mesh.faces.size).reshape(-1, 3)
+        return Mesh(mesh.vertices[mesh.faces.ravel()], corners) if self._is_parted else mesh
+
+    def stored(self, name: str) -> Panel:
+        field, (values,) = self.dataset.fields[name], self.dataset.values(name, [self.trajectory])
+        frames = np.asarray(values)[... if field.moves else None]
+        frames = self._spread(field, frames[:, None] if field.kind == "number" else frames)
+        return Panel(name, np.broadcast_to(frames, (len(self.dataset.times), *frames.shape[1:])))
+
+    def course(self, name: str, rollout: bool, forecast: Forecast) -> Course:
+        found = course(self.dataset, self.trajectory, name, rollout, forecast)
+        return Course(*(self._spread(self.dataset.fields[name], x) for x in vars(found).values()))
+
+    def _spread(self, field: Field, frames: Floats) -> Floats:
+        """From (frame, row, …) to the vertices of `mesh`. In an export, cells go to the faces."""
+        mesh = self.domain.mesh
+        if field.on_cells:
+            return frames[:, self.domain.tiling.cells.of_face.repeat(3 if self._is_parted else 1)]
+        frames = np.broadcast_to(frames, (len(frames), mesh.vertex_count, *frames.shape[2:]))
+        return frames[:, mesh.faces.ravel()] if self._is_parted else frames
