@@ -22,6 +22,7 @@ _HOMES = {
     "sweep": "evaluation.sweep",
     "load": "evaluation.surrogate",
     "predict": "evaluation.predict",
+    "export": "evaluation.export",
     "score_predictions": "evaluation.scoring.predictions",
     "mass_weighted_loss": "evaluation.training.losses",
     "TorchDataset": "evaluation.training.torch_data",

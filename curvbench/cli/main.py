@@ -10,6 +10,7 @@ import typer
 
 from curvbench import __version__
 from curvbench.cli.evaluate import evaluate
+from curvbench.cli.export import export
 from curvbench.cli.generate import generate
 from curvbench.cli.import_ import import_dataset
 from curvbench.cli.inspect import inspect
@@ -30,7 +31,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (generate, verify, evaluate, sweep, leaderboard, predict, plot, inspect):
+for command in (generate, verify, evaluate, sweep, leaderboard, predict, export, plot, inspect):
     app.command()(command)
 app.command("import")(import_dataset)
 app.command("list")(list_names)

@@ -9,10 +9,11 @@ from curvbench.core.text import pairs
 
 
 def predict(
-    run: Annotated[Path, typer.Argument(help="A result's .json file, or its folder.")],
+    run: Annotated[Path, typer.Argument(help="A result's .json file, or a folder of its seeds.")],
     out: Annotated[Path, option("A zarr dataset, or .pvd or .vtu for ParaView.")],
     initial: Annotated[
-        list[str] | None, option("The first state, and any prescribed values. One for each field.")
+        list[str] | None,
+        option("The first state, and any prescribed values. One for each field not in --input."),
     ] = None,
     source: Annotated[
         str | None, option("The source f. Default: that of a posed problem, or 0.")
@@ -44,7 +45,7 @@ def predict(
     ] = None,
     remeshed: shared.Remeshed = False,
     model: Annotated[str | None, option("The run's model, if your own or one of several.")] = None,
-    data: Annotated[Path | None, option("The run's dataset, if it has moved.")] = None,
+    data: Annotated[Path | None, option("The dataset of a run that lacks its .zip file.")] = None,
     device: shared.Device = "auto",
     overwrite: Annotated[bool, option("Replace what is at --out.", "--overwrite")] = False,
 ) -> None:
@@ -67,4 +68,5 @@ def predict(
     contents = f"{steps} steps of dt = {header.dt:.3g}" if header.dt else "a steady solution"
     is_scaled = mesh and header.scale != 1
     scaled = f" The mesh, and so x, y and z, is scaled by {header.scale:.6g}." if is_scaled else ""
-    print(f"Wrote {out}: {contents}.{scaled}")
+    past = " The field past_training marks the frames that are later than any in training."
+    print(f"Wrote {out}: {contents}.{scaled}{past * ('past_training' in header.others)}")

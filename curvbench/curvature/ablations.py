@@ -41,7 +41,7 @@ class CurvatureConcatGAT(GAT):
         # Free of units, and with peaks tamed: K spans orders of magnitude on a scanned surface.
         curvature = torch.asinh(geometry.curvature * geometry.mesh.area / (4 * math.pi))
         return super().forward(
-            torch.cat([x, curvature.expand(len(x), -1)[..., None]], -1), geometry
+            torch.cat([x, curvature.expand(x.shape[0], -1)[..., None]], -1), geometry
         )
 
 

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from curvbench.core.arrays import Floats
 from curvbench.layers.geometry import Geometry, exact_frames, invariant
+from curvbench.layers.portable import require_not_portable
 from curvbench.layers.sparse import SparseMatrix
 from curvbench.manifolds.frames import frame_gradient
 from curvbench.manifolds.mesh import Mesh
@@ -66,6 +67,7 @@ class Calculus:
         triangles. The first channels, as many as `rim_values` has, take those values on the rim.
         In the others nothing diffuses across it.
         """
+        require_not_portable("solves sparse linear systems")
         count = rim_values.shape[1]
         held, insulated = load.split([count, load.shape[1] - count], dim=1)
         held = torch.where(self._rim, self.areas * rim_values, held + self._from_rim @ rim_values)

@@ -14,6 +14,7 @@ from scipy import sparse
 from torch import Tensor
 
 from curvbench.core.arrays import Floats
+from curvbench.layers.portable import require_not_portable
 from curvbench.solvers.linalg.factors import Factor, factorize, solve
 from curvbench.solvers.linalg.simd import (
     WIDTH,
@@ -36,6 +37,7 @@ class LaneMap(NamedTuple):
 
     def __call__(self, x: Tensor) -> Tensor:
         assert x.shape[1] == self.columns  # The loops check no bounds.
+        require_not_portable("solves sparse linear systems")
         return _Apply.apply(x, self.apply, self.adjoint)
 
 

@@ -11,8 +11,9 @@ from curvbench.evaluation.blame import blame
 from curvbench.evaluation.provenance import code_digest
 from curvbench.evaluation.registry import Given, Model, find_model, is_plain
 from curvbench.evaluation.results.identity import row_identity
+from curvbench.evaluation.results.lookup import Run
 from curvbench.evaluation.results.record import Result
-from curvbench.evaluation.saved import Run, SavedRun
+from curvbench.evaluation.saved import SavedRun
 from curvbench.evaluation.training.options import Options
 from curvbench.evaluation.training.origin import Origin
 

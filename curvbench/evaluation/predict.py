@@ -8,19 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.fingerprints import fingerprint
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.schema import Split
 from curvbench.datasets.source import Held
+from curvbench.datasets.streams import variable_names
 from curvbench.datasets.writer import require_vacant, write_dataset
 from curvbench.evaluation.registry import Given
+from curvbench.evaluation.results.lookup import Run
 from curvbench.evaluation.run import File
-from curvbench.evaluation.saved import Run, SavedRun
 from curvbench.evaluation.surrogate import Surrogate
 from curvbench.evaluation.surrogate.files import SUFFIXES
-from curvbench.evaluation.surrogate.places import Place, home_of, on_surface, place_of
+from curvbench.evaluation.surrogate.places import Place, home_of, named_place
+from curvbench.evaluation.surrogate.solution import Solution
 from curvbench.generators.tasks import Data
 from curvbench.manifolds.paraview import EXPORTS, export, on_every_vertex, require_free
 from curvbench.pdes.named import COEFFICIENT, SOURCE
@@ -57,9 +58,9 @@ def predict(
     file, as in "start.vtu:temperature". See docs/surrogates.md.
 
     Args:
-        run: A `Result`, its .json file, or a folder that holds just one.
+        run: A `Result`, its .json file, or a folder that holds just one, or the seeds of one.
         out: The path of a new dataset, or of a .pvd or .vtu file for ParaView.
-        initial: The first state, as a value for each target.
+        initial: The first state, as a value for each target that is not among the `inputs`.
         source: The value of the input f.
         coefficient: The value of the input a.
         inputs: A dictionary with the value of any input or parameter, by name.
@@ -73,7 +74,7 @@ def predict(
         fixed: Which vertices have prescribed values: "rims", "none", or a region like "z < 0.1".
         remeshed: Whether ParaView's file holds the mesh in use, and not the mesh file's points.
         model: The model's code if it is your own, or its name to choose among a folder's runs.
-        data: The run's dataset, if it has moved.
+        data: The run's dataset, if the run lacks its .zip file and the dataset has moved.
         device: "cpu", "cuda", or "auto" to take a GPU if there is one.
         overwrite: Whether to replace what is already at `out`.
 
@@ -89,29 +90,23 @@ def predict(
                 "`load(run).rollout` gives arrays."
             )
         require_vacant(out, overwrite)
-    if (surface and mesh) or (resolution is not None and not surface) or (remesh and not mesh):
-        raise CurvbenchError("Give --surface, with any --resolution, or --mesh, with any --remesh.")
-    surrogate = Surrogate(SavedRun.open(run, model), data, device)
-    dataset, header = surrogate.dataset, surrogate.dataset.header
+    surrogate = Surrogate(run, model, data, device)
+    dataset, header = surrogate.excerpt, surrogate.excerpt.header
     is_one_step = header.window and not header.rules.is_unit_free
     times = surrogate.times(STEPS if steps is None and is_one_step else steps)
     if is_export:
         require_free(out, len(times), overwrite)
-    if surface:
-        place = on_surface(dataset, surface, resolution)
-    elif mesh or keep_units:
-        place = place_of(dataset, mesh, remesh=remesh, keep_units=keep_units)
-    else:
-        place = home_of(dataset)
-    place = place.holding(fixed, dataset)
+    place = named_place(dataset, surface, resolution, mesh, remesh, keep_units)
+    place = (place or home_of(dataset)).holding(fixed, dataset)
     given = _by_name(dataset, place, initial, {SOURCE: source, COEFFICIENT: coefficient}, inputs)
-    place, values, times = surrogate.solve(place, times, given, one_of_many=True)
+    solution = surrogate.solve(place, times, given, one_of_many=True).marked()
     if not is_export:
-        write_dataset(out, _held(surrogate, place, times, given, values), overwrite=overwrite)
+        write_dataset(out, _held(surrogate, solution, given), overwrite=overwrite)
         return Dataset(out)
+    place, values, times = solution.place, solution.values, solution.times
     sizes = len(times), place.domain.mesh.vertex_count
-    names = dict.fromkeys([*header.targets, *header.inputs])
-    fields = {n: on_every_vertex(values[n], dataset.fields[n].axes, *sizes) for n in names}
+    names = dict.fromkeys([*header.targets, *values])
+    fields = {n: on_every_vertex(values[n], solution.fields[n].axes, *sizes) for n in names}
     shape, file = place.domain.mesh, place.original
     export(out, shape, file, fields, times, remeshed=remeshed, overwrite=overwrite)
     return out
@@ -131,9 +126,14 @@ def _by_name(
         starts = (
             initial if isinstance(initial, Sequence) and not isinstance(initial, str) else [initial]
         )
-        if len(starts) != len(header.targets):
-            raise CurvbenchError(f"Give --initial once for each of: {', '.join(header.targets)}.")
-        given |= zip(header.targets, starts, strict=True)
+        left = [name for name in header.targets if name not in (inputs or {})]
+        names = header.targets if len(starts) == len(header.targets) else left
+        if len(starts) != len(names):
+            raise CurvbenchError(
+                f"Give --initial once for each of: {', '.join(left or header.targets)}. Or give a "
+                "field by its name, as --input NAME=VALUE."
+            )
+        given |= zip(names, starts, strict=True)
     for (name, value), option in zip(flagged.items(), ("source", "coefficient"), strict=True):
         if value is not None and name not in header.inputs:
             raise CurvbenchError(
@@ -158,14 +158,10 @@ def _by_name(
     return given
 
 
-def _held(
-    surrogate: Surrogate,
-    place: Place,
-    times: Floats,
-    given: Mapping[str, Any],
-    values: Mapping[str, Floats],
-) -> Held:
-    header, fields, domain = surrogate.dataset.header, surrogate.dataset.fields, place.domain
+def _held(surrogate: Surrogate, solution: Solution, given: Mapping[str, Any]) -> Held:
+    place, values, fields, times = solution.place, solution.values, solution.fields, solution.times
+    header, domain = surrogate.excerpt.header, place.domain
+    others = [name for name in values if name not in header.field_names]
     texts = {n: str(x) if isinstance(x, str | PathLike) else "array" for n, x in given.items()}
     recipe = {**texts, "run": surrogate.result.stem}
     written = replace(
@@ -177,7 +173,8 @@ def _held(
         estimated_error=None,
         grid_shape=list(domain.grid_shape) if domain.grid_shape else None,
         note=None,
-        others=[],
+        others=others,
+        variables=variable_names([*values]) if header.rules.is_unit_free else {},
         report=[],
         files=None,
         scale=place.scale,

@@ -39,6 +39,8 @@ FROM_THE_HARNESS = (
 REFERENCES = ("persistence", "fem", "meshfree", "linear")  # in view on every leaderboard
 CORE_REFERENCES = ("persistence", "simulator")  # in their place, on the core tasks
 FITTED = ("linear", "calibrated")  # classical, but they learn from the training data
+# These are quickly fitted again on their dataset, so they have no file of weights.
+REFITTED = (*REFERENCES, "simulator")
 BUILT_IN = {
     name: f"curvbench.{location}"
     for name, location in {
@@ -111,6 +113,14 @@ class Model:
     def learns(self) -> bool:
         """Whether the amount of training data matters to it."""
         return self.is_network or self.reference in FITTED or self.reference not in BUILT_IN
+
+    @property
+    def saves_itself(self) -> bool:
+        return self.is_network or self.cls.save_to is not Predictor.save_to
+
+    @property
+    def has_weights(self) -> bool:
+        return self.saves_itself and self.reference not in REFITTED
 
     @property
     def takes_geometry(self) -> bool:

@@ -1,7 +1,7 @@
 """`curvbench evaluate`, as a function."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -25,11 +25,12 @@ from curvbench.evaluation.probes.clock import children
 from curvbench.evaluation.registry import Given, Model
 from curvbench.evaluation.results import machine
 from curvbench.evaluation.results.identity import blank_result
+from curvbench.evaluation.results.lookup import Run
 from curvbench.evaluation.results.pictures import Scene, error_picture
 from curvbench.evaluation.results.published import is_published
 from curvbench.evaluation.results.record import Result, path_from, storable
 from curvbench.evaluation.results.searches import earlier_search
-from curvbench.evaluation.saved import Run, SavedRun
+from curvbench.evaluation.saved import SavedRun
 from curvbench.evaluation.scoring.predictions import (
     Predictions,
     load_predictions,
@@ -204,9 +205,8 @@ def run_model(
     if out:
         if (earlier := result.earlier(out)) and earlier.metrics == result.metrics:
             result = replace(result, probes=earlier.probes)  # They are of the same model.
-        is_stored = model.is_network or model.cls.save_to is not Predictor.save_to
-        predictor = fit.predictor if is_stored and result.status == "ok" else None
-        result = _save(result, out, test, predictor)  # before the probes, which may take long
+        keep = partial(_keep, model, fit.predictor, dataset) if result.status == "ok" else None
+        result = _save(result, out, test, keep)  # before the probes, which may take long
     if probes and result.status == "ok":
         reports = run_probes(Subject(model, fit.predictor, dataset, result, bystanders), probes)
         result = replace(result, probes=result.probes | storable(reports))
@@ -215,21 +215,31 @@ def run_model(
     return result
 
 
-def _save(result: Result, out: Path, test: Samples, predictor: Predictor | None = None) -> Result:
+def _save(
+    result: Result, out: Path, test: Samples, keep: Callable[[Result, Path], Result] | None = None
+) -> Result:
     """The scores go first, since they are small. An error repeats them."""
     try:
-        if predictor and not ((earlier := result.earlier(out)) and earlier.weights):
+        if keep and not ((earlier := result.earlier(out)) and earlier.weights):
             result.save(out)
-        if predictor:
-            name = f"{result.stem}.safetensors"
-            with atomic_file(out / name) as path, blame("Saving the weights"):
-                predictor.save_to(path)
-            result = replace(result, weights=name)
+        if keep:
+            result = keep(result, out)
         result = replace(result, file=result.save(out).absolute())
         if result.picture:
             Scene.keep(out, test)
     except CurvbenchError as error:
         raise CurvbenchError(f"{str(error).rstrip('.')}. {result.summary}.") from error
+    return result
+
+
+def _keep(
+    model: Model, predictor: Predictor, dataset: Dataset, result: Result, out: Path
+) -> Result:
+    if model.has_weights:
+        result = replace(result, weights=f"{result.stem}.safetensors")
+        with atomic_file(out / str(result.weights)) as path, blame("Saving the weights"):
+            predictor.save_to(path)
+    SavedRun(out / f"{result.stem}.json", result, model).keep_excerpt(predictor, dataset)
     return result
 
 

@@ -2,31 +2,34 @@
 
 import math
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from os import PathLike
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from curvbench.baselines.predictor import Predictor
+from curvbench.core.arrays import Floats
 from curvbench.core.atomic import atomic_file
 from curvbench.core.doors import seed_globals
 from curvbench.core.errors import CurvbenchError
+from curvbench.datasets.inputs import Inputs
 from curvbench.datasets.reader import Dataset
 from curvbench.evaluation.blame import blame
+from curvbench.evaluation.excerpt import Excerpt, first_case, write_excerpt
+from curvbench.evaluation.experience import Experience
 from curvbench.evaluation.probes import Subject, run_probes
 from curvbench.evaluation.probes.clock import children
 from curvbench.evaluation.provenance import released_digest
 from curvbench.evaluation.registry import Given, Model, find_model, registered_models
-from curvbench.evaluation.results.published import is_published, published_run
+from curvbench.evaluation.results.lookup import Run, is_label_of, is_run_of, run_files
 from curvbench.evaluation.results.record import Result, path_from, storable
 from curvbench.evaluation.scoring.metrics import METRICS, protocol_of, reduce
 from curvbench.evaluation.scoring.scores import score_forecast
-from curvbench.evaluation.scoring.stepping import stepped
-from curvbench.evaluation.training.correction import SOLVER, Correction
+from curvbench.evaluation.scoring.stepping import roll_out, stepped
+from curvbench.evaluation.training.correction import SOLVER
 from curvbench.evaluation.training.fitting import (
     checked_prediction,
     correction_by,
@@ -37,12 +40,14 @@ from curvbench.evaluation.training.options import Options
 from curvbench.evaluation.training.subsets import with_train_size
 from curvbench.generators.tasks import Data, open_data
 
-Run = str | PathLike[str] | Result
 CHECKED_TRAJECTORIES = 16
 REDRAWS = 6
-LISTED = 12  # results of a folder, in a message
 TOLERANCE = 0.02  # of a score: rounding on another machine stays well within it
 ROUND_OFF = 1e-5  # of what the error is relative to
+UNSAVED = (
+    "Its weights were replaced, or some of its state is not saved: keep tensors with "
+    "`register_buffer`, and layers in an `nn.ModuleList`. Then evaluate it afresh."
+)
 
 
 def is_same_score(metric: str, now: float, then: float) -> bool:
@@ -60,18 +65,18 @@ class SavedRun:
     @classmethod
     def open(cls, run: Run, model: Given | None = None) -> Self:
         """A result file may come from anyone, so code that it names runs only if `model` does."""
-        path = _result_file(run, model)
+        (path,) = run_files(run, model)
         result = Result.load(path)
         if result.status != "ok" or result.self_reported:
             raise CurvbenchError(f"{path} holds no model: the run failed, or was self-reported.")
         reference = result.settings.get("model")
-        model = None if _is_label_of(result, model) else model
+        model = None if is_label_of(result, model) else model
         if model is None and reference not in registered_models():
             raise CurvbenchError(
                 f"This run's model is the user's own, {reference!r}. Name it again with --model."
             )
         found = find_model(str(reference) if model is None else model)
-        if not _is_run_of(result, found):
+        if not is_run_of(result, found):
             raise CurvbenchError(f"{path} is a run of {reference}, not of {found.reference}.")
         stored = result.settings.get("source")
         if (
@@ -89,6 +94,31 @@ class SavedRun:
     def weights(self) -> Path:
         return self.path.with_name(Path(self.result.weights or "none").name)
 
+    @property
+    def excerpt(self) -> Path:
+        return self.path.with_name(f"{self.result.stem}.zip")
+
+    def keep_excerpt(self, predictor: Predictor, dataset: Dataset) -> None:
+        """`predictor` is the one that was scored, so that a reloaded one can be held to it."""
+        answer, fitted = self._answer(predictor, first_case(dataset).inputs), None
+        if self.result.settings.get("correct"):
+            fitted = self._solver(dataset).save_to
+        elif not self.result.weights:
+            fitted = predictor.save_to
+        write_excerpt(self.excerpt, dataset, self.experience(dataset), answer, fitted)
+
+    def experience(self, dataset: Dataset) -> Experience:
+        if isinstance(dataset, Excerpt):
+            return dataset.experience
+        return Experience.of(with_train_size(dataset, self.result.settings.get("train_size")))
+
+    def excerpt_or_dataset(self, data: Data | None) -> Dataset:
+        """A model that saves nothing is fitted again, on its dataset while there is one."""
+        is_at_hand = self.result.data is None or (self.path.parent / self.result.data).exists()
+        if data is None and self.excerpt.exists() and (self.model.saves_itself or not is_at_hand):
+            return self._if_its_own(Excerpt(self.excerpt))
+        return self.dataset(data=data)
+
     def dataset(self, task: str | None = None, data: Data | None = None) -> Dataset:
         """The one that the run was fitted on. Name it if it has moved."""
         if task is None and data is None:
@@ -97,8 +127,12 @@ class SavedRun:
             elif not (data := self.path.resolve().parent / self.result.data).exists():
                 raise CurvbenchError(
                     f"This run's dataset is no longer at {data}. Name it with --data."
+                    + f" To predict without it, a run needs its {self.excerpt.name}."
+                    * (not self.excerpt.exists())
                 )
-        dataset = open_data(task, data)
+        return self._if_its_own(open_data(task, data))
+
+    def _if_its_own(self, dataset: Dataset) -> Dataset:
         if dataset.header.fingerprint != self.result.fingerprint:
             raise CurvbenchError(
                 f"{self.path} was fitted on {self.result.task}, not on {dataset.header.name}."
@@ -107,6 +141,8 @@ class SavedRun:
 
     def predictor(self, dataset: Dataset, device: str = "auto") -> Predictor:
         """The model that was scored: on the first test trajectories, it must score as it did."""
+        if isinstance(dataset, Excerpt):
+            return self._as_it_answered(self.rebuilt(dataset, device), dataset)
         dataset, result = self.dataset(data=dataset), self.result
         predictor, test = self.rebuilt(dataset, device), dataset.samples("test")
         few = slice(CHECKED_TRAJECTORIES)
@@ -126,21 +162,45 @@ class SavedRun:
         if not abs(now - then) <= 2 * np.ptp([now, *scores]):
             raise CurvbenchError(
                 f"Reloaded, {result.model} scores {now:.4g} in {metric} where it had {then:.4g}, "
-                "so it is not the same model. Its weights were replaced, or some of its state is "
-                "not saved: keep tensors with `register_buffer`, and layers in an "
-                "`nn.ModuleList`. Then evaluate it afresh."
+                f"so it is not the same model. {UNSAVED}"
             )
         return predictor
+
+    def _as_it_answered(self, predictor: Predictor, excerpt: Excerpt) -> Predictor:
+        """On the stored case, each target may move by a small share of the error that it had."""
+        case, then = excerpt.case, excerpt.answer
+        now = self._answer(predictor, case.inputs)
+        for name, channels in case.inputs.target_channels.items():
+            gap, error, new_error = (
+                _size(x[..., channels]) for x in (now - then, then - case.truth, now - case.truth)
+            )
+            if gap <= TOLERANCE * error + ROUND_OFF * np.ptp(excerpt.experience.ranges[name]):
+                continue
+            if self.model.source_digest is None and not self.result.weights and new_error < error:
+                continue  # A built-in solver has become more accurate.
+            again = (self._answer(predictor, case.inputs) - now for _ in range(REDRAWS))
+            if not gap <= 3 * max(_size(x[..., channels]) for x in again):
+                raise CurvbenchError(
+                    f"Reloaded, {self.result.model} gives {name} on its stored case with a change "
+                    f"of {gap:.3g}, where its error was {error:.3g}, so it is not the same model. "
+                    f"{UNSAVED}"
+                )
+        return predictor
+
+    def _answer(self, predictor: Predictor, inputs: Inputs) -> Floats:
+        seed_globals(self.result.seed)
+        return next(roll_out(partial(checked_prediction, self.model.name, predictor), [inputs]))
 
     def rebuilt(self, dataset: Dataset, device: str) -> Predictor:
         """From its file, if it has one. Otherwise it is fitted again, as it was chosen."""
         result = self.result
         if not (self.model.is_network or result.weights):
-            train = with_train_size(dataset, result.settings.get("train_size")).samples("train")
-            return fit_predictor(self.model, result.chosen, dataset.problem, train, result.seed)
+            return self._fitted(self.model, result.chosen, dataset)
         if not result.weights:
             raise CurvbenchError(f"{self.path} was saved without its weights. Evaluate it again.")
-        correction = self._correction(dataset) if result.settings.get("correct") else None
+        correction = (
+            correction_by(self._solver(dataset)) if result.settings.get("correct") else None
+        )
         seed_globals(result.seed)  # so that what a constructor draws is drawn again
         with blame(f"Loading {self.model.name}"):
             predictor: Predictor
@@ -155,13 +215,25 @@ class SavedRun:
             predictor.load_from(self.weights, dataset.problem)
         return predictor
 
-    def _correction(self, dataset: Dataset) -> Correction:
+    def _solver(self, dataset: Dataset) -> Predictor:
+        """The one that --correct corrects."""
         if not isinstance(settings := self.result.chosen.get(SOLVER), dict):
             raise CurvbenchError(f"{self.path} is damaged: it lacks the settings of {SOLVER}.")
-        problem, train = dataset.problem, dataset.samples("train")
-        return correction_by(
-            fit_predictor(find_model(SOLVER), settings, problem, train, self.result.seed)
-        )
+        return self._fitted(find_model(SOLVER), settings, dataset)
+
+    def _fitted(self, model: Model, settings: Mapping[str, Any], dataset: Dataset) -> Predictor:
+        if not isinstance(dataset, Excerpt):
+            train = with_train_size(dataset, self.result.settings.get("train_size")).samples(
+                "train"
+            )
+        elif not model.saves_itself:
+            train = dataset.unread()
+        else:
+            with blame(f"Loading {model.name}"):
+                predictor = new_predictor(model, settings)
+                predictor.load_from(dataset.fitted, dataset.problem)
+            return predictor
+        return fit_predictor(model, settings, dataset.problem, train, self.result.seed)
 
     def probe(
         self, names: Sequence[str], dataset: Dataset, device: str, out: Path | None
@@ -176,50 +248,11 @@ class SavedRun:
             return result
         if result.data:
             result = replace(result, data=path_from(out, dataset.path))
-        if result.weights:
-            with atomic_file(out / self.weights.name) as copy:
-                shutil.copyfile(self.weights, copy)
+        for file in (file for file in (self.weights, self.excerpt) if file.exists()):
+            with atomic_file(out / file.name) as copy:
+                shutil.copyfile(file, copy)
         return replace(result, file=result.save(out).absolute())
 
 
-def _is_run_of(result: Result, model: Model) -> bool:
-    name = str(result.settings.get("model")).rpartition(":")[2]
-    return name in (model.name, model.cls.__qualname__)
-
-
-def _is_label_of(result: Result, model: Given | None) -> bool:
-    """Whether it is the name of the run's row, which chooses a run but names no code."""
-    return isinstance(model, str) and model == result.model and ":" not in model
-
-
-def _result_file(given: Run, model: Given | None) -> Path:
-    """From a result, its file, its weights, or a folder that holds just one, or one of `model`."""
-    if isinstance(given, Result):
-        if given.file is None:
-            raise CurvbenchError(
-                "This result was not saved, nor its model. Give `evaluate` an `out`."
-            )
-        return given.file
-    if is_published(given):
-        return published_run(str(given))
-    if not (run := Path(given)).is_dir():
-        return run if run.suffix.lower() == ".json" else run.with_suffix(".json")
-    if len(files := sorted(run.glob("*.[jJ][sS][oO][nN]"))) == 1:
-        return files[0]
-    results, whose = [Result.load(file) for file in files], ""
-    if files and model is not None:
-        if named := [result for result in results if _is_label_of(result, model)]:
-            results, whose = named, f" of {model}"
-        else:
-            whose = f" of {(found := find_model(model)).name}"
-            results = [result for result in results if _is_run_of(result, found)]
-    if len(results) != 1:
-        by_model = ", or choose one with --model" * (len(results) > 1 and not whose)
-        listed = "".join(
-            f"\n  {Path(str(x.file)).name}: {x.model}, seed {x.seed}, {x.division or x.budget}"
-            for x in results[:LISTED]
-        )
-        raise CurvbenchError(
-            f"{run} holds {len(results)} results{whose}. Name one's .json file{by_model}.{listed}"
-        )
-    return Path(str(results[0].file))
+def _size(values: Floats) -> float:
+    return float(np.sqrt(np.mean(values**2)))

@@ -20,10 +20,10 @@ from curvbench.evaluation.jobs import Job, record_failure, run_job
 from curvbench.evaluation.probes import probe_names
 from curvbench.evaluation.registry import Given, Model
 from curvbench.evaluation.results.identity import blank_result
+from curvbench.evaluation.results.lookup import Run
 from curvbench.evaluation.results.record import Result
 from curvbench.evaluation.results.searches import search_key
 from curvbench.evaluation.run import File, with_paths
-from curvbench.evaluation.saved import Run
 from curvbench.evaluation.suites import SUITES, Suite
 from curvbench.evaluation.training.callbacks import Callback, checked_callbacks
 from curvbench.evaluation.training.subsets import require_train_size

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from curvbench.layers.geometry import Geometry
+from curvbench.layers.portable import settled
 
 
 def mlp(*widths: int, activation: type[nn.Module] = nn.GELU) -> nn.Sequential:
@@ -19,7 +20,7 @@ def mlp(*widths: int, activation: type[nn.Module] = nn.GELU) -> nn.Sequential:
 
 def with_positions(x: Tensor, geometry: Geometry) -> Tensor:
     """x with three more channels: each vertex's position in the unit box."""
-    return torch.cat([x, geometry.unit_positions.expand(len(x), -1, -1)], dim=-1)
+    return torch.cat([x, geometry.unit_positions.expand(x.shape[0], -1, -1)], dim=-1)
 
 
 def length_unit(saved: Tensor, geometry: Geometry, training: bool) -> float:
@@ -27,12 +28,12 @@ def length_unit(saved: Tensor, geometry: Geometry, training: bool) -> float:
 
     The network then suits any unit of length, yet a larger shape is still a different problem.
     """
-    if saved:
-        return saved.item()
+    if known := settled(saved.item):
+        return known
     unit = saved.new_tensor(math.sqrt(geometry.mesh.area) / (4 * math.pi))
     if training:
         saved.copy_(unit)
-    return unit.item()
+    return settled(unit.item)
 
 
 class TransformerBlock(nn.Module):

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from curvbench.core.errors import CurvbenchError
 from curvbench.layers.geometry import Geometry, invariant
+from curvbench.layers.portable import is_portable
 from curvbench.layers.sparse import SparseMatrix, row_starts, row_sums
 
 CACHED_BATCH_SIZES = 3  # a full batch, the last of an epoch, and one for validation
@@ -82,18 +83,26 @@ class Graph:
 
     def softmax(self, scores: Tensor) -> Tensor:
         """The softmax of `scores` (edge, …) over each vertex's incoming edges, in that shape."""
+        _check_shape("scores", scores, (len(self.senders), *scores.shape[1:]))
+        if is_portable():
+            weights = (scores - self.at_receivers(_peaks(scores.detach(), self))).exp()
+            return weights / self.at_receivers(self.sum(weights))
         return _Softmax.apply(scores, self)
 
     def products(self, queries: Tensor, keys: Tensor) -> Tensor:
         """qᵢ·kⱼ on each edge, from `queries` and `keys` (vertex, …, channel) to (edge, …)."""
         _check_shape("queries", queries, (self.vertex_count, *queries.shape[1:]))
         _check_shape("keys", keys, (self.sender_count, *queries.shape[1:]))
+        if is_portable():
+            return (self.at_receivers(queries) * self.at_senders(keys)).sum(-1)
         return _Products.apply(queries.contiguous(), keys.contiguous(), self)
 
     def aggregate(self, weights: Tensor, values: Tensor) -> Tensor:
         """Σⱼ wᵢⱼ vⱼ, for `weights` (edge, …), in the shape of `values` (vertex, …, channel)."""
         _check_shape("values", values, (self.sender_count, *values.shape[1:]))
         _check_shape("weights", weights, (len(self.senders), *values.shape[1:-1]))
+        if is_portable():
+            return self.sum(weights[..., None] * self.at_senders(values))
         return _Aggregate.apply(weights.contiguous(), values.contiguous(), self)
 
     def attend(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
@@ -164,14 +173,17 @@ def _spend_beta_warning() -> None:
         torch.sparse_csr_tensor(torch.arange(2), torch.arange(1), torch.zeros(1), (1, 1))
 
 
+def _peaks(scores: Tensor, graph: Graph) -> Tensor:
+    """The greatest score among each vertex's incoming edges."""
+    index = graph.receivers.view(-1, *[1] * (scores.ndim - 1)).expand_as(scores)
+    peaks = scores.new_full((graph.vertex_count, *scores.shape[1:]), -math.inf)
+    return peaks.scatter_reduce_(0, index, scores, "amax")
+
+
 class _Softmax(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, scores: Tensor, graph: Graph) -> Tensor:
-        _check_shape("scores", scores, (len(graph.senders), *scores.shape[1:]))
-        index = graph.receivers.view(-1, *[1] * (scores.ndim - 1)).expand_as(scores)
-        peaks = scores.new_full((graph.vertex_count, *scores.shape[1:]), -math.inf)
-        peaks.scatter_reduce_(0, index, scores, "amax")
-        weights = graph.at_receivers(peaks.neg_()).add_(scores).exp_()
+        weights = graph.at_receivers(_peaks(scores, graph).neg_()).add_(scores).exp_()
         weights *= graph.at_receivers(graph.sum(weights).reciprocal_())
         ctx.graph = graph
         ctx.save_for_backward(weights)

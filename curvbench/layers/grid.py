@@ -39,7 +39,7 @@ class GridNetwork(Network):
 
     def forward(self, x: Tensor, geometry: Geometry) -> Tensor:
         rows, columns = _shape(geometry)
-        coordinates = geometry.derived(_coordinates).expand(len(x), -1, -1)
+        coordinates = geometry.derived(_coordinates).expand(x.shape[0], -1, -1)
         v = self.lift(torch.cat([x, coordinates], dim=-1)).unflatten(1, (rows, columns))
         if self.padded and not geometry.periodic:
             v = pad(v, *geometry.derived(_margins))
@@ -82,7 +82,7 @@ class Stencil(Convolution):
 def with_landmarks(x: Tensor, geometry: Geometry) -> Tensor:
     """x with `LANDMARKS` more channels: the distances from each place in the grid, taken as the
     unit square, to the nodes of an even lattice. Transolver and ONO tell points apart by these."""
-    return torch.cat([x, geometry.derived(_landmark_distances).expand(len(x), -1, -1)], dim=-1)
+    return torch.cat([x, geometry.derived(_landmark_distances).expand(x.shape[0], -1, -1)], dim=-1)
 
 
 def as_grid(h: Tensor, geometry: Geometry) -> Tensor:

@@ -33,7 +33,7 @@ class IntrinsicChannels:
     def split(self, x: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor]:
         """From (batch, vertex, channel)."""
         if not self.in_vectors and self._spin_axis is None:
-            return x.transpose(0, 1), x.new_empty(2, x.shape[1], len(x), 0)
+            return x.transpose(0, 1), x.new_empty(2, x.shape[1], x.shape[0], 0)
         x, first = x.transpose(0, 1)[..., self._in_order], x.shape[-1] - 3 * self.in_vectors
         vectors = x[..., first:].unflatten(-1, (self.in_vectors, 3))
         components = torch.einsum("vbkx,vax->avbk", vectors, geometry.derived(_axes))

@@ -37,7 +37,7 @@ class SoftmaxFreeAttention(nn.Module):
 
     def factors(self, h: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor, Tensor]:
         """Q, K and V, each (batch, head, point, channel)."""
-        positions = geometry.unit_positions.expand(len(h), self.heads, -1, -1)
+        positions = geometry.unit_positions.expand(h.shape[0], self.heads, -1, -1)
         queries, keys, values = (
             torch.cat([norm(split_heads(project(h), self.heads)), positions], dim=-1)
             for project, norm in zip(self.projections, self.norms, strict=True)

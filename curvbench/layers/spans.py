@@ -13,13 +13,14 @@ from numba.extending import intrinsic
 from torch import Tensor
 
 from curvbench.core.arrays import Floats
+from curvbench.layers.portable import is_portable
 from curvbench.solvers.linalg.simd import WIDTH, Lanes
 
 
 def suit_loops(*tensors: Tensor) -> bool:
     """Whether compiled loops take them: on the CPU, and all in float32 or all in float64."""
     kinds = {(x.device.type, x.dtype) for x in tensors}
-    return kinds in ({("cpu", torch.float32)}, {("cpu", torch.float64)})
+    return not is_portable() and kinds in ({("cpu", torch.float32)}, {("cpu", torch.float64)})
 
 
 def arrays(*tensors: Tensor) -> list[Floats]:

@@ -16,6 +16,7 @@ from torch.nn.functional import embedding_bag
 
 from curvbench.core.errors import CurvbenchError
 from curvbench.layers.geometry import Geometry
+from curvbench.layers.portable import is_portable
 
 
 def row_sums(x: Tensor, columns: Tensor, starts: Tensor, weights: Tensor | None = None) -> Tensor:
@@ -72,7 +73,18 @@ class SparseMatrix:
                 f"Expected {self.column_count} entries on the first axis, but the shape is "
                 f"{tuple(x.shape)}. Sparse kernels take the vertex or edge first, then the batch."
             )
-        return _Product.apply(x, self)
+        return self._by_gathering(x) if is_portable() else _Product.apply(x, self)
+
+    def _by_gathering(self, x: Tensor) -> Tensor:
+        terms = x.index_select(0, self.columns)
+        if self.values is not None:
+            terms = terms * self.values.to(x.dtype).view(-1, *[1] * (x.ndim - 1))
+        rows = self._rows.view(-1, *[1] * (x.ndim - 1)).expand_as(terms)
+        return x.new_zeros(len(self.starts) - 1, *x.shape[1:]).scatter_add(0, rows, terms)
+
+    @cached_property
+    def _rows(self) -> Tensor:
+        return torch.repeat_interleave(self.starts.diff())
 
 
 class _Product(torch.autograd.Function):

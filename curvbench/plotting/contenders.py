@@ -20,10 +20,11 @@ from curvbench.evaluation.results.choice import (
     result_files,
     with_all_data,
 )
+from curvbench.evaluation.results.lookup import Run
 from curvbench.evaluation.results.published import is_published, published_run
 from curvbench.evaluation.results.record import Result
 from curvbench.evaluation.revisions import arguments_of
-from curvbench.evaluation.saved import Run, SavedRun
+from curvbench.evaluation.saved import SavedRun
 from curvbench.evaluation.scoring.stepping import Forecast, stepped
 from curvbench.evaluation.training.fitting import checked_prediction
 

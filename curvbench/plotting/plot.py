@@ -16,8 +16,9 @@ from curvbench.datasets.reader import Dataset
 from curvbench.datasets.schema import Split
 from curvbench.evaluation.registry import Given
 from curvbench.evaluation.results.choice import Names, OwnCode, names_in
+from curvbench.evaluation.results.lookup import Run
 from curvbench.evaluation.run import File
-from curvbench.evaluation.saved import Run, SavedRun
+from curvbench.evaluation.saved import SavedRun
 from curvbench.evaluation.scoring.predictions import Predictions, load_predictions
 from curvbench.evaluation.scoring.stepping import Forecast, looked_up
 from curvbench.generators.tasks import Data, task_or_dataset

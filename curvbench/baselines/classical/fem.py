@@ -1,6 +1,7 @@
 from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 from itertools import product
+from pathlib import Path
 from typing import Any, get_args
 
 from curvbench.baselines.classical.simulator import Simulator
@@ -57,6 +58,20 @@ class FEM(Predictor):
         ]
 
     def fit(self, problem: Problem, train: Samples) -> None:
+        self._meet(problem)
+        if self._simulator:
+            self._simulator.fit(problem, train)
+
+    def save_to(self, path: Path) -> None:
+        if self._simulator:
+            self._simulator.save_to(path)
+
+    def load_from(self, path: Path, problem: Problem) -> None:
+        self._meet(problem)
+        if self._simulator:
+            self._simulator.load_from(path, problem)
+
+    def _meet(self, problem: Problem) -> None:
         self._simulator = None
         if problem.posed:
             if [self.theta, self.linearisation] != [*SECOND_ORDER.values()]:
@@ -64,7 +79,6 @@ class FEM(Predictor):
                     "On your own problem fem chooses its steps: give it only mass."
                 )
             self._simulator = Simulator(refinements=0, settings={"mass": self.mass})
-            self._simulator.fit(problem, train)
         scheme = partial(_scheme, problem, self.mass, self.theta, self.linearisation)
         self._scheme = lru_cache(maxsize=2)(scheme)
 

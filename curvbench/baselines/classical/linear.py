@@ -1,7 +1,9 @@
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from safetensors.numpy import load_file, save_file
 from scipy import sparse
 
 from curvbench.baselines.predictor import Predictor
@@ -38,13 +40,10 @@ class Linear(Predictor):
     def fit(self, problem: Problem, train: Samples) -> None:
         mesh = problem.domains[0].mesh
         first = train.batch(0)
-        channels = first.inputs.channels().shape[-1]
         # Measured from one sample, a large offset costs no digits.
         self._origin = first.inputs.channels() * self.centred
         self._rest = (first.truth - first.inputs.extrapolated) * self.centred
-        # Row v of the pattern picks v's features from (vertex, channel), and then the constant.
-        near = sparse.kron(_neighbourhoods(mesh, self.rings), np.ones((1, channels)), format="csr")
-        pattern = sparse.hstack([near, np.ones((mesh.vertex_count, 1))], format="csr")
+        pattern = self._pattern(mesh)
         require_memory(
             "linear", 8.0 * (np.diff(pattern.indptr) ** 2.0).sum(), "Use a mesh of fewer vertices."
         )
@@ -59,10 +58,17 @@ class Linear(Predictor):
                 grams[vertex] += local @ local.T
                 moments[vertex] += local @ change[:, vertex]
         weights = np.concatenate([self._solve(*pair) for pair in zip(grams, moments, strict=True)])
-        self._stencils = [
-            sparse.csr_array((column, pattern.indices, pattern.indptr), shape=pattern.shape)
-            for column in weights.T
-        ]
+        self._stencils = _stencils(pattern, weights.T)
+
+    def save_to(self, path: Path) -> None:
+        weights = np.array([stencil.data for stencil in self._stencils])
+        arrays = {"origin": self._origin, "rest": self._rest, "weights": weights}
+        save_file({name: np.ascontiguousarray(x) for name, x in arrays.items()}, path)
+
+    def load_from(self, path: Path, problem: Problem) -> None:
+        arrays = load_file(path)
+        self._origin, self._rest = arrays["origin"], arrays["rest"]
+        self._stencils = _stencils(self._pattern(problem.domains[0].mesh), arrays["weights"])
 
     def predict(self, inputs: Inputs) -> Floats:
         features = self._features(inputs)
@@ -72,6 +78,12 @@ class Linear(Predictor):
     @property
     def parameter_count(self) -> int:
         return sum(int(np.count_nonzero(stencil.data)) for stencil in self._stencils)
+
+    def _pattern(self, mesh: Mesh) -> sparse.csr_array:
+        """Row v picks v's features from (vertex, channel), and then the constant."""
+        channels = np.ones((1, self._origin.shape[-1]))
+        near = sparse.kron(_neighbourhoods(mesh, self.rings), channels, format="csr")
+        return sparse.hstack([near, np.ones((mesh.vertex_count, 1))], format="csr")
 
     def _features(self, inputs: Inputs) -> Floats:
         """(vertex · channel + 1, sample)"""
@@ -84,6 +96,10 @@ class Linear(Predictor):
         penalties = np.where(sizes > 0, self.ridge * sizes, 1)
         penalties[-1] *= not self.centred
         return np.linalg.solve(gram + np.diag(penalties), moment)
+
+
+def _stencils(pattern: sparse.csr_array, weights: Floats) -> list[sparse.csr_array]:
+    return [sparse.csr_array((x, pattern.indices, pattern.indptr), pattern.shape) for x in weights]
 
 
 def _neighbourhoods(mesh: Mesh, rings: int) -> sparse.csr_array:

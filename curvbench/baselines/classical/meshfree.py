@@ -1,10 +1,12 @@
 from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 from itertools import product
+from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from safetensors.numpy import load_file, save_file
 
 from curvbench.baselines.predictor import Predictor
 from curvbench.core.arrays import Floats
@@ -46,9 +48,17 @@ class Meshfree(Predictor):
         return [{"tolerance": x, "theta": theta} for x, theta in product(TOLERANCES, THETAS)]
 
     def fit(self, problem: Problem, train: Samples) -> None:
-        diffusivity = _high_diffusivity(problem, next(train.batches(8)).inputs)
+        self._meet(problem, _high_diffusivity(problem, next(train.batches(8)).inputs))
+
+    def save_to(self, path: Path) -> None:
+        save_file({"diffusivity": np.array([self._diffusivity])}, path)
+
+    def load_from(self, path: Path, problem: Problem) -> None:
+        self._meet(problem, load_file(path)["diffusivity"].item())
+
+    def _meet(self, problem: Problem, diffusivity: float) -> None:
         scheme = partial(_scheme, problem, self.tolerance, self.theta, diffusivity)
-        self._scheme = lru_cache(maxsize=2)(scheme)
+        self._scheme, self._diffusivity = lru_cache(maxsize=2)(scheme), diffusivity
 
     def predict(self, inputs: Inputs) -> Floats:
         latest = _latest(inputs)

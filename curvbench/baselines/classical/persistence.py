@@ -1,4 +1,7 @@
+from pathlib import Path
+
 import numpy as np
+from safetensors.numpy import load_file, save_file
 
 from curvbench.baselines.predictor import Predictor
 from curvbench.core.arrays import Floats
@@ -21,6 +24,12 @@ class Persistence(Predictor):
                 for batch in train.batches(train.batch_size)
             ]
             self.rest = np.concatenate(means).mean(axis=0)
+
+    def save_to(self, path: Path) -> None:
+        save_file({"rest": np.atleast_1d(self.rest)}, path)
+
+    def load_from(self, path: Path, problem: Problem) -> None:
+        self.rest = load_file(path)["rest"]
 
     def predict(self, inputs: Inputs) -> Floats:
         return inputs.current + self.rest

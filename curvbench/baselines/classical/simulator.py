@@ -1,8 +1,10 @@
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from curvbench.baselines.classical.coverage import Coverage
 from curvbench.baselines.classical.marching import Marching, latest_frame
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
@@ -59,13 +61,29 @@ class Simulator(Marching):
             return
         from curvbench.baselines.classical import tuning  # slow to import
 
-        trials, careful = tuning.Trials(problem, train), tuning.careful(problem, self.refinements)
+        trials = tuning.Trials(problem, train)
         if self.settings is None:
             self.settings = tuning.tuned(trials, self.refinements, self._with)
             self.chosen = {"settings": self.settings}
-        self.pose(problem, settings := careful | dict(self.settings))
+        self._trust(problem, trials.covers)
+
+    def save_to(self, path: Path) -> None:
+        if self._is_posed:
+            self._covers.save(path)
+
+    def load_from(self, path: Path, problem: Problem) -> None:
+        if problem.posed:
+            self._trust(problem, Coverage.load(path))
+        else:
+            self.pose(problem, self.settings or {})
+
+    def _trust(self, problem: Problem, covers: Coverage) -> None:
+        from curvbench.baselines.classical import tuning
+
+        careful, self._covers = tuning.careful(problem, self.refinements), covers
+        self.pose(problem, settings := careful | dict(self.settings or {}))
         if any(x != careful.get(name) for name, x in settings.items() if name != "mass"):
-            self._careful, self._covers = self._with(problem, careful), trials.covers
+            self._careful = self._with(problem, careful)
 
     def pose(self, problem: Problem, settings: Mapping[str, Any]) -> None:
         kind, posed = simulation_of(problem.physics), problem.posed

@@ -5,19 +5,17 @@ No clock plays a part, so the same data give the same settings.
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from curvbench.baselines.classical.coverage import Coverage
 from curvbench.baselines.classical.marching import as_targets
 from curvbench.core.arrays import Floats
-from curvbench.datasets.inputs import Inputs, Problem
+from curvbench.datasets.inputs import Problem
 from curvbench.datasets.samples import Samples
-from curvbench.datasets.shapes import Domain
 from curvbench.pdes.features import Features
-from curvbench.pdes.language.formula import TIME
 from curvbench.solvers.linalg.simd import WIDTH
 from curvbench.solvers.stiffness import Stiffness
 
@@ -34,7 +32,6 @@ FRAME = 100_000  # operations, which take as long as handing a frame over
 STEPS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32, 48, 64)
 CONDUCTIONS = (1.01, 1.02, 1.04, 1.08, 1.12, 1.2, 1.35, 1.5, 1.75, 2)
 MARGINS = (0.03, 1e-4)  # of logits
-ALIKE = 1.5  # A shape's faces may be so many times as large or as small as those in training.
 
 
 def careful(problem: Problem, refinements: int) -> dict[str, Any]:
@@ -65,22 +62,7 @@ class Trials:
         count = 2 if train.windows <= FRAMES else 1
         self.blocks = list(map(list, islice(train.sequences(WIDTH), count)))
         seen = [step.inputs for steps in self.blocks for step in steps]
-        self._areas = [steps[0].inputs.domain.mesh.face_areas.mean() for steps in self.blocks]
-        self._ranges = dict[str, Any]()
-        for name in seen[0].fields:
-            low, high = (f([f(x.fields[name]) for x in seen]) for f in (np.min, np.max))
-            slack = (high - low) / 2 * (name != TIME) + 1e-6 * max(-low, high)
-            self._ranges[name] = low - slack, high + slack
-        self._ranges |= {
-            name: self.posed.ranges[name] for name in self._ranges.keys() & self.posed.ranges
-        }
-        self._is_alike = lru_cache(64)(self._has_alike_faces)
-
-    def covers(self, inputs: Inputs) -> bool:
-        return self._is_alike(inputs.domain) and all(
-            low <= inputs.fields[name].min() and inputs.fields[name].max() <= high
-            for name, (low, high) in self._ranges.items()
-        )
+        self.covers = Coverage.of(seen, self.posed.ranges)
 
     @np.errstate(all="ignore")
     def __call__(self, simulator: Any, stiffness: Stiffness | None = None) -> Trial:
@@ -102,9 +84,6 @@ class Trials:
             errors.append(np.sqrt(np.sum(squares, axis=0) / np.where(sizes, sizes, np.inf)))
             work += sum(run.discrete.work + FRAME * len(steps) for run in runs)
         return Trial(math.hypot(np.concatenate(errors).mean(), self.least_error), work)
-
-    def _has_alike_faces(self, domain: Domain) -> bool:
-        return min(self._areas) / ALIKE <= domain.mesh.face_areas.mean() <= ALIKE * max(self._areas)
 
 
 def tuned(trials: Trials, refinements: int, build: Callable[[Problem, Settings], Any]) -> Settings:

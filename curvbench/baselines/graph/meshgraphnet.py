@@ -65,7 +65,7 @@ class MeshGraphNet(Network):
 
     def forward(self, x: Tensor, geometry: Geometry) -> Tensor:
         if self.revision > 1:
-            x = torch.cat([x, geometry.derived(_vertex_types).expand(len(x), -1, -1)], dim=-1)
+            x = torch.cat([x, geometry.derived(_vertex_types).expand(x.shape[0], -1, -1)], dim=-1)
         h = self.encode_vertices(x.transpose(0, 1))
         e = self.encode_edges(self.edge_features(geometry))[:, None]
         for step in self.steps:

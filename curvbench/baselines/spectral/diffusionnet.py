@@ -57,7 +57,7 @@ class DiffusionNet(Network):
         places = geometry.unit_positions
         if self.has_signatures:
             places = geometry.derived(heat_kernel_signatures, self.modes, unit)
-        h = self.lift(torch.cat([x, places.expand(len(x), -1, -1)], dim=-1).transpose(0, 1))
+        h = self.lift(torch.cat([x, places.expand(x.shape[0], -1, -1)], dim=-1).transpose(0, 1))
         for block in self.blocks:
             h = h + block(h, basis, geometry.derived(_gradient, unit))
         return self.project(h).transpose(0, 1)

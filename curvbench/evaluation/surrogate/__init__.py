@@ -2,31 +2,29 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from curvbench.baselines.classical.fem import FEM, SECOND_ORDER
-from curvbench.baselines.classical.meshfree import Meshfree
-from curvbench.baselines.predictor import Predictor
 from curvbench.core import limits
 from curvbench.core.arrays import Floats
-from curvbench.core.doors import door, seed_globals
-from curvbench.core.errors import CurvbenchError, NotApplicable, heed, warn
+from curvbench.core.doors import door
+from curvbench.core.errors import CurvbenchError, NotApplicable, heed
 from curvbench.core.progress import progress
-from curvbench.datasets.formats.base import Chunking
-from curvbench.datasets.samples import Samples
+from curvbench.datasets.reader import Dataset
 from curvbench.datasets.shapes import Domain, Shapes
+from curvbench.evaluation.excerpt import Excerpt
+from curvbench.evaluation.experience import Experience, is_same_mesh
 from curvbench.evaluation.needs import require_applicable
 from curvbench.evaluation.registry import Given
-from curvbench.evaluation.saved import Run, SavedRun
-from curvbench.evaluation.scoring.stepping import roll_out
-from curvbench.evaluation.surrogate.experience import Experience
-from curvbench.evaluation.surrogate.places import Place, home_of, is_same_mesh, place_of
-from curvbench.evaluation.surrogate.values import fields_from, given_frames
-from curvbench.evaluation.training.fitting import checked_prediction
-from curvbench.evaluation.training.subsets import with_train_size
+from curvbench.evaluation.results.lookup import Run, run_files
+from curvbench.evaluation.saved import SavedRun
+from curvbench.evaluation.surrogate.divergence import Bounds
+from curvbench.evaluation.surrogate.member import Member
+from curvbench.evaluation.surrogate.places import Place, home_of, place_of
+from curvbench.evaluation.surrogate.solution import SPREAD, Solution
+from curvbench.evaluation.surrogate.values import fields_from, given_frames, what_is_read
 from curvbench.generators.tasks import Data
 from curvbench.manifolds.mesh import Mesh
 from curvbench.pdes.language.formula import TIME
@@ -35,9 +33,7 @@ if TYPE_CHECKING:
     import xarray
     from torch import nn
 
-SUSPICIOUS_GROWTH = 100
-# What a solver chose for one step on its own mesh may be far off over many.
-FOR_MANY_STEPS: dict[type, dict[str, Any]] = {FEM: SECOND_ORDER, Meshfree: {"theta": 0.0}}
+    from curvbench.evaluation.surrogate.module import Step
 
 
 def load(
@@ -45,55 +41,69 @@ def load(
 ) -> "Surrogate":
     """Load the model of a saved run, so as to apply it to inputs of your own.
 
-    The model must first reproduce its stored score, so the run's dataset must still exist.
+    It needs only the run's own files, and must first reproduce the case that is stored in them.
 
     Args:
         run: A `Result`, its .json file, a folder that holds just one, or "published:MODEL/TASK"
-            for weights that ship with curvbench.
+            for weights that ship with curvbench. A folder with several seeds of one model gives
+            an ensemble.
         model: The model's code if it is your own, or its name to choose among a folder's runs.
-        data: The run's dataset, if it has moved.
+        data: The run's dataset, if the run lacks its .zip file and the dataset has moved.
         device: "cpu", "cuda", or "auto" to take a GPU if there is one.
 
     Returns:
         A `Surrogate`.
     """
-    surrogate = Surrogate(SavedRun.open(run, model), data, device)
-    surrogate.predictor  # noqa: B018 (A run that cannot be loaded says so now.)
+    surrogate = Surrogate(run, model, data, device)
+    for member in surrogate.members:
+        member.predictor  # noqa: B018 (A run that cannot be loaded says so now.)
     return surrogate
 
 
 class Surrogate:
-    """A trained model that works in physical units. `curvbench.load` returns one.
+    """A trained model, or an ensemble of seeds, in physical units. `curvbench.load` returns one.
 
     Attributes:
         inputs: The names of the fields that `rollout` takes.
         targets: The names of the fields that it predicts.
         dt: The time step, or None for a steady problem.
-        result: The run's `Result`.
-        dataset: The `Dataset` that the model was fitted on.
+        seeds: The seed of each run in it. With more than one, it is an ensemble.
+        result: The `Result` of the first seed.
     """
 
-    def __init__(self, saved: SavedRun, data: Data | None, device: str) -> None:
-        self.result, self.dataset = saved.result, saved.dataset(data=data)
-        header = self.dataset.header
+    def __init__(self, run: Run, model: Given | None, data: Data | None, device: str) -> None:
+        files = run_files(run, model, seeds=True)
+        self.members = [Member(SavedRun.open(file, model), data, device) for file in files]
+        self.seeds = [member.saved.result.seed for member in self.members]
+        self._saved = self.members[0].saved
+        self.excerpt = self.members[0].data  # or the whole dataset, for a run that has none
+        self.result, self._model, header = (
+            self._saved.result,
+            self._saved.model,
+            self.excerpt.header,
+        )
         self.inputs, self.targets, self.dt = list(header.inputs), list(header.targets), header.dt
-        self._saved, self._device = saved, device
         self._latest: Domain | None = None
-        trained_on = with_train_size(self.dataset, self.result.settings.get("train_size"))
-        self._experience = Experience(trained_on)
 
     def __repr__(self) -> str:
         takes, gives = ", ".join(self.inputs) or "the shape", ", ".join(self.targets)
-        return f"<Surrogate: {self.result.model} on {self.result.task}, from {takes} to {gives}>"
+        seeds = f"{len(self.seeds)} seeds of " * (len(self.seeds) > 1)
+        what = f"{seeds}{self.result.model} on {self.result.task}"
+        return f"<Surrogate: {what}, from {takes} to {gives}>"
 
     @cached_property
-    def predictor(self) -> Predictor:
-        return self._saved.predictor(self.dataset, self._device)
+    def dataset(self) -> Dataset:
+        """The `Dataset` that the model was fitted on. Nothing else needs it to exist."""
+        return self._saved.dataset() if isinstance(self.excerpt, Excerpt) else self.excerpt
+
+    @cached_property
+    def experience(self) -> Experience:
+        return self._saved.experience(self.excerpt)
 
     @property
     def network(self) -> "nn.Module | None":
-        """The trained module, in the scaled units of `TorchDataset`. None for a classical model."""
-        return self.predictor.network if self._saved.model.is_network else None  # type: ignore[attr-defined]
+        """The first seed's module, in the units of `TorchDataset`. None for a classical model."""
+        return self.members[0].predictor.network if self._model.is_network else None  # type: ignore[attr-defined]
 
     @property
     def mesh(self) -> Mesh:
@@ -126,19 +136,55 @@ class Surrogate:
         Returns:
             An `xarray.Dataset`, laid out as `Dataset.trajectory` does, with the mesh, the inputs
             and the targets. The frames that were given come first, so 10 steps make 11 frames, or
-            12 for a wave.
+            12 for a wave. Its coordinate `past_training` is True in the frames that are later
+            than any in training. An ensemble gives the mean of its seeds' rollouts, and their
+            standard deviation as NAME_std.
         """
-        times = self.times(steps)
-        is_home = mesh is None and remesh is None
-        place = self._home if is_home else place_of(self.dataset, mesh, remesh=remesh)
-        place = place.holding(dirichlet, self.dataset)
+        times, place = self.times(steps), self.place(mesh, remesh, dirichlet)
         one_of_many = len(times) > self._window + 1
-        place, values, times = self.solve(place, times, fields, one_of_many=one_of_many)
-        return place.as_xarray(values, self.dataset.fields, times)
+        return self.solve(place, times, fields, one_of_many=one_of_many).as_xarray()
+
+    @door
+    def module(
+        self, mesh: Any = None, *, remesh: int | None = None, dirichlet: Any = None
+    ) -> "Step":
+        """Make one step on one mesh into a differentiable `torch.nn.Module`, in physical units.
+
+        The module takes each of `inputs` by keyword, as a tensor (batch,), (batch, vertex) or
+        (batch, vertex, xyz), and returns a dictionary of the targets. It computes in the precision
+        and on the device of its inputs. See docs/surrogates.md.
+
+        Args:
+            mesh: Another shape, as for `rollout`. The fields are on the vertices of the module's
+                own `mesh`, which is a file's mesh after any repair and remeshing.
+            remesh: Resample the mesh file to about this many vertices.
+            dirichlet (vertex,): Which vertices have prescribed values, as for `rollout`.
+
+        Returns:
+            The module, with a copy of the weights, which take no gradients.
+        """
+        return self.module_at(self.place(mesh, remesh, dirichlet))
+
+    def module_at(self, place: Place) -> "Step":
+        if not self._model.is_network or self.result.settings.get("correct"):
+            raise CurvbenchError(
+                f"{self.result.model} {'corrects' if self._model.is_network else 'is'} a classical "
+                "model, through which no gradient passes, so it is no torch module. Use `rollout`."
+            )
+        from curvbench.evaluation.surrogate.module import Step  # It imports torch.
+
+        self._require_suited(place.domain)
+        heed(self.experience.doubts_of_size(place.domain))
+        return Step(self.members, place, self.experience)
+
+    def place(self, mesh: Any, remesh: int | None, dirichlet: Any) -> Place:
+        is_home = mesh is None and remesh is None
+        place = self._home if is_home else place_of(self.excerpt, mesh, remesh=remesh)
+        return place.holding(dirichlet, self.excerpt)
 
     def times(self, steps: int | None) -> Floats:
         """Of the frames that are given, and of those that are predicted."""
-        stored = self.dataset.times
+        stored = self.excerpt.times
         if not self._window:
             if steps not in (None, len(stored)):
                 raise CurvbenchError(
@@ -152,47 +198,70 @@ class Surrogate:
 
     def solve(
         self, place: Place, times: Floats, given: Mapping[str, Any], *, one_of_many: bool
-    ) -> tuple[Place, dict[str, Floats], Floats]:
-        """The place with any vertices that it fixed, every field there, and the frames' times."""
+    ) -> Solution:
+        """Its place has any vertices that a posed problem fixes."""
+        data, header = self.excerpt, self.excerpt.header
         self._require_suited(place.domain)
-        heed(self._experience.doubts_of_size(place.domain))  # It may explain a refusal below.
+        heed(self.experience.doubts_of_size(place.domain))  # It may explain a refusal below.
         limits.require_trajectory(len(times), place.domain.mesh.vertex_count)
-        if self.dataset.problem.posed:
+        if data.problem.posed:
             from curvbench.evaluation.surrogate.posed import posed_frames  # slow to import
 
-            place, frames, times = posed_frames(self.dataset, given, place, times)
+            place, frames, times = posed_frames(data, given, place, times)
         else:
-            frames = given_frames(self.dataset, given, place, times)
-        values = fields_from(frames, self.dataset, len(times))
-        is_solver = getattr(self._saved.model.cls, "solves_posed", False)
-        knows_time = is_solver and self.dataset.header.posed
-        learnt = {name: x for name, x in values.items() if not (knows_time and name == TIME)}
-        heed(self._experience.doubts(learnt, place.domain))
-        usual = self._experience.largest_target(values)
-        as_scored = self.dataset.header.rules.is_unit_free or not one_of_many
-        self._step(self.predictor if as_scored else self._for_many_steps, place.domain, values)
-        if (
-            largest := max(np.abs(values[n]).max() for n in self.targets)
-        ) > SUSPICIOUS_GROWTH * usual:
-            warn(
-                f"The state grew {largest / usual:.2g}-fold. Unless the source explains that, it "
-                "has diverged."
-            )
-        return place, values, times
+            frames = given_frames(data, given, place, times)
+        values = fields_from(frames, data, len(times))
+        read = what_is_read(values, data, place.domain)
+        knows_time = getattr(self._model.cls, "solves_posed", False) and header.posed
+        heed(self.experience.doubts({n: x for n, x in read.items() if not knows_time or n != TIME}))
+        lengths = (len(times) - self._window) / (len(data.times) - self._window)
+        bounds = Bounds.of(self._model, header, self.experience, read, lengths)
+        as_scored = header.rules.is_unit_free or not one_of_many
+        domain = self._as_prepared(place.domain)
+        runs = [self._rolled_out(x, domain, values, bounds, as_scored) for x in self.members]
+        is_past = (times > (len(data.times) - 0.5) * (self.dt or 0)) & bool(self._window)
+        solution = Solution(place, data.fields, values | runs[0], times, is_past)
+        return solution if len(runs) == 1 else _with_spread(solution, runs)
+
+    def _rolled_out(
+        self,
+        member: Member,
+        domain: Domain,
+        values: Mapping[str, Floats],
+        bounds: Bounds,
+        as_scored: bool,
+    ) -> dict[str, Floats]:
+        """The targets, with their later frames filled in."""
+        kinds, found = self.excerpt.fields, {name: values[name].copy() for name in self.targets}
+        frames = {name: x if kinds[name].moves else x[None] for name, x in found.items()}
+        with progress("Predicting", len(frames[self.targets[0]]) - self._window) as advance:
+            for step, state in enumerate(member.frames(domain, values, as_scored=as_scored)):
+                for name, x in state.items():
+                    if breach := bounds.breach(name, x):
+                        raise self._divergence(member, step, breach)
+                    frames[name][self._window + step] = x.reshape(frames[name].shape[1:])
+                advance()
+        return found
+
+    def _divergence(self, member: Member, step: int, breach: str) -> CurvbenchError:
+        seed = f"Seed {member.saved.result.seed} of " * (len(self.members) > 1)
+        when = f" at step {step + 1}" * bool(self._window)
+        noise = ", or train it with --noise" * self._model.is_network
+        advice = f"Ask for fewer --steps{noise}." if step else "Are the units those of its data?"
+        return CurvbenchError(f"{seed}{self.result.model} diverged{when}: {breach}. {advice}")
 
     @property
     def _window(self) -> int:
-        return self.dataset.header.window
+        return self.excerpt.header.window
 
     @cached_property
     def _home(self) -> Place:
-        count = len(self.dataset.domains)
-        meshes = (domain.mesh for domain in self.dataset.domains)  # Fixed regions may vary on one.
-        if not all(is_same_mesh(mesh, self.dataset.domains[0].mesh) for mesh in meshes):
+        if not self.experience.has_one_mesh:
             raise CurvbenchError(
-                f"This model was fitted on {count:,} shapes. Say which mesh to predict on."
+                f"This model was fitted on {len(self.excerpt.domains):,} shapes. Say which mesh to "
+                "predict on."
             )
-        return home_of(self.dataset)
+        return home_of(self.excerpt)
 
     def _as_prepared(self, domain: Domain) -> Domain:
         """Models keep what they derive from a shape, such as its eigenbasis, by the object."""
@@ -201,16 +270,8 @@ class Surrogate:
             self._latest = domain
         return self._latest or domain
 
-    @cached_property
-    def _for_many_steps(self) -> Predictor:
-        if not (scheme := FOR_MANY_STEPS.get(self._saved.model.cls)):
-            return self.predictor
-        chosen = self.result.chosen | scheme | self.result.settings["model_args"]
-        other = replace(self._saved, result=replace(self.result, chosen=chosen))
-        return other.rebuilt(self.dataset, self._device)
-
     def _require_suited(self, domain: Domain) -> None:
-        model, problem = self._saved.model, self.dataset.problem
+        model, problem = self._model, self.excerpt.problem
         is_new = not is_same_mesh(domain.mesh, problem.domains[0].mesh)
         if "fixed-mesh" in model.needs and is_new:
             raise NotApplicable(f"{model.name} is tied to the mesh that it was fitted on.")
@@ -218,34 +279,12 @@ class Surrogate:
         if problem.physics and is_new:
             heed(problem.physics.flaws_of(domain.mesh))
 
-    def _step(self, predictor: Predictor, domain: Domain, values: dict[str, Floats]) -> None:
-        """Fill in the targets' later frames, from the very samples that scoring would make."""
-        header, kinds = self.dataset.header, self.dataset.fields
-        frames = {name: x if kinds[name].moves else x[None] for name, x in values.items()}
-        count, only = len(frames[self.targets[0]]), np.zeros(1, int)
-        samples = Samples(
-            header=header,
-            fields={name: kinds[name] for name in values},
-            domains=Shapes.of(self._as_prepared(domain)),
-            trajectories=only,
-            shape_index=only,
-            windows=count - self._window,
-            chunking=Chunking(only, count, 1),
-            read=lambda name, rows, span: [values[name]],
-        )
-        predict = partial(checked_prediction, self._saved.model.name, predictor)
-        steps = (batch.inputs for batch in samples.sequence(only))
-        channels = samples.batch(0).inputs.target_channels
-        seed_globals(self.result.seed)
-        states = roll_out(predict, steps) if self._window else (x.impose(predict(x)) for x in steps)
-        with progress("Predicting", samples.windows) as advance:
-            for step, state in enumerate(states):
-                if not np.abs(state).max() < np.finfo(np.float32).max:
-                    advice = " Ask for fewer --steps, or train it with --noise." * bool(step)
-                    raise CurvbenchError(
-                        f"{self.result.model} diverged at step {step + 1}.{advice}"
-                    )
-                for name, span in channels.items():
-                    frame = frames[name][self._window + step]
-                    frame[...] = state[0, :, span].reshape(frame.shape)
-                advance()
+
+def _with_spread(first: Solution, runs: list[dict[str, Floats]]) -> Solution:
+    """From the first seed's, so that what all seeds were given stays exactly as it is."""
+    for name in runs[0]:
+        gaps = np.array([run[name] - runs[0][name] for run in runs])
+        first = replace(first, values={**first.values, name: runs[0][name] + gaps.mean(axis=0)})
+        spread = replace(first.fields[name], name=SPREAD.format(name))
+        first = first.with_field(spread, gaps.std(axis=0, ddof=1))
+    return first

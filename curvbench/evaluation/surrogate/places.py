@@ -19,6 +19,7 @@ from curvbench.datasets.originals import Part, original_of
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.schema import Split
 from curvbench.datasets.shapes import Domain
+from curvbench.evaluation.experience import is_same_mesh
 from curvbench.generators.families import LEVEL_SETS, family_of
 from curvbench.generators.on_families import SHAPE_STREAM
 from curvbench.generators.polyhedra import Polyhedron, bunny_polyhedron, load_polyhedron
@@ -123,6 +124,24 @@ def place_of(
     return replace(place, knows_prescribed="dirichlet" in arrays)
 
 
+def named_place(
+    dataset: Dataset,
+    surface: str | None,
+    resolution: int | None,
+    mesh: Any,
+    remesh: int | None,
+    keep_units: bool,
+) -> Place | None:
+    """The one that a command's options name, if they name any."""
+    if (surface and mesh) or (resolution is not None and not surface) or (remesh and not mesh):
+        raise CurvbenchError("Give --surface, with any --resolution, or --mesh, with any --remesh.")
+    if surface:
+        return on_surface(dataset, surface, resolution)
+    if mesh or keep_units:
+        return place_of(dataset, mesh, remesh=remesh, keep_units=keep_units)
+    return None
+
+
 def home_of(dataset: Dataset) -> Place:
     """The mesh of the first trajectory."""
     header, first = dataset.header, dataset.domains[dataset.shape_index[0]]
@@ -141,14 +160,6 @@ def on_surface(dataset: Dataset, name: str, resolution: int | None) -> Place:
         return _on(replace(bunny_polyhedron(), area=_area_of(dataset)), dataset)
     assert recipe.symbolic_surface is not None
     return Place(_unheld(recipe.symbolic_surface.mesh(resolution), dataset))
-
-
-def is_same_mesh(one: Mesh, other: Mesh) -> bool:
-    return (
-        one.vertex_count == other.vertex_count
-        and np.array_equal(one.faces, other.faces)
-        and np.abs(one.vertices - other.vertices).max() < SAME_PLACE * np.ptp(other.vertices)
-    )
 
 
 def _has_own_units(dataset: Dataset) -> bool:

@@ -11,6 +11,7 @@ from curvbench.core.errors import CurvbenchError, lookup
 from curvbench.datasets.checking import checked_floats, read_array
 from curvbench.datasets.fields import AXES, Field
 from curvbench.datasets.reader import Dataset
+from curvbench.datasets.shapes import Domain
 from curvbench.evaluation.surrogate.files import field_in, named_file
 from curvbench.evaluation.surrogate.places import Place
 from curvbench.generators.fields import FormulaField
@@ -53,6 +54,18 @@ def fields_from(frames: Mapping[str, Floats], dataset: Dataset, count: int) -> d
     if has_equation and COEFFICIENT in values and (least := values[COEFFICIENT].min()) <= 0:
         raise CurvbenchError(f"The coefficient must be positive, but falls to {least:.3g}.")
     return values
+
+
+def what_is_read(
+    values: Mapping[str, Floats], dataset: Dataset, domain: Domain
+) -> dict[str, Floats]:
+    """Of a target, only the first state and the prescribed values count."""
+    read, window = dict(values), dataset.header.window
+    for name in dataset.header.targets:
+        frames = values[name] if dataset.fields[name].moves else values[name][None]
+        parts = frames[:window], frames[window:, domain.dirichlet]
+        read[name] = np.concatenate([part.reshape(-1, *frames.shape[2:]) for part in parts])
+    return {name: x for name, x in read.items() if x.size}
 
 
 def constant(name: str, frames: Floats) -> Floats:

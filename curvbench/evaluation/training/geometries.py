@@ -21,7 +21,9 @@ MESH_BYTES = 500  # for each vertex, with all that a mesh caches
 LEFT_FREE = 5e9  # bytes of the disk
 
 
-def geometry_of(domain: Domain, device: torch.device) -> Geometry:
+def geometry_of(
+    domain: Domain, device: torch.device, dtype: torch.dtype = torch.float32
+) -> Geometry:
     domain = domain.unit_free()  # A copy: a network may change it, and its caches go with it.
     return Geometry(
         domain.mesh,
@@ -31,6 +33,7 @@ def geometry_of(domain: Domain, device: torch.device) -> Geometry:
         grid_shape=domain.grid_shape,
         periodic=domain.periodic,
         device=device,
+        dtype=dtype,
     )
 
 

@@ -1,0 +1,111 @@
+"""`curvbench export`: one step of a network on one mesh, as a file that runs without curvbench."""
+
+from pathlib import Path
+from textwrap import shorten
+from typing import Any
+
+import torch
+
+from curvbench import __version__
+from curvbench.core.atomic import atomic_file, require_writable
+from curvbench.core.errors import CurvbenchError
+from curvbench.evaluation.export.comparison import drawn, require_same
+from curvbench.evaluation.export.formats import Names, TorchProgram, format_of
+from curvbench.evaluation.export.tracing import quietly, traced
+from curvbench.evaluation.registry import Given
+from curvbench.evaluation.results.lookup import Run
+from curvbench.evaluation.run import File
+from curvbench.evaluation.surrogate import Surrogate, load
+from curvbench.evaluation.surrogate.module import Step
+from curvbench.evaluation.surrogate.places import named_place
+from curvbench.generators.tasks import Data
+
+TRACED_BATCH, COMPARED_BATCHES = 2, (1, 3)
+
+
+def export(
+    run: Run,
+    out: File,
+    *,
+    surface: str | None = None,
+    resolution: int | None = None,
+    mesh: File | None = None,
+    remesh: int | None = None,
+    keep_units: bool = False,
+    fixed: str | None = None,
+    model: Given | None = None,
+    data: Data | None = None,
+    overwrite: bool = False,
+) -> Path:
+    """Write one step of a saved network, on one mesh, to a file that runs without curvbench.
+
+    The file works in physical units and single precision, on batches of any size. It is first
+    compared with the model on new inputs, and is not written if they differ. See
+    docs/surrogates.md.
+
+    Args:
+        run: A `Result`, its .json file, or a folder that holds just one, or the seeds of one.
+        out: The path of an .onnx file for ONNX Runtime, or of a .pt2 file for `torch.export.load`.
+        surface: A built-in surface to export for, in place of the training mesh.
+        resolution: The resolution of `surface`.
+        mesh: A mesh file to export for.
+        remesh: Resample `mesh` to about this many vertices.
+        keep_units: Whether to leave `mesh` at its own size, even if the training mesh was scaled.
+        fixed: Which vertices have prescribed values: "rims", "none", or a region like "z < 0.1".
+        model: The model's code if it is your own, or its name to choose among a folder's runs.
+        data: The run's dataset, if the run lacks its .zip file and the dataset has moved.
+        overwrite: Whether to replace a file that is already at `out`.
+
+    Returns:
+        The file's path.
+    """
+    kind = format_of(out := Path(out))
+    if out.exists() and not overwrite:
+        raise CurvbenchError(f"{out} exists. Add --overwrite to replace it.")
+    require_writable(out.parent)
+    surrogate = load(run, model=model, data=data, device="cpu")
+    place = named_place(surrogate.excerpt, surface, resolution, mesh, remesh, keep_units)
+    place = place.holding(fixed, surrogate.excerpt) if place else surrogate.place(None, None, fixed)
+    step = surrogate.module_at(place)
+    with atomic_file(out) as path, torch.no_grad(), quietly():
+        try:
+            _write(path, kind, surrogate, step)
+        except OSError:
+            raise
+        except Exception as error:
+            raise CurvbenchError(
+                f"{surrogate.result.model} cannot be exported to {out.suffix}, so nothing was "
+                f"written. {_cause(error)}"
+            ) from error
+    return out
+
+
+def _write(path: Path, kind: TorchProgram, surrogate: Surrogate, step: Step) -> None:
+    cases = [drawn(step, surrogate.experience, batch) for batch in COMPARED_BATCHES]
+    answers = [step(**given) for given in cases]
+    names = Names(step.required, list(answers[0]))
+    program = traced(step, drawn(step, surrogate.experience, TRACED_BATCH))
+    kind.write(path, program, names, _notes(surrogate, step))
+    written = kind.read(path, names)
+    for given, answer in zip(cases, answers, strict=True):
+        require_same(written(given), answer, step.units)
+
+
+def _notes(surrogate: Surrogate, step: Step) -> dict[str, Any]:
+    return {
+        "curvbench": __version__,
+        "runs": [member.saved.result.stem for member in surrogate.members],
+        "dt": surrogate.dt,
+        "ranges": surrogate.experience.ranges,
+        "vertices": step.mesh.vertices.tolist(),
+        "faces": step.mesh.faces.tolist(),
+    }
+
+
+def _cause(error: BaseException) -> str:
+    """The exporters wrap it in pages of advice."""
+    while error.__cause__:
+        error = error.__cause__
+    if isinstance(error, CurvbenchError):
+        return str(error)
+    return shorten(f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}", 400)

@@ -1,0 +1,133 @@
+"""A posed problem's formulas on tensors, so that a gradient follows a parameter through them."""
+
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy
+import torch
+from sympy import Basic, Piecewise
+from torch import Tensor
+
+from curvbench.core.arrays import Floats, Mask
+from curvbench.core.errors import CurvbenchError
+from curvbench.datasets.reader import Dataset
+from curvbench.evaluation.experience import Experience
+from curvbench.evaluation.surrogate.places import Place
+from curvbench.pdes.language.calculus import SPACE, symbol
+from curvbench.pdes.language.formula import TIME
+from curvbench.solvers.fitting import fitted
+from curvbench.solvers.patches import Patch
+from curvbench.solvers.scene import Scene
+from curvbench.solvers.spaces.grid import Grid
+
+# Any other function has its own name in torch.
+OPERATORS: dict[type, Callable[..., Tensor]] = {
+    sympy.Add: operator.add,
+    sympy.Mul: operator.mul,
+    sympy.Pow: operator.pow,
+    sympy.And: operator.and_,
+    sympy.Or: operator.or_,
+    sympy.Lt: operator.lt,
+    sympy.Le: operator.le,
+    sympy.Gt: operator.gt,
+    sympy.Ge: operator.ge,
+    sympy.Eq: operator.eq,
+    sympy.Ne: operator.ne,
+}
+
+
+class Held(NamedTuple):
+    target: str
+    vertices: Mask
+    value: Basic
+
+
+class Formulas:
+    """`stated` has the inputs that follow from the others, and `held` the fixed values."""
+
+    def __init__(self, dataset: Dataset, place: Place, experience: Experience) -> None:
+        problem, self._dt, self._inputs = dataset.problem.posed, dataset.header.dt, dataset.fields
+        assert problem is not None
+        if problem.has_moving_regions and not problem.is_summarised:
+            raise CurvbenchError(
+                "The regions of this problem's conditions move with its parameters, and a module "
+                "has one set of fixed vertices. Use `rollout`."
+            )
+        usual = {x: np.mean(experience.ranges[x], keepdims=True) for x in problem.numbers}
+        self._scene = Scene(problem, place.domain.shape(), usual)
+        self.stated = {
+            name: formula.expression
+            for name, (formula, *others) in problem.givens.items()
+            if not (others or formula.wavelengths or name in (*problem.points, *problem.in_file))
+        }
+        self.held = [] if problem.is_summarised else list(self._held())
+        # A vertex is prescribed only where every field is.
+        each = [[x.vertices for x in self.held if x.target == name] for name in problem.state]
+        none = np.zeros(place.domain.mesh.vertex_count, bool)
+        self.is_fixed = np.all([np.any([none, *masks], axis=0) for masks in each], axis=0)
+
+    def field(self, name: str, given: Mapping[str, Tensor], like: Tensor) -> Tensor:
+        """(batch, vertex), as `like` is."""
+        return self._evaluated(self.stated[name], given, like, 0.0).expand_as(like)
+
+    def fixed(self, target: str, given: Mapping[str, Tensor], like: Tensor) -> Tensor:
+        """In the frame that is predicted."""
+        values = torch.zeros_like(like)
+        for one in (one for one in self.held if one.target == target):
+            own = self._evaluated(one.value, given, like, self._dt or 0.0, one.vertices)
+            rows = torch.tensor(np.flatnonzero(one.vertices), device=like.device)
+            values = values.index_copy(1, rows, own.expand(like.shape[0], len(rows)))
+        return values
+
+    def _held(self) -> Iterator[Held]:
+        problem, scene = self._scene.problem, self._scene
+        for one in (one for one in problem.conditions if one.is_fixed):
+            grid = Grid(scene.shape.mesh, 0, fit=partial(fitted, scene, level=0, duration=0))
+            vertices = Patch(one.region, scene, grid).vertices
+            yield Held(one.field, vertices, one.value)
+            yield Held(f"{one.field}_t", vertices, one.value.diff(symbol(TIME)))
+
+    def _evaluated(
+        self,
+        expression: Basic,
+        given: Mapping[str, Tensor],
+        like: Tensor,
+        later: float,
+        where: Mask | None = None,
+    ) -> Tensor:
+        """Only on the vertices `where`, since elsewhere a formula may have no value."""
+        rows = np.arange(like.shape[1]) if where is None else np.flatnonzero(where)
+
+        def constant(values: Floats | float | bool) -> Tensor:
+            return torch.tensor(np.array(values), device=like.device)
+
+        def named(name: str) -> Tensor:
+            if name in SPACE:
+                return constant(self._scene.shape.mesh.vertices[rows, [*SPACE].index(name)])
+            if name in self._scene.problem.constants:
+                return constant(float(self._scene.problem.constants[name]))
+            if name in self.stated and (name not in given or self._inputs[name].moves):
+                return value(self.stated[name])
+            if (x := given[name]).ndim == 1:
+                return x[:, None] + later * (name == TIME)
+            return x[:, constant(rows)]
+
+        def value(node: Any) -> Tensor:
+            if node.is_Symbol:
+                return named(node.name)
+            if node.is_number or node in (sympy.true, sympy.false):
+                return constant(float(node) if node.is_number else bool(node))
+            if isinstance(node, Piecewise):
+                *cases, (found, _) = ((value(x), value(test)) for x, test in node.args)
+                return reduce(lambda rest, x: torch.where(x[1], x[0], rest), cases[::-1], found)
+            if isinstance(node, sympy.ITE):
+                return torch.where(*map(value, node.args))
+            if type(node) in OPERATORS:
+                return reduce(OPERATORS[type(node)], map(value, node.args))
+            name = {"Not": "logical_not"}.get(type(node).__name__, type(node).__name__.lower())
+            return getattr(torch, name)(*map(value, node.args))
+
+        return value(expression)

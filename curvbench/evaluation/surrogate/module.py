@@ -1,0 +1,163 @@
+"""One step of a surrogate as a torch module, from tensors in physical units to tensors."""
+
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call
+
+from curvbench.core.errors import CurvbenchError, lookup
+from curvbench.datasets.fields import Field
+from curvbench.datasets.inputs import Inputs, as_channels
+from curvbench.evaluation.blame import blame
+from curvbench.evaluation.experience import Experience
+from curvbench.evaluation.surrogate.member import Member, samples_of
+from curvbench.evaluation.surrogate.places import Place
+from curvbench.evaluation.surrogate.solution import SPREAD
+from curvbench.evaluation.training.geometries import geometry_of
+from curvbench.evaluation.training.stepper import Stepper
+from curvbench.evaluation.training.weights import copy_of
+from curvbench.layers.geometry import Geometry
+
+FIXED = "{}_fixed"  # the keyword of a target's prescribed values, in the frame that is predicted
+
+
+class Step(nn.Module):
+    """`shapes` has those of one sample, for each keyword that it takes, and `mesh` its `Mesh`."""
+
+    def __init__(self, members: Sequence[Member], place: Place, experience: Experience) -> None:
+        super().__init__()
+        data, self.name = members[0].data, members[0].saved.result.model
+        self._header, self._fields = data.header, data.fields
+        self._formulas: Any = None
+        if data.problem.posed:
+            from curvbench.evaluation.surrogate.formulas import Formulas  # slow to import
+
+            self._formulas = Formulas(data, place, experience)
+            if self._formulas.held:
+                place = replace(
+                    place, domain=replace(place.domain, dirichlet=self._formulas.is_fixed)
+                )
+        self._domain, self.mesh = place.domain, place.domain.copy().mesh
+        self._steppers: list[Stepper] = [x.predictor.stepper for x in members]  # type: ignore[attr-defined]
+        self.networks = nn.ModuleList(copy_of(stepper.network) for stepper in self._steppers)
+        self._geometries: dict[tuple[Any, ...], Geometry] = {}
+        self.shapes = {name: self._shape(self._fields[name], True) for name in data.header.inputs}
+        held = data.header.targets if place.domain.dirichlet.any() else []
+        self.shapes |= {FIXED.format(name): self._shape(self._fields[name]) for name in held}
+        sizes = data.header.window + 1, self.mesh.vertex_count
+        zeros = {name: np.zeros(self._fields[name].shape(*sizes)) for name in data.field_names}
+        self._blank = samples_of(data, place.domain, zeros).batch(0).inputs
+        self.requires_grad_(False).eval()
+
+    def forward(self, **given: Any) -> dict[str, Tensor]:
+        tensors = self._checked(given)
+        first = next(iter(tensors.values()), torch.zeros(1))
+        is_double = any(x.dtype == torch.float64 for x in tensors.values())
+        dtype = torch.float64 if is_double else torch.float32
+        inputs = self._inputs({name: x.double() for name, x in tensors.items()}, first)
+        with blame(f"Calling {self.name} in {dtype}"):
+            steps = [self._step(k, inputs, dtype) for k in range(len(self.networks))]
+        found = steps[0] if len(steps) == 1 else _pooled(steps)
+        return {name: x.to(dtype) for name, x in found.items()}
+
+    @property
+    def required(self) -> list[str]:
+        """The inputs, and the prescribed values where there is neither a formula nor a state."""
+        is_known = self._header.window or (self._formulas and self._formulas.held)
+        return list(self._header.inputs if is_known else self.shapes)
+
+    @property
+    def units(self) -> dict[str, float]:
+        """For each output, the usual size of what a network adds."""
+        scales, channels = self._steppers[0].scaling.change_scale, self._blank.target_channels
+        units = {name: float(scales[span].max()) for name, span in channels.items()}
+        return units | {SPREAD.format(name): x for name, x in units.items()}
+
+    def _shape(self, field: Field, is_input: bool = False) -> tuple[int, ...]:
+        window = self._header.window
+        has_frames = is_input and field.moves and window > 1
+        return replace(field, moves=has_frames).shape(window, self.mesh.vertex_count)
+
+    def _checked(self, given: Mapping[str, Any]) -> dict[str, Tensor]:
+        """Broadcasting would hide a mistaken axis, so every shape must be exact."""
+        optional = self._formulas.stated if self._formulas else ()
+        if missing := [name for name in self.required if name not in (*given, *optional)]:
+            raise CurvbenchError(
+                f"This module takes {', '.join(self.required)}, and was not given "
+                f"{', '.join(missing)}."
+            )
+        tensors = {name: torch.as_tensor(x) for name, x in given.items()}
+        for name, x in tensors.items():
+            shape, first = lookup("input", name, self.shapes), next(iter(tensors))
+            if not x.ndim or x.shape[1:] != shape:
+                axes = ", ".join(["batch", *map(str, shape)]) + "," * (not shape)
+                raise CurvbenchError(f"{name} has shape {tuple(x.shape)}, but must be ({axes}).")
+            if x.shape[0] != tensors[first].shape[0]:
+                raise CurvbenchError(f"{name} and {first} have batches of different sizes.")
+        return tensors
+
+    def _inputs(self, given: dict[str, Tensor], like: Tensor) -> Inputs:
+        blank = self._blank.map(lambda x: torch.tensor(x, device=like.device))
+        blank = blank.map(lambda x: x.expand(like.shape[0], *x.shape[1:]))
+        formulas, zeros, fields = self._formulas, blank.boundary[..., 0], dict(blank.fields)
+        for name in self._header.inputs:
+            x = given[name] if name in given else formulas.field(name, given, zeros)
+            x = x if self._fields[name].moves and self._header.window > 1 else x[:, None]
+            x = x[..., None] if self._fields[name].kind == "number" else x
+            fields[name] = x.expand_as(fields[name])
+        inputs, parts = replace(blank, fields=fields), []
+        if not self._domain.dirichlet.any():
+            return inputs
+        for name, channels in inputs.target_channels.items():
+            if (key := FIXED.format(name)) in given:
+                parts.append(as_channels(given[key]))
+            elif formulas and formulas.held:
+                parts.append(formulas.fixed(name, given, zeros)[..., None])
+            else:
+                parts.append(inputs.current[..., channels])
+        return replace(inputs, boundary=inputs.where_prescribed(torch.cat(parts, -1), 0.0))
+
+    def _step(self, member: int, inputs: Inputs, dtype: torch.dtype) -> dict[str, Tensor]:
+        if (key := (member, inputs.boundary.device, dtype)) not in self._geometries:
+            self._geometries[key] = geometry_of(self._domain, *key[1:])
+        stepper: Any = copy(self._steppers[member])
+        stepper.geometry = lambda _: self._geometries[key]
+        stepper.network = partial(_called, self.networks[member])
+        prediction = inputs.impose(stepper(inputs))
+        return {
+            name: prediction[..., span].reshape(-1, *self._shape(self._fields[name]))
+            for name, span in inputs.target_channels.items()
+        }
+
+
+def _called(network: nn.Module, x: Tensor, geometry: Geometry) -> Tensor:
+    """With its weights in the precision of x, and on its device."""
+    state = dict(chain(network.named_parameters(), network.named_buffers()))
+    if all(w.device == x.device and _dtype_of(w, x) == w.dtype for w in state.values()):
+        return network(x, geometry)
+    cast = {name: w.to(x.device, _dtype_of(w, x)) for name, w in state.items()}
+    return functional_call(network, cast, (x, geometry))
+
+
+def _dtype_of(weight: Tensor, x: Tensor) -> torch.dtype:
+    if weight.is_complex():
+        return torch.complex128 if x.dtype == torch.float64 else torch.complex64
+    return x.dtype if weight.is_floating_point() else weight.dtype
+
+
+def _pooled(steps: Sequence[Mapping[str, Tensor]]) -> dict[str, Tensor]:
+    pooled = {}
+    for name, first in steps[0].items():
+        gaps = torch.stack([step[name] - first for step in steps])
+        variance = (gaps - gaps.mean(0)).square().sum(0) / (len(steps) - 1)
+        # Where the seeds agree, as on prescribed vertices, the root would have no derivative.
+        spread = torch.where(variance == 0, 0.0, torch.where(variance == 0, 1.0, variance).sqrt())
+        pooled |= {name: first + gaps.mean(0), SPREAD.format(name): spread}
+    return pooled
