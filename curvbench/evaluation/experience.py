@@ -85,7 +85,7 @@ def span(low: float, high: float) -> str:
 
 def _ends(values: Floats, is_vector: bool = False) -> tuple[float, float]:
     x = np.linalg.norm(values, axis=-1) if is_vector else values
-    return float(np.min(x)), float(np.max(x))
+    return float(np.fmin.reduce(x, None)), float(np.fmax.reduce(x, None))  # NaN is masked.
 
 
 def _size_of(domain: Domain) -> float:

@@ -145,7 +145,7 @@ class SavedRun:
             return self._as_it_answered(self.rebuilt(dataset, device), dataset)
         dataset, result = self.dataset(data=dataset), self.result
         predictor, test = self.rebuilt(dataset, device), dataset.samples("test")
-        few = slice(CHECKED_TRAJECTORIES)
+        few = slice(None if test.numbers else CHECKED_TRAJECTORIES)  # A number's score is pooled.
         some = replace(test, trajectories=test.trajectories[few], shape_index=test.shape_index[few])
         metric = protocol_of(result.metrics).probed
         terms = np.array(result.samples.get(metric, [[np.nan] * 2]), float)

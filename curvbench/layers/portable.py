@@ -38,4 +38,4 @@ def settled(read: Callable[[], T]) -> T:
 
 def require_not_portable(what: str) -> None:
     if is_portable():
-        raise CurvbenchError(f"It {what}, for which torch has no operation.")
+        raise CurvbenchError(f"It {what} outside torch, which no exported file can.")

@@ -1,14 +1,17 @@
 """`curvbench export`: one step of a network on one mesh, as a file that runs without curvbench."""
 
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from textwrap import shorten
 from typing import Any
 
+import numpy as np
 import torch
 
 from curvbench import __version__
 from curvbench.core.atomic import atomic_file, require_writable
-from curvbench.core.errors import CurvbenchError
+from curvbench.core.errors import CurvbenchError, warn
 from curvbench.evaluation.export.comparison import drawn, require_same
 from curvbench.evaluation.export.formats import Names, TorchProgram, format_of
 from curvbench.evaluation.export.tracing import quietly, traced
@@ -17,10 +20,10 @@ from curvbench.evaluation.results.lookup import Run
 from curvbench.evaluation.run import File
 from curvbench.evaluation.surrogate import Surrogate, load
 from curvbench.evaluation.surrogate.module import Step
-from curvbench.evaluation.surrogate.places import named_place
+from curvbench.evaluation.surrogate.places import Place, named_place
 from curvbench.generators.tasks import Data
 
-TRACED_BATCH, COMPARED_BATCHES = 2, (1, 3)
+BATCHES = 2, 1, 3
 
 
 def export(
@@ -66,29 +69,39 @@ def export(
     surrogate = load(run, model=model, data=data, device="cpu")
     place = named_place(surrogate.excerpt, surface, resolution, mesh, remesh, keep_units)
     place = place.holding(fixed, surrogate.excerpt) if place else surrogate.place(None, None, fixed)
-    step = surrogate.module_at(place)
-    with atomic_file(out) as path, torch.no_grad(), quietly():
-        try:
-            _write(path, kind, surrogate, step)
-        except OSError:
-            raise
-        except Exception as error:
-            raise CurvbenchError(
-                f"{surrogate.result.model} cannot be exported to {out.suffix}, so nothing was "
-                f"written. {_cause(error)}"
-            ) from error
+    surrogate.module_at(place)  # It says what is wrong with the model or the mesh.
+    with atomic_file(out) as path:
+        write = partial(_write, path, kind, surrogate, place)
+        if failure := write(BATCHES):
+            if worse := write((1, 1)):
+                raise CurvbenchError(
+                    f"{surrogate.result.model} cannot be exported to {out.suffix}, so nothing was "
+                    f"written. {_cause(worse)}"
+                ) from worse
+            warn(f"{out} takes batches of one sample only. {_cause(failure)}")
     return out
 
 
-def _write(path: Path, kind: TorchProgram, surrogate: Surrogate, step: Step) -> None:
-    cases = [drawn(step, surrogate.experience, batch) for batch in COMPARED_BATCHES]
-    answers = [step(**given) for given in cases]
-    names = Names(step.required, list(answers[0]))
-    program = traced(step, drawn(step, surrogate.experience, TRACED_BATCH))
-    kind.write(path, program, names, _notes(surrogate, step))
-    written = kind.read(path, names)
-    for given, answer in zip(cases, answers, strict=True):
-        require_same(written(given), answer, step.units)
+def _write(
+    path: Path, kind: TorchProgram, surrogate: Surrogate, place: Place, batches: Sequence[int]
+) -> Exception | None:
+    """Trace on the first batch, and compare on the others. What went wrong comes back."""
+    try:
+        with torch.no_grad(), quietly():
+            step, rng = surrogate.module_at(place), np.random.default_rng(0)
+            example, *cases = (drawn(step, surrogate.experience, size, rng) for size in batches)
+            answers = [step(**given) for given in cases]
+            names = Names(step.required, list(answers[0]))
+            program = traced(step, example, any_batch=batches[0] > 1)
+            kind.write(path, program, names, _notes(surrogate, step))
+            written = kind.read(path, names)
+            for given, answer in zip(cases, answers, strict=True):
+                require_same(written(given), answer, step.units)
+    except OSError:
+        raise
+    except Exception as error:  # The exporters raise any kind.
+        return error
+    return None
 
 
 def _notes(surrogate: Surrogate, step: Step) -> dict[str, Any]:

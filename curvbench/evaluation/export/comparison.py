@@ -14,10 +14,11 @@ TOLERANCE = 1e-3  # of the usual size of what a network adds
 ROUNDING = 4 * float(np.finfo(np.float32).eps)  # of a value
 
 
-def drawn(step: Step, experience: Experience, batch: int) -> dict[str, Tensor]:
-    """Within the training ranges, and other values for each size of batch."""
-    rng, given = np.random.default_rng(batch), {}
-    fields = {FIXED.format(name): name for name in experience.ranges}
+def drawn(
+    step: Step, experience: Experience, batch: int, rng: np.random.Generator
+) -> dict[str, Tensor]:
+    """Within the training ranges."""
+    fields, given = {FIXED.format(name): name for name in experience.ranges}, {}
     for key in step.required:
         name, shape = key if key in experience.ranges else fields[key], (batch, *step.shapes[key])
         low, high = experience.ranges[name]

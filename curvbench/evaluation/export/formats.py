@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.export import ExportedProgram
 
 from curvbench.core.errors import CurvbenchError
+from curvbench.evaluation.export.tracing import keywords_of
 
 NOTES = "curvbench.json"
 OWN_OPERATORS = "aten", "prims"  # the namespaces that every installation of torch has
@@ -34,7 +35,7 @@ class TorchProgram:
 
     def read(self, path: Path, names: Names) -> Callable[[Tensors], Tensors]:
         module = torch.export.load(path).module()
-        return lambda given: module(**given)
+        return lambda given: module(**{x: given[n] for n, x in keywords_of(names.inputs).items()})
 
 
 class Onnx(TorchProgram):

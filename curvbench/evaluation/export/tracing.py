@@ -1,38 +1,59 @@
-"""A step as a graph of plain torch operations, for batches of any size."""
+"""A step as a graph of plain torch operations."""
 
 import logging
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr
+from inspect import Parameter, Signature
 from io import StringIO
+from keyword import iskeyword
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.export import Dim, ExportedProgram, ShapesCollection
+from torch.export import Dim, ExportedProgram
 
 from curvbench.evaluation.surrogate.module import Step
 from curvbench.layers.portable import portable
 
 
 class Portable(nn.Module):
-    def __init__(self, step: Step) -> None:
+    """torch cannot export a varying batch through `**keywords`, so each input is a parameter."""
+
+    def __init__(self, step: Step, keywords: Mapping[str, str]) -> None:
         super().__init__()
-        self.step, self.tape = step, dict[int, Any]()
+        self.step, tape = step, dict[int, Any]()
 
-    def forward(self, **given: Tensor) -> dict[str, Tensor]:
-        with portable(self.tape):
-            return self.step(**given)
+        def forward(**given: Tensor) -> dict[str, Tensor]:
+            with portable(tape):
+                return step(**{name: given[keyword] for name, keyword in keywords.items()})
+
+        parameters = [Parameter(x, Parameter.POSITIONAL_OR_KEYWORD) for x in keywords.values()]
+        forward.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+        self.forward = forward
 
 
-def traced(step: Step, example: Mapping[str, Tensor]) -> ExportedProgram:
+def keywords_of(names: Iterable[str]) -> dict[str, str]:
+    """A name that Python would not take, such as "T [K]", goes by its place, as `input_0`."""
+    return {
+        name: name
+        if name.isascii() and name.isidentifier() and not _is_taken(name)
+        else f"input_{k}"
+        for k, name in enumerate(names)
+    }
+
+
+def traced(step: Step, example: Mapping[str, Tensor], *, any_batch: bool) -> ExportedProgram:
     """The step must serve nothing else afterwards, since tracing may leave its stand-ins there."""
-    module = Portable(step)
-    module(**example)  # What is derived from the mesh is computed now, and becomes constant.
-    shapes = ShapesCollection()
-    for x in example.values():
-        shapes[x] = {0: Dim.DYNAMIC}
-    return torch.export.export(module, (), dict(example), dynamic_shapes=shapes)
+    module = Portable(step, keywords := keywords_of(example))
+    given = {keywords[name]: x for name, x in example.items()}
+    module(**given)  # What is derived from the mesh is computed now, and becomes constant.
+    shapes = {name: {0: Dim.DYNAMIC} for name in given if any_batch}
+    return torch.export.export(module, (), given, dynamic_shapes=shapes or None)
+
+
+def _is_taken(name: str) -> bool:
+    return iskeyword(name) or name == "self" or name.startswith("input_")
 
 
 @contextmanager

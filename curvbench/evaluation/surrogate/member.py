@@ -37,18 +37,18 @@ class Member:
     def frames(
         self, domain: Domain, values: Mapping[str, Floats], *, as_scored: bool
     ) -> Iterator[dict[str, Floats]]:
-        """The targets in each frame that is predicted."""
+        """The targets in each frame that is predicted, as (row, component)."""
         predictor = self.predictor if as_scored else self._for_many_steps
         predict = partial(checked_prediction, self.saved.model.name, predictor)
         samples = samples_of(self.data, domain, values)
         steps = (batch.inputs for batch in samples.sequence(samples.trajectories))
-        channels = samples.batch(0).inputs.target_channels
+        placed = samples.batch(0).inputs.placed
         seed_globals(self.saved.result.seed)
         is_stepped = self.data.header.window
         for state in (
             roll_out(predict, steps) if is_stepped else (x.impose(predict(x)) for x in steps)
         ):
-            yield {name: state[0, :, span] for name, span in channels.items()}
+            yield {name: own[0] for name, own in placed(state).items()}
 
     @cached_property
     def _for_many_steps(self) -> Predictor:

@@ -12,7 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
+from curvbench.core.arrays import mapped
 from curvbench.core.errors import CurvbenchError, lookup
+from curvbench.datasets.carrying import at_vertices
 from curvbench.datasets.fields import Field
 from curvbench.datasets.inputs import Inputs, as_channels
 from curvbench.evaluation.blame import blame
@@ -24,6 +26,7 @@ from curvbench.evaluation.training.geometries import geometry_of
 from curvbench.evaluation.training.stepper import Stepper
 from curvbench.evaluation.training.weights import copy_of
 from curvbench.layers.geometry import Geometry
+from curvbench.layers.portable import require_not_portable
 
 FIXED = "{}_fixed"  # the keyword of a target's prescribed values, in the frame that is predicted
 
@@ -47,11 +50,14 @@ class Step(nn.Module):
         self._domain, self.mesh = place.domain, place.domain.copy().mesh
         self._steppers: list[Stepper] = [x.predictor.stepper for x in members]  # type: ignore[attr-defined]
         self.networks = nn.ModuleList(copy_of(stepper.network) for stepper in self._steppers)
+        cells = place.domain.cells
+        self._counts = self.mesh.vertex_count, cells.count if cells else len(self.mesh.faces)
         self._geometries: dict[tuple[Any, ...], Geometry] = {}
         self.shapes = {name: self._shape(self._fields[name], True) for name in data.header.inputs}
-        held = data.header.targets if place.domain.dirichlet.any() else []
+        held = [x for x in data.header.targets if "vertex" in self._fields[x].axes]
+        held *= bool(place.domain.dirichlet.any())
         self.shapes |= {FIXED.format(name): self._shape(self._fields[name]) for name in held}
-        sizes = data.header.window + 1, self.mesh.vertex_count
+        sizes = data.header.window + 1, *self._counts
         zeros = {name: np.zeros(self._fields[name].shape(*sizes)) for name in data.field_names}
         self._blank = samples_of(data, place.domain, zeros).batch(0).inputs
         self.requires_grad_(False).eval()
@@ -83,7 +89,7 @@ class Step(nn.Module):
     def _shape(self, field: Field, is_input: bool = False) -> tuple[int, ...]:
         window = self._header.window
         has_frames = is_input and field.moves and window > 1
-        return replace(field, moves=has_frames).shape(window, self.mesh.vertex_count)
+        return replace(field, moves=has_frames).shape(window, *self._counts)
 
     def _checked(self, given: Mapping[str, Any]) -> dict[str, Tensor]:
         """Broadcasting would hide a mistaken axis, so every shape must be exact."""
@@ -110,8 +116,7 @@ class Step(nn.Module):
         for name in self._header.inputs:
             x = given[name] if name in given else formulas.field(name, given, zeros)
             x = x if self._fields[name].moves and self._header.window > 1 else x[:, None]
-            x = x[..., None] if self._fields[name].kind == "number" else x
-            fields[name] = x.expand_as(fields[name])
+            fields[name] = self._at_vertices(self._fields[name], x).expand_as(fields[name])
         inputs, parts = replace(blank, fields=fields), []
         if not self._domain.dirichlet.any():
             return inputs
@@ -124,6 +129,21 @@ class Step(nn.Module):
                 parts.append(inputs.current[..., channels])
         return replace(inputs, boundary=inputs.where_prescribed(torch.cat(parts, -1), 0.0))
 
+    def _at_vertices(self, field: Field, x: Tensor) -> Tensor:
+        """(batch, frame, vertex[, xyz]), as a model is given it."""
+        domain, frames = self._domain, x.flatten(0, 1)
+        if field.is_direction:
+            require_not_portable(f"finds the main axes of {field.name}")
+            if x.requires_grad:
+                raise CurvbenchError(f"{field.name} is a direction, so it takes no gradient.")
+            frames = x.new_tensor(at_vertices(field, frames.numpy(force=True), domain))
+        elif field.on_cells:
+            shares = domain.tiling.from_vertices.T * domain.tiling.areas
+            frames = mapped((shares / domain.mesh.vertex_areas[:, None]).tocsr(), frames)
+        else:
+            return x[..., None] if field.kind == "number" else x
+        return frames.unflatten(0, x.shape[:2])
+
     def _step(self, member: int, inputs: Inputs, dtype: torch.dtype) -> dict[str, Tensor]:
         if (key := (member, inputs.boundary.device, dtype)) not in self._geometries:
             self._geometries[key] = geometry_of(self._domain, *key[1:])
@@ -131,10 +151,8 @@ class Step(nn.Module):
         stepper.geometry = lambda _: self._geometries[key]
         stepper.network = partial(_called, self.networks[member])
         prediction = inputs.impose(stepper(inputs))
-        return {
-            name: prediction[..., span].reshape(-1, *self._shape(self._fields[name]))
-            for name, span in inputs.target_channels.items()
-        }
+        placed = inputs.placed(prediction).items()
+        return {name: x.reshape(-1, *self._shape(self._fields[name])) for name, x in placed}
 
 
 def _called(network: nn.Module, x: Tensor, geometry: Geometry) -> Tensor:
