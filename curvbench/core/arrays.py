@@ -26,7 +26,7 @@ def mapped(matrix: "sparse.csr_array", values: Array) -> Array:
         return np.stack([matrix @ sample for sample in values])
     rows, columns = (like(x.astype(np.int64), values) for x in matrix.tocoo().coords)
     weights = like(matrix.data.reshape(-1, *[1] * (values.ndim - 2)), values).to(values.dtype)
-    zeros = values.new_zeros(len(values), matrix.shape[0], *values.shape[2:])
+    zeros = values.new_zeros(values.shape[0], matrix.shape[0], *values.shape[2:])
     return zeros.index_add(1, rows, values.index_select(1, columns) * weights)
 
 
