@@ -1,4 +1,6 @@
-"""Stored values as models see them: finite, and at every vertex."""
+"""Values on other rows than their own, such as the vertices at which models see them."""
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,11 +14,26 @@ def at_vertices(field: Field, values: Floats, domain: Domain) -> Floats:
     if field.kind == "number":
         return values[:, None].repeat(len(domain.mass), 1)
     if field.is_direction:
-        products = values[..., None] * values[..., None, :]  # They are the same for v and −v.
-        return _principal(
-            _from_cells(products, domain) if field.on_cells else products, domain.mass
-        )
+        products = _from_cells(_products(values), domain) if field.on_cells else _products(values)
+        return _directions(products, domain.mass)
     return _from_cells(values, domain) if field.on_cells else values
+
+
+def carried(field: Field, average: Callable[[Floats], Floats], values: Floats) -> Floats:
+    """One frame (row, component) on other rows. A direction keeps its length."""
+    if not field.is_direction:
+        return average(values)
+    v = np.pad(values, [(0, 0), (0, 3 - values.shape[1])])
+    return _directions(average(_products(v))[None], None)[0]
+
+
+def for_export(field: Field, values: Floats, domain: Domain, frames: int) -> Floats:
+    """(frame, vertex[, xyz]) from values with any axes. A field on cells has the faces instead."""
+    values = np.asarray(values)[... if field.moves else None]
+    if field.kind == "number":
+        return np.broadcast_to(values[:, None], (frames, len(domain.mass)))
+    values = values[:, domain.tiling.cells.of_face] if field.on_cells else values
+    return np.broadcast_to(values, (frames, *values.shape[1:]))
 
 
 def filled(values: Floats, mass: Floats) -> tuple[Floats, Mask]:
@@ -40,13 +57,19 @@ def _from_cells(values: Floats, domain: Domain) -> Floats:
         return spread(np.where(known, values, 0)) / spread(known)
 
 
-def _principal(products: Floats, mass: Floats) -> Floats:
-    """The main axis of each mean of vvᵀ, as long as those v are.
+def _products(v: Floats) -> Floats:
+    """vvᵀ as nine components. It is the same for v and −v, so it can be averaged."""
+    return (v[..., None] * v[..., None, :]).reshape(*v.shape[:-1], 9)
+
+
+def _directions(products: Floats, mass: Floats | None) -> Floats:
+    """The main axis of each mean of vvᵀ in (frame, row, 9), as long as those v are.
 
     All point to the side of the whole surface's main axis, so that neighbours mostly agree.
     """
+    products = products.reshape(*products.shape[:2], 3, 3)
     axes = np.linalg.eigh(products).eigenvectors[..., -1]
-    overall = np.linalg.eigh(np.einsum("v,fvij->fij", mass, products)).eigenvectors[..., -1]
+    overall = np.linalg.eigh(np.average(products, axis=1, weights=mass)).eigenvectors[..., -1]
     overall *= np.sign(np.take_along_axis(overall, np.abs(overall).argmax(1)[:, None], 1))
     signs = np.where(np.vecdot(axes, overall[:, None]) < 0, -1, 1)
     return axes * (signs * np.sqrt(np.trace(products, axis1=-2, axis2=-1)))[..., None]

@@ -83,7 +83,10 @@ def _of_mesh(mesh: Mesh, is_repaired: bool) -> Iterator[str]:
 def _of_field(dataset: "Dataset", name: str, values: Floats) -> Iterator[str]:
     is_target, is_vector = name in dataset.header.targets, dataset.fields[name].kind == "vector"
     order = dataset.header.order * is_target
-    values = _known(values) if name in dataset.header.masked else values
+    if name in dataset.header.masked:
+        if np.isnan(values).all():
+            return
+        values = _known(values)
     varies = values[order:] if is_vector else np.ptp(values[order:], axis=-1)
     if is_target and not varies.any() and dataset.header.rules.is_unit_free:
         yield f"{name} does not vary over the surface, so it has no relative error and no score."

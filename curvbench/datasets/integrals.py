@@ -83,12 +83,13 @@ class Integral:
 
 def predicted_integrals(header: Header) -> dict[Integral, list[str]]:
     """Those that follow from a model's inputs and targets, each with the fields that it holds."""
-    integrals = (x for x in map(Integral.read, header.integrals) if x.name in header.others)
-    held = {integral: integral.fields_among(header.stored_names) for integral in integrals}
+    held = {Integral.read(text): names for text, names in header.integrals.items()}
     return {
         integral: names
         for integral, names in held.items()
-        if {*names} <= {*header.field_names} and {*names} & {*header.targets}
+        if integral.name not in header.field_names
+        and {*names} <= {*header.field_names}
+        and {*names} & {*header.targets}
     }
 
 

@@ -63,7 +63,8 @@ class Header:
     others: list[str] = field(default_factory=list)  # fields that no model sees
     directions: list[str] = field(default_factory=list)  # vectors whose signs mean nothing
     masked: list[str] = field(default_factory=list)  # targets that are NaN where they are unknown
-    integrals: list[str] = field(default_factory=list)  # each as "drag = integral(p*nx)"
+    # Each as "drag = integral(p*nx)", with the fields that it holds.
+    integrals: dict[str, list[str]] = field(default_factory=dict)
     window: int = 0  # frames in a sample's inputs; 0 if they are of the target's own time
     order: int = 0  # of the time derivative; 0 in a steady problem
     dt: float | None = None

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -39,6 +39,7 @@ class Source(ABC):
     vertex_count: int  # of a typical shape
     dtype = "float32"
     most_per_chunk = 64
+    masked: Container[str] = ()  # the fields that may hold NaN
 
     @abstractmethod
     def made(self, rows: Sequence[int]) -> list[Trajectory]:
@@ -63,7 +64,8 @@ class Source(ABC):
     def _rounded(self, field: Field, values: Floats) -> Floats:
         with np.errstate(over="ignore"):
             rounded = np.asarray(values, self.dtype)
-        if not np.isfinite(rounded).all():
+        is_masked = np.isnan(rounded) if field.name in self.masked else False
+        if not (np.isfinite(rounded) | is_masked).all():
             raise CurvbenchError(f"The field {field.name} is not finite in {self.dtype}.")
         return rounded
 
@@ -106,6 +108,7 @@ class Held(Source):
 
     def __post_init__(self) -> None:
         self.fields, self.vertex_count = list(self.values), self.domains[0].mesh.vertex_count
+        self.masked = self.header.masked
 
     def made(self, rows: Sequence[int]) -> list[Trajectory]:
         cells = self.domains[0].cells

@@ -51,7 +51,7 @@ class Stream(Source):
         limits.require_count("--seed", seed, 0, limits.MAX_SEED)
         if dt is not None:
             limits.require_positive("dt", dt)
-        self.name, self.seed, self.stated_dt = name, seed, dt
+        self.name, self.seed, self.stated_dt, self.masked = name, seed, dt, targets
         self.split, self.splits = np.zeros(0, np.int8), list[int | None]()
         self.files, self.digests = list[str | None](), list[str]()
         self.on_cells = None if on_cells is None else _listed(on_cells)
@@ -95,9 +95,6 @@ class Stream(Source):
             self.files.append(given.file)
             return [Trajectory(domain, values, given.file_vertex)]
 
-    def stored(self, rows: Sequence[int]) -> list[Trajectory]:
-        return self.made(rows)  # They are in double precision, and NaN is meant.
-
     def original(self, row: int) -> "Original | None":
         return Given(self._next, row).sample.get(GROUP)
 
@@ -127,7 +124,7 @@ class Stream(Source):
             targets=targets,
             others=[x.name for x in self.fields if x.name not in (*inputs, *targets)],
             directions=[x.name for x in self.fields if x.is_direction],
-            integrals=list(map(str, self.contents.integrals)),
+            integrals={str(x): [f.name for f in own] for x, own in self.contents.integrals.items()},
             protocol="fields",
             variables=variables,
         )

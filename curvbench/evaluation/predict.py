@@ -10,6 +10,7 @@ import numpy as np
 
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.fingerprints import fingerprint
+from curvbench.datasets.carrying import for_export
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.schema import Split
 from curvbench.datasets.source import Held
@@ -23,7 +24,7 @@ from curvbench.evaluation.surrogate.files import SUFFIXES
 from curvbench.evaluation.surrogate.places import Place, home_of, named_place
 from curvbench.evaluation.surrogate.solution import Solution
 from curvbench.generators.tasks import Data
-from curvbench.manifolds.paraview import EXPORTS, export, on_every_vertex, require_free
+from curvbench.manifolds.paraview import EXPORTS, export, require_free
 from curvbench.pdes.named import COEFFICIENT, SOURCE
 
 STEPS = 50  # by default, for a model that was scored on single steps
@@ -104,11 +105,13 @@ def predict(
         write_dataset(out, _held(surrogate, solution, given), overwrite=overwrite)
         return Dataset(out)
     place, values, times = solution.place, solution.values, solution.times
-    sizes = len(times), place.domain.mesh.vertex_count
     names = dict.fromkeys([*header.targets, *values])
-    fields = {n: on_every_vertex(values[n], solution.fields[n].axes, *sizes) for n in names}
+    fields = {n: for_export(solution.fields[n], values[n], place.domain, len(times)) for n in names}
+    on_faces = [name for name in names if solution.fields[name].on_cells]
     shape, file = place.domain.mesh, place.original
-    export(out, shape, file, fields, times, remeshed=remeshed, overwrite=overwrite)
+    export(
+        out, shape, file, fields, times, on_faces=on_faces, remeshed=remeshed, overwrite=overwrite
+    )
     return out
 
 

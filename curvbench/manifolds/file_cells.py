@@ -18,7 +18,7 @@ class FileCells:
 
     @cached_property
     def of_face(self) -> Indices:
-        return self._polygons[self._sources]
+        return self.of_triangle[self._sources]
 
     @property
     def flipped(self) -> Mask:
@@ -32,7 +32,7 @@ class FileCells:
         if self.way.is_remeshed:
             by_area = np.argsort(self._triangles.face_areas)  # A polygon's largest comes last.
             faces = nearest_faces(self.way.mesh, _centres(self._triangles)[by_area])
-            found[self._polygons[by_area]] = values[faces]
+            found[self.of_triangle[by_area]] = values[faces]
         else:
             found[self.of_face] = values
         return found
@@ -42,8 +42,8 @@ class FileCells:
         return Mesh(self.way.original.points, self.way.original.triangles)
 
     @cached_property
-    def _polygons(self) -> Indices:
-        """Of each of the file's triangles."""
+    def of_triangle(self) -> Indices:
+        """The polygon of each of the file's own triangles."""
         return np.arange(self.count).repeat((self.way.original.polygons.sizes - 2).clip(min=0))
 
     @cached_property

@@ -80,6 +80,10 @@ class Correspondence:
         values = self.surface.carry(name, field)
         return self._to_remeshed @ values if self.is_remeshed else values
 
+    def require_same_surface(self) -> None:
+        if self.is_remeshed:
+            self._to_remeshed  # noqa: B018
+
     def from_points(self, name: str, values: Floats) -> Floats:
         return self.from_file(name, FileField("point", values))
 

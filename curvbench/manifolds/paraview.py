@@ -1,6 +1,6 @@
 """Fields as files for ParaView, on the points and in the coordinates of the user's own file."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Mapping
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement
 from xml.sax.saxutils import escape
@@ -25,13 +25,6 @@ def require_free(path: Path, frames: int, overwrite: bool) -> None:
     for file in [] if overwrite else (path, *beside):
         if file.exists():
             raise CurvbenchError(f"{file} exists. Add --overwrite to replace it.")
-
-
-def on_every_vertex(values: Floats, axes: Sequence[str], frames: int, vertices: int) -> Floats:
-    """(time, vertex[, xyz]), from values that may lack either of the first two axes."""
-    values = np.asarray(values) if "time" in axes else np.asarray(values)[None]
-    values = values if "vertex" in axes else values[:, None]
-    return np.broadcast_to(values, (frames, vertices, *values.shape[2:]))
 
 
 def export(

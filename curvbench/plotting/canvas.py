@@ -1,9 +1,12 @@
 """One trajectory's fields, in the form in which they are drawn or exported."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import lookup
+from curvbench.datasets.carrying import for_export
 from curvbench.datasets.fields import Field
 from curvbench.datasets.reader import Dataset
 from curvbench.evaluation.scoring.stepping import Forecast
@@ -35,18 +38,17 @@ class Canvas:
 
     def stored(self, name: str) -> Panel:
         field, (values,) = self.dataset.fields[name], self.dataset.values(name, [self.trajectory])
-        frames = np.asarray(values)[... if field.moves else None]
-        frames = self._spread(field, frames[:, None] if field.kind == "number" else frames)
-        return Panel(name, np.broadcast_to(frames, (len(self.dataset.times), *frames.shape[1:])))
+        return Panel(name, self._spread(field, values, len(self.dataset.times)))
 
     def course(self, name: str, rollout: bool, forecast: Forecast) -> Course:
-        found = course(self.dataset, self.trajectory, name, rollout, forecast)
-        return Course(*(self._spread(self.dataset.fields[name], x) for x in vars(found).values()))
+        field = replace(self.dataset.fields[name], moves=True)
+        parts = vars(course(self.dataset, self.trajectory, name, rollout, forecast)).values()
+        own = (x[:, 0] if field.kind == "number" else x for x in parts)
+        return Course(*(self._spread(field, x, len(x)) for x in own))
 
-    def _spread(self, field: Field, frames: Floats) -> Floats:
-        """From (frame, row, …) to the vertices of `mesh`. In an export, cells go to the faces."""
-        mesh = self.domain.mesh
-        if field.on_cells:
-            return frames[:, self.domain.tiling.cells.of_face.repeat(3 if self._is_parted else 1)]
-        frames = np.broadcast_to(frames, (len(frames), mesh.vertex_count, *frames.shape[2:]))
-        return frames[:, mesh.faces.ravel()] if self._is_parted else frames
+    def _spread(self, field: Field, values: Floats, frames: int) -> Floats:
+        """To the vertices of `mesh`. In an export, cells go to the faces."""
+        values = for_export(field, values, self.domain, frames)
+        if not self._is_parted:
+            return values
+        return values.repeat(3, 1) if field.on_cells else values[:, self.domain.mesh.faces.ravel()]

@@ -31,6 +31,7 @@ def draw_parity(out: Path, test: Samples, name: str, models: Mapping[str, Foreca
             axes.plot(true, predicted, marker, markersize=3, label=as_text(heading))
         axes.axline((true[0], true[0]) if len(true) else (0, 0), slope=1, color="#999", zorder=0)
         axes.set(xlabel=as_text(f"true {name}"), ylabel=as_text(f"predicted {name}"))
+        axes.locator_params(nbins=4)
         axes.legend(frameon=False)
         figure.savefig(path, dpi=300)
     return out

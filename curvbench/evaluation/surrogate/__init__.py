@@ -12,6 +12,8 @@ from curvbench.core.arrays import Floats
 from curvbench.core.doors import door
 from curvbench.core.errors import CurvbenchError, NotApplicable, heed
 from curvbench.core.progress import progress
+from curvbench.datasets.fields import Field
+from curvbench.datasets.integrals import predicted_integrals
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.shapes import Domain, Shapes
 from curvbench.evaluation.excerpt import Excerpt
@@ -138,7 +140,7 @@ class Surrogate:
             and the targets. The frames that were given come first, so 10 steps make 11 frames, or
             12 for a wave. Its coordinate `past_training` is True in the frames that are later
             than any in training. An ensemble gives the mean of its seeds' rollouts, and their
-            standard deviation as NAME_std.
+            standard deviation as NAME_std. A record, such as drag, comes with its fields.
         """
         times, place = self.times(steps), self.place(mesh, remesh, dirichlet)
         one_of_many = len(times) > self._window + 1
@@ -220,7 +222,14 @@ class Surrogate:
         domain = self._as_prepared(place.domain)
         runs = [self._rolled_out(x, domain, values, bounds, as_scored) for x in self.members]
         is_past = (times > (len(data.times) - 0.5) * (self.dt or 0)) & bool(self._window)
-        solution = Solution(place, data.fields, values | runs[0], times, is_past)
+        kinds = dict(data.fields)
+        for integral, names in predicted_integrals(header).items():
+            kinds[integral.name] = Field(integral.name, "number", bool(self._window))
+            for run in runs:
+                run[integral.name] = integral.of(
+                    domain, {kinds[n]: (values | run)[n] for n in names}
+                )
+        solution = Solution(place, kinds, values | runs[0], times, is_past)
         return solution if len(runs) == 1 else _with_spread(solution, runs)
 
     def _rolled_out(

@@ -1,6 +1,7 @@
 """Inputs in files: NumPy's arrays, and the fields of a mesh file or of a series of them."""
 
 import re
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -9,10 +10,13 @@ import numpy as np
 
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
+from curvbench.datasets.carrying import carried
+from curvbench.datasets.cells import Tiling
 from curvbench.datasets.checking import checked_floats
 from curvbench.datasets.fields import Field
 from curvbench.datasets.streams import TIME_TOLERANCE
 from curvbench.evaluation.surrogate.places import Place
+from curvbench.manifolds.file_cells import FileCells
 from curvbench.manifolds.files import READERS, WITH_FIELDS, read_frames
 from curvbench.manifolds.files.polygons import FileField
 from curvbench.manifolds.files.scanning import collected_warnings
@@ -49,7 +53,14 @@ def field_in(source: InFile, field: Field, place: Place, times: Floats) -> Float
             for frame, _ in zip(read_frames(source.path), times, strict=False):
                 if way is None or not frame.polygons.has_mesh_of(way.original.polygons):
                     way = Correspondence(Original(frame.polygons, place.scale), place.domain.mesh)
-                frames.append(_carried(*_chosen(frame.polygons.fields, source, field), field, way))
+                frames.append(
+                    _carried(
+                        *_chosen(frame.polygons.fields, source, field),
+                        field,
+                        way,
+                        place.domain.tiling,
+                    )
+                )
                 stamps.append(frame.time or 0.0)
         gaps = np.abs(np.diff(stamps) / np.diff(times[: len(stamps)]) - 1)
         if (gaps > TIME_TOLERANCE).any():
@@ -71,15 +82,29 @@ def _chosen(fields: dict[str, FileField], source: InFile, field: Field) -> tuple
     return name, fields[name]
 
 
-def _carried(name: str, found: FileField, field: Field, way: Correspondence) -> Floats:
+def _carried(
+    name: str, found: FileField, field: Field, way: Correspondence, tiling: Tiling
+) -> Floats:
     # A number may stand for a scalar, and for ParaView it is written on every point.
     is_one_value = {found.kind, field.kind} == {"number", "scalar"} and not np.ptp(found.values)
     if found.kind != field.kind and not is_one_value:
         raise CurvbenchError(f"Its field {name!r} is a {found.kind}, and not a {field.kind}.")
     if found.place == "number":
-        columns = found.values.repeat(way.mesh.vertex_count, axis=0)
+        columns = found.values.repeat(
+            tiling.cells.count if field.on_cells else way.mesh.vertex_count, axis=0
+        )
+    elif found.place == "cell" and field.on_cells:
+        way.require_same_surface()
+        columns = np.zeros((tiling.cells.count, found.values.shape[1]))
+        columns[tiling.cells.of_face] = found.values[
+            way.original.polygons.cells[FileCells(way).of_face]
+        ]
     else:
-        columns = way.from_file(name, found)
+        columns = carried(
+            field, lambda x: way.from_file(name, replace(found, values=x)), found.values
+        )
+        if field.on_cells:
+            columns = carried(field, tiling.from_vertices.dot, columns)
     columns = checked_floats(f"Its field {name!r}", columns).astype(float)
     if field.kind == "vector":
         return np.pad(columns, [(0, 0), (0, 3 - columns.shape[1])])

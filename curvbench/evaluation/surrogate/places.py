@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 
 from curvbench.core.arrays import Floats, Indices, Mask
 from curvbench.core.errors import CurvbenchError
+from curvbench.datasets.cells import Cells
 from curvbench.datasets.checking import checked_domain
 from curvbench.datasets.fields import Field
 from curvbench.datasets.formats.base import GEOMETRY, axes_of
@@ -25,6 +26,7 @@ from curvbench.generators.on_families import SHAPE_STREAM
 from curvbench.generators.polyhedra import Polyhedron, bunny_polyhedron, load_polyhedron
 from curvbench.generators.recipe import BUNNY, Recipe
 from curvbench.generators.stored import seeded
+from curvbench.manifolds.file_cells import FileCells
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.original import Correspondence, Original
 
@@ -86,8 +88,16 @@ class Place:
         if way:
             geometry = [way.original.points, way.original.triangles]
         variables = {n: (axes_of(n), x) for n, x in zip(GEOMETRY, geometry, strict=False)}
+        if domain.cells:
+            of_faces = (
+                {"face_cell": (cells := FileCells(way)).of_triangle} if way else domain.cells.arrays
+            )
+            variables |= {name: (axes_of(name), x) for name, x in of_faces.items()}
         for name, x in values.items():
             axes = fields[name].axes
+            if way and "cell" in axes:
+                on_faces = np.moveaxis(x, axes.index("cell"), 0)[domain.tiling.cells.of_face]
+                x = np.moveaxis(cells.to_file(on_faces), 0, axes.index("cell"))
             if way and "vertex" in axes:
                 x = (
                     np.stack([way.to_file(frame) for frame in x])
@@ -120,7 +130,9 @@ def place_of(
     if remesh is not None or keep_units:
         raise CurvbenchError("--remesh and --keep-units go with a --mesh file.")
     arrays = _arrays_of(mesh)
-    place = Place(_as_in(dataset, Given(arrays, 0).domain, "mass" in arrays))
+    given = Given(arrays, 0)
+    domain = replace(given.domain, cells=given.cells) if dataset.domains[0].cells else given.domain
+    place = Place(_as_in(dataset, domain, "mass" in arrays))
     return replace(place, knows_prescribed="dirichlet" in arrays)
 
 
@@ -174,13 +186,22 @@ def _area_of(dataset: Dataset) -> float:
 
 def _on(polyhedron: Polyhedron, dataset: Dataset) -> Place:
     part = Part(polyhedron.mesh, lambda: polyhedron.in_file) if dataset.header.posed else None
+    domain, way = _unheld(polyhedron.mesh, dataset), _way(polyhedron.in_file, polyhedron.mesh)
     return Place(
-        replace(_unheld(polyhedron.mesh, dataset), part=part),
-        _way(polyhedron.in_file, polyhedron.mesh),
+        replace(domain, part=part, cells=_cells_of(way) if way and domain.cells else domain.cells),
+        way,
         scale=polyhedron.scale,
         repairs=polyhedron.repairs,
         file_vertex=polyhedron.file_vertex,
     )
+
+
+def _cells_of(way: Correspondence) -> Cells:
+    """The file's own, unless remeshing has left nothing of them but their orientation."""
+    in_file = FileCells(way)
+    if way.is_remeshed:
+        return replace(Cells.of_triangles(len(way.mesh.faces)), flipped=in_file.flipped)
+    return Cells(in_file.of_face, in_file.flipped, in_file.count)
 
 
 def _way(original: Original | None, mesh: Mesh) -> Correspondence | None:
@@ -194,6 +215,9 @@ def _unheld(mesh: Mesh, dataset: Dataset) -> Domain:
 def _as_in(dataset: Dataset, domain: Domain, has_own_mass: bool = False) -> Domain:
     """With what the vertices and faces alone do not say, such as that they form a grid."""
     home = dataset.domains[0]
+    if home.cells and not len(domain.mesh.faces):
+        raise CurvbenchError("This model's data have cells or integrals, so the mesh needs faces.")
+    domain = replace(domain, cells=domain.tiling.cells) if home.cells else domain
     if is_same_mesh(domain.mesh, home.mesh) and not has_own_mass:
         domain = replace(
             domain, mass=home.mass, part=home.part if len(dataset.domains) == 1 else None

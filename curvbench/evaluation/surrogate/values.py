@@ -1,6 +1,7 @@
 """A surrogate's inputs, from arrays, numbers, formulas and files."""
 
 from collections.abc import Mapping
+from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError, lookup
+from curvbench.datasets.carrying import carried
 from curvbench.datasets.checking import checked_floats, read_array
 from curvbench.datasets.fields import AXES, Field
 from curvbench.datasets.reader import Dataset
@@ -15,6 +17,7 @@ from curvbench.datasets.shapes import Domain
 from curvbench.evaluation.surrogate.files import field_in, named_file
 from curvbench.evaluation.surrogate.places import Place
 from curvbench.generators.fields import FormulaField
+from curvbench.manifolds.file_cells import FileCells
 from curvbench.pdes.named import COEFFICIENT
 from curvbench.symbolic.formulas import split_formulas
 
@@ -39,7 +42,10 @@ def given_frames(
             f"Give {missing[0]} too. It is prescribed on some vertices, and is read only there."
         )
     fields = (dataset.fields[name] for name in header.field_names)
-    return {f.name: frames_of(f, given.get(f.name, 0), place, times) for f in fields}
+    return {
+        f.name: frames_of(f, given.get(f.name, 0), place, times, masked=f.name in header.masked)
+        for f in fields
+    }
 
 
 def fields_from(frames: Mapping[str, Floats], dataset: Dataset, count: int) -> dict[str, Floats]:
@@ -90,7 +96,13 @@ def _over_time(name: str, frames: Floats, count: int, start: int, is_stepped: bo
 
 
 def frames_of(
-    field: Field, given: Any, place: Place, times: Floats, known: Mapping[str, float] | None = None
+    field: Field,
+    given: Any,
+    place: Place,
+    times: Floats,
+    known: Mapping[str, float] | None = None,
+    *,
+    masked: bool = False,
 ) -> Floats:
     """(frame[, vertex[, xyz]]), on the mesh in use. A formula may hold the `known` parameters."""
     if isinstance(given, str | PathLike):
@@ -100,8 +112,9 @@ def frames_of(
             return field_in(source, field, place, times)
         given = read_array(source.path)
     if hasattr(given, "dims"):
-        given = given.transpose("time", "vertex", ..., "xyz", missing_dims="ignore")
-    return _from_array(field, checked_floats(field.name, given).astype(float), place, len(times))
+        given = given.transpose("time", "vertex", "cell", ..., "xyz", missing_dims="ignore")
+    array = checked_floats(field.name, given, may_be_masked=masked).astype(float)
+    return (_from_cells if field.on_cells else _from_array)(field, array, place, len(times))
 
 
 def _from_formulas(
@@ -111,12 +124,30 @@ def _from_formulas(
     if field.kind == "vector" and len(parts) != 3:
         raise CurvbenchError(f'{field.name} is a vector: give three formulas, as in "0, -y, x".')
     vertices = place.in_file_units.vertices
-    values = np.stack([FormulaField(part, known).at(vertices)(times) for part in parts], -1)
+    points = place.domain.tiling.from_vertices @ vertices if field.on_cells else vertices
+    values = np.stack([FormulaField(part, known).at(points)(times) for part in parts], -1)
     if field.kind != "number":
         return values if field.kind == "vector" else values[..., 0]
     if np.ptp(values, axis=1).any():
         raise CurvbenchError(f"{field.name} is one number for the whole shape: leave out x, y, z.")
     return values[:, 0, 0]
+
+
+def _from_cells(field: Field, array: Floats, place: Place, frames: int) -> Floats:
+    """With a mesh file, the array is on that file's cells."""
+    cells, one = place.domain.tiling.cells, (3,) * (field.kind == "vector")
+    if array.shape == one or not (array.ndim or array.any()):
+        return np.broadcast_to(array, (frames, cells.count, *one))
+    in_file = FileCells(place.way) if place.way and place.file and place.way.is_remeshed else None
+    shape = (in_file or cells).count, *one
+    if one and array.shape[-1] == 2:  # in a plane
+        array = np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, 1)])
+    if shape not in (array.shape, array.shape[field.moves :]):
+        raise CurvbenchError(
+            f"{field.name} has shape {array.shape}, but is on the mesh's cells. Give it as {shape}"
+            f"{', perhaps after a time axis' * field.moves}."
+        )
+    return array.reshape(-1, *shape)[:, in_file.of_face if in_file else slice(None)]
 
 
 def _from_array(field: Field, array: Floats, place: Place, frames: int) -> Floats:
@@ -149,5 +180,6 @@ def _from_array(field: Field, array: Floats, place: Place, frames: int) -> Float
             f"{', perhaps after a time axis' * field.moves}, or name the mesh that it lies on."
         )
     if way and size == points and (place.file or size != count):
-        columns = np.stack([way.from_points(field.name, frame) for frame in columns])
+        each = (carried(field, partial(way.from_points, field.name), x) for x in columns)
+        columns = np.stack(list(each))
     return columns.reshape(-1, *one)
