@@ -19,6 +19,7 @@ from curvbench.datasets.formats import READERS
 from curvbench.datasets.formats.base import GEOMETRY, axes_of
 from curvbench.datasets.formats.variables import COPYING, Variables, reading
 from curvbench.datasets.inputs import Problem
+from curvbench.datasets.integrals import predicted_integrals
 from curvbench.datasets.originals import GROUP, Part, original_of
 from curvbench.datasets.samples import Samples
 from curvbench.datasets.schema import FORMAT_KEY, SPLIT_NAMES, Header, Split
@@ -301,8 +302,11 @@ class Dataset:
 
         A few validation samples say little of it, and one test sample nothing.
         """
-        spreads = {}
-        for name in (name for name in self.header.targets if self.fields[name].kind == "number"):
+        spreads, scored = (
+            {},
+            [*self.header.targets, *(x.name for x in predicted_integrals(self.header))],
+        )
+        for name in (n for n, x in self.fields.items() if n in scored and x.kind == "number"):
             values = self.read(name).astype(float).reshape(len(self), -1)[:, self.header.window :]
             own = [values[self.split == Split.TEST]] * (Split.TEST in splits)
             known = (x[~np.isnan(x)] for x in (*own, values[self.split == Split.TRAIN], values))

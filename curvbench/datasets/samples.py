@@ -38,7 +38,7 @@ class Samples:
     chunking: Chunking
     read: Callable[[str, Indices, slice], Sequence[Floats]]
     later: int = 0  # steps that each batch brings along, after its own
-    spreads: Mapping[str, float] = field(default_factory=dict)  # of the targets that are numbers
+    spreads: Mapping[str, float] = field(default_factory=dict)  # of the numbers that are scored
 
     def __len__(self) -> int:
         return len(self.trajectories) * self.windows

@@ -37,6 +37,7 @@ SLOW_PAGES = [
     "tasks.md",
     "your-problem.md",
     "your-results.md",
+    "targets.md",
     "probes.md",
     "clusters.md",
     "figures.md",

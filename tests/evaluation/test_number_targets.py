@@ -5,7 +5,10 @@ import pytest
 
 import curvbench
 from curvbench import Dataset
+from curvbench.evaluation.registry import find_model
+from curvbench.manifolds.triangulations import icosphere
 from tests.datasets.cars import cars, lumped
+from tests.evaluation.test_every_network import NETWORKS
 
 pytestmark = pytest.mark.filterwarnings("error::curvbench.CurvbenchWarning")
 
@@ -30,6 +33,16 @@ def test_a_network_learns_a_number_and_gives_it_back(tmp_path, targets):
     assert result.metrics["field_l2"] == pytest.approx(np.mean(each))
     assert curvbench.verify(tmp_path / "run").ok
     assert curvbench.verify(data.path).ok
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [x for x in NETWORKS if "grid" not in find_model(x).needs])
+def test_every_network_trains_on_a_number_and_on_cells(tmp_path, name):
+    given = [x | {"vertices": icosphere(2).vertices} for x in cars(8, subdivisions=2)]
+    data = stored(tmp_path, ["cost", "p"], given)
+    result = curvbench.evaluate(name, data=data, epochs=1, lr=1e-4, device="cpu")
+    assert result.status == "ok", result.message
+    assert np.isfinite([result.metrics["field_l2/cost"], result.metrics["field_l2/p"]]).all()
 
 
 def test_a_channel_is_read_as_its_mean_by_area(tmp_path):

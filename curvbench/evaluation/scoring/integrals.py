@@ -34,7 +34,8 @@ class IntegralErrors:
         """(trajectory, 2): the squared error, and the variance."""
         terms = {}
         for name, (predicted, true) in ((n, x.T) for n, x in self._values.items()):
-            squares = np.c_[(predicted - true) ** 2, np.full_like(true, (true - true[0]).var())]
+            variance = self.samples.spreads[name] ** 2
+            squares = np.c_[(predicted - true) ** 2, np.full_like(true, variance)]
             sums = squares.reshape(-1, self.samples.windows, 2).sum(axis=1)
             terms[f"field_l2/{name}"] = as_pooled(sums)
         return terms
