@@ -17,12 +17,16 @@ def blame(what: str) -> Iterator[None]:
     except CurvbenchError:
         raise
     except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        harness = str(Path(__file__).parent)
-        own = [
-            frame
-            for frame in frames
-            if not frame.filename.startswith(("<", harness, sys.prefix, sys.base_prefix))
-        ]
-        place = f" at {own[-1].filename}, line {own[-1].lineno}" if own else ""
+        place = raised_at(error)
         raise CurvbenchError(f"{what} failed{place}: {type(error).__name__}: {error}") from error
+
+
+def raised_at(error: BaseException) -> str:
+    """The last line on its way that is the model's own, if there is one."""
+    harness = str(Path(__file__).parent)
+    own = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith(("<", harness, sys.prefix, sys.base_prefix))
+    ]
+    return f" at {own[-1].filename}, line {own[-1].lineno}" if own else ""

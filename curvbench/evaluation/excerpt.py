@@ -10,7 +10,7 @@ import tempfile
 import weakref
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NoReturn
@@ -27,7 +27,7 @@ from curvbench.datasets.reader import Dataset
 from curvbench.datasets.samples import Samples
 from curvbench.datasets.schema import Split
 from curvbench.datasets.shapes import Domain, Shapes
-from curvbench.datasets.source import Held
+from curvbench.datasets.source import Held, Trajectory
 from curvbench.datasets.writer import write_dataset
 from curvbench.evaluation.experience import Experience
 
@@ -63,6 +63,12 @@ class Excerpt(Dataset):
 
     def _shape(self, shape: int) -> Domain:
         return _refuse() if shape else self._first
+
+
+class Copied(Held):
+    def stored(self, rows: Sequence[int]) -> list[Trajectory]:
+        """They were checked when they were first stored, and may be masked."""
+        return self.made(rows)
 
 
 def first_case(dataset: Dataset) -> Batch:
@@ -105,7 +111,7 @@ def _first_step(dataset: Dataset) -> Held:
         field: np.asarray(samples.read(name, np.zeros(1, int), frames))
         for name, field in samples.fields.items()
     }
-    return Held(
+    return Copied(
         replace(header, others=[], files=None),
         [dataset.domains[0]],
         values,

@@ -14,7 +14,7 @@ from curvbench.core.atomic import atomic_file, require_writable
 from curvbench.core.errors import CurvbenchError, warn
 from curvbench.evaluation.export.comparison import drawn, require_same
 from curvbench.evaluation.export.formats import Names, TorchProgram, format_of
-from curvbench.evaluation.export.tracing import quietly, traced
+from curvbench.evaluation.export.tracing import cause_of, quietly, traced
 from curvbench.evaluation.registry import Given
 from curvbench.evaluation.results.lookup import Run
 from curvbench.evaluation.run import File
@@ -76,9 +76,9 @@ def export(
             if worse := write((1, 1)):
                 raise CurvbenchError(
                     f"{surrogate.result.model} cannot be exported to {out.suffix}, so nothing was "
-                    f"written. {_cause(worse)}"
+                    f"written. {cause_of(worse)}"
                 ) from worse
-            warn(f"{out} takes batches of one sample only. {_cause(failure)}")
+            warn(f"{out} takes batches of one sample only. {cause_of(failure)}")
     return out
 
 
@@ -113,12 +113,3 @@ def _notes(surrogate: Surrogate, step: Step) -> dict[str, Any]:
         "vertices": step.mesh.vertices.tolist(),
         "faces": step.mesh.faces.tolist(),
     }
-
-
-def _cause(error: BaseException) -> str:
-    """The exporters wrap it in pages of advice."""
-    while error.__cause__:
-        error = error.__cause__
-    if isinstance(error, CurvbenchError):
-        return str(error)
-    return shorten(f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}", 400)

@@ -7,14 +7,24 @@ from contextlib import contextmanager, redirect_stderr
 from inspect import Parameter, Signature
 from io import StringIO
 from keyword import iskeyword
+from textwrap import shorten
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.export import Dim, ExportedProgram
 
+from curvbench.core.errors import CurvbenchError
+from curvbench.evaluation.blame import raised_at
 from curvbench.evaluation.surrogate.module import Step
 from curvbench.layers.portable import portable
+
+# What the exporters' messages mean, by some of their words.
+CAUSES = {
+    "data-dependent": "What it does depends on the values in a tensor{place}.",
+    "complex-valued": "It computes with complex numbers, which ONNX lacks. Write a .pt2 file.",
+    "Constraints violated": "Its code fixes the size of a batch, as `len(x)` does: use x.shape[0].",
+}
 
 
 class Portable(nn.Module):
@@ -54,6 +64,17 @@ def traced(step: Step, example: Mapping[str, Tensor], *, any_batch: bool) -> Exp
 
 def _is_taken(name: str) -> bool:
     return iskeyword(name) or name == "self" or name.startswith("input_")
+
+
+def cause_of(error: BaseException) -> str:
+    """The exporters wrap it in pages of advice."""
+    while error.__cause__:
+        error = error.__cause__
+    if isinstance(error, CurvbenchError):
+        return str(error)
+    line, place = str(error).strip().partition("\n")[0], raised_at(error)
+    known = (cause.format(place=place) for words, cause in CAUSES.items() if words in line)
+    return next(known, f"{type(error).__name__}{place}: {shorten(line, 400)}")
 
 
 @contextmanager
