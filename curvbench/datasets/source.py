@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -39,6 +39,7 @@ class Source(ABC):
     vertex_count: int  # of a typical shape
     dtype = "float32"
     most_per_chunk = 64
+    masked: Container[str] = ()  # the fields that may hold NaN
 
     @abstractmethod
     def made(self, rows: Sequence[int]) -> list[Trajectory]:
@@ -63,13 +64,14 @@ class Source(ABC):
     def _rounded(self, field: Field, values: Floats) -> Floats:
         with np.errstate(over="ignore"):
             rounded = np.asarray(values, self.dtype)
-        if not np.isfinite(rounded).all():
+        is_masked = np.isnan(rounded) if field.name in self.masked else False
+        if not (np.isfinite(rounded) | is_masked).all():
             raise CurvbenchError(f"The field {field.name} is not finite in {self.dtype}.")
         return rounded
 
     def bytes_of(self, field: Field) -> int:
         """In a typical trajectory."""
-        values = math.prod(field.shape(len(self.times), self.vertex_count))
+        values = math.prod(field.shape(len(self.times), self.vertex_count, 2 * self.vertex_count))
         return values * np.dtype(self.dtype).itemsize
 
     @property
@@ -106,9 +108,11 @@ class Held(Source):
 
     def __post_init__(self) -> None:
         self.fields, self.vertex_count = list(self.values), self.domains[0].mesh.vertex_count
+        self.masked = self.header.masked
 
     def made(self, rows: Sequence[int]) -> list[Trajectory]:
-        sizes = len(self.times), self.vertex_count
+        cells = self.domains[0].cells
+        sizes = len(self.times), self.vertex_count, cells.count if cells else 0
         return [
             Trajectory(
                 self.domains[row % len(self.domains)],

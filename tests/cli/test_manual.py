@@ -36,6 +36,7 @@ SLOW_PAGES = [
     "tasks.md",
     "your-problem.md",
     "your-results.md",
+    "targets.md",
     "probes.md",
     "clusters.md",
     "figures.md",
