@@ -68,9 +68,8 @@ class Ledger:
                 )
             for fixed in (x for x in discrete.fixed if x.row == e):
                 rate = discrete.held(fixed, 1)[:, 0] - rates[e, fixed.nodes, 0]
-                parts.append(
-                    (capacity[fixed.nodes] * rate - pulled[fixed.nodes]).sum(keepdims=True)
-                )
+                forces = capacity[fixed.nodes] * rate - pulled[fixed.nodes]
+                parts.append(forces @ discrete.grid.nodes.linear[fixed.nodes])  # by vertex
                 pulled[fixed.nodes] = capacity[fixed.nodes] * rate
             flows.append(
                 [np.concatenate(parts).clip(0).sum(), -np.concatenate(parts).clip(max=0).sum()]

@@ -63,7 +63,7 @@ class Recorder:
     def _values(self, state: Floats, /, **stated: Floats) -> list[Floats]:
         vertices = self.discrete.grid.nodes.of_vertices
         known = self.discrete.known_at(state, vertices) if self._records else {}
-        known |= {symbol(row): values for row, values in stated.items()}
+        known = {**known, **{symbol(row): values for row, values in stated.items()}}
         found = evaluate([one.expression for one in self._records], known) if known else []
         return [x + np.zeros((len(vertices), WIDTH)) for x in found]
 

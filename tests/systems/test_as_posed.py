@@ -159,6 +159,11 @@ def test_the_ledger_of_a_transient_problem_is_right(solved):
     assert "3.2e+04 entered, 480 left, and 3.152e+04 was stored" in balance
 
 
+def test_one_condition_may_both_give_and_take(solved):
+    (*_, balance) = solved(STRIP, equation="lap(u) = 0", fixed="rims: x").header.report
+    assert "20 entered, 20 left" in balance
+
+
 def test_a_second_steady_state_counts_only_if_it_is_stable(solved):
     options = {"surface": "sphere", "resolution": 1}
     data = solved(**options, equation="lap(u) + 1e-10*(293^4 - u^4) + 1 + z = 0")

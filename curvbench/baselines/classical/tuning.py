@@ -141,14 +141,14 @@ class Search:
         self._trial, self.settings, self.best = trial, settings, best or trial(settings)
         self._tried = [settings]
 
-    def along(self, changes: Iterable[Settings], patience: int = 0) -> bool:
+    def along(self, changes: Iterable[Settings], gain: float = GAIN, patience: int = 0) -> bool:
         """Whether any was taken. It goes on past `patience` that were not, and past any blow-up."""
         before = self.settings
         for settings in ({**before, **change} for change in changes):
             if settings in self._tried:
                 continue
             self._tried.append(settings)
-            if (trial := self._trial(settings)).loss < self.best.loss - GAIN:
+            if (trial := self._trial(settings)).loss < self.best.loss - gain:
                 self.best, self.settings = trial, settings
             elif self.best.error < UNSTABLE and (patience := patience - 1) < 0:
                 break

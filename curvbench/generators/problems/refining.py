@@ -36,9 +36,11 @@ def estimate(block: Block, asked: int | None) -> tuple[Estimate, Frames]:
     first = first_level(mesh) if asked is None else asked
     solved = truth(block, first, report := list[str]())
     earlier = distance(block, truth(block, first - 1), solved) if first else np.inf
+    least = 0.0  # Two levels may agree by chance, so convergence is not believed to quicken much.
     for level in count(first):
         grid = block.grid(level + 1)
         gap = distance(block, solved, finer := block.simulated(grid, tolerance(level + 1)))
+        gap = max(gap, least)
         error = gap / (1 - (share := float(np.clip(gap / (earlier or np.inf), 0.25, SLOWEST))))
         is_long = level >= HIGH or block.work[level + 1] > LONG
         aim = PROMISED if is_long else ENOUGH if len(grid.mass) > DEAR else AIM
@@ -48,7 +50,7 @@ def estimate(block: Block, asked: int | None) -> tuple[Estimate, Frames]:
         is_last |= block.work[level + 1] > MAX_WORK
         if error <= aim or is_last or is_hopeless or asked is not None:
             break
-        solved, earlier = finer, gap
+        solved, earlier, least = finer, gap, gap * min(gap / (earlier or np.inf), SLOWEST) / 2
     return Estimate(error, refinements=level, share=share, report=report), solved
 
 
