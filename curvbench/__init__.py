@@ -13,6 +13,7 @@ _HOMES = {
     "generate": "generators.generate",
     "import_dataset": "importers.importing",
     "import_meshes": "importers.meshes",
+    "import_plaid": "importers.plaid",
     "load_task": "generators.tasks",
     "inspect_mesh": "manifolds.loading",
     "verify": "evaluation.verify",

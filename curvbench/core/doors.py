@@ -26,6 +26,7 @@ PATHS = (
     "results",
     "path",
     "tasks",
+    "table",
 )
 FORMULAS = ("height", "solution", "coefficient", "conductivity", "reaction", "initial", "source")
 _leaving: ContextVar[ExitStack | None] = ContextVar("leaving", default=None)

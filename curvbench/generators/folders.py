@@ -32,7 +32,8 @@ class Polyhedra:
     @classmethod
     def load(cls, path: str | PathLike[str], remesh: int | None, seed: int, **reading: Any) -> Self:
         """A folder is split by its train/, validation/ and test/ folders, or else by the seed."""
-        from curvbench.importers.folder import find_meshes, importing, split_by_folders
+        from curvbench.importers.folder import find_meshes, importing
+        from curvbench.importers.split_names import split_by_folders
 
         files, loaded = find_meshes(Path(path)), dict[str, Polyhedron]()
         reading = {"for_waves": False, **reading}

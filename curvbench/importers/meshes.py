@@ -1,7 +1,9 @@
 """A folder of simulation results as a dataset: a file is a sample, and a series a trajectory."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,28 +11,36 @@ from typing import Any
 import numpy as np
 
 from curvbench.core import limits
-from curvbench.core.arrays import Floats
-from curvbench.core.errors import CurvbenchError, warn
+from curvbench.core.errors import CurvbenchError
 from curvbench.core.progress import progress
-from curvbench.datasets.given import RESERVED
-from curvbench.datasets.originals import GROUP
+from curvbench.datasets.integrals import Integral
 from curvbench.datasets.reader import Dataset
-from curvbench.importers.folder import find_samples, importing, split_by_folders
+from curvbench.datasets.schema import Split
+from curvbench.datasets.writer import require_vacant
+from curvbench.importers.folder import find_samples, importing
+from curvbench.importers.results import Choice, Results
+from curvbench.importers.split_names import split_by_folders, split_by_words
+from curvbench.importers.table import Table
 from curvbench.manifolds.files import Frame, read_frames
-from curvbench.manifolds.files.fields import Surface
+from curvbench.manifolds.files.fields import differ
 from curvbench.manifolds.files.polygons import FileField
 from curvbench.manifolds.files.scanning import collected_warnings
-from curvbench.manifolds.files.series import naming
-from curvbench.manifolds.original import Original
-from curvbench.manifolds.repair import describe
+from curvbench.symbolic.formulas import names_in
+
+File = str | PathLike[str]
+SPLIT_COLUMN = "split"
 
 
 def import_meshes(
-    folder: str | PathLike[str],
-    out: str | PathLike[str],
+    folder: File,
+    out: File,
     *,
     inputs: Sequence[str] = (),
     targets: Sequence[str],
+    only: Sequence[str] = (),
+    table: File | Sequence[File] = (),
+    record: Sequence[str] = (),
+    directions: Sequence[str] = (),
     seed: int = 0,
     dt: float | None = None,
     order: int | None = None,
@@ -46,6 +56,10 @@ def import_meshes(
         out: The path of the new dataset.
         inputs: The names of the fields that a model is given. It always gets the shape too.
         targets: The names of the fields that a model must predict.
+        only: A pattern for the names of the files to take, such as "boundary_*.vtp", or several.
+        table: A CSV file with a row for each run, or several. Its columns are the run's numbers.
+        record: A number to integrate over each surface, such as "drag = integral(p*nx)", or several.
+        directions: Those vectors among `inputs` whose sign means nothing, such as fibres.
         seed: The seed of the split, where the names of subfolders do not decide it.
         dt: The time step, in place of the one that a series states.
         order: The number of frames of a series that a model is given: 1, or 2 for waves.
@@ -55,164 +69,72 @@ def import_meshes(
         The new `Dataset`.
     """
     limits.require_count("--seed", seed, 0, limits.MAX_SEED)
-    inputs, targets = ([names] if isinstance(names, str) else names for names in (inputs, targets))
-    results = Results(find_samples(Path(folder)), [*inputs, *targets])
-    splits = split_by_folders(list(results.files))
-    with progress("Importing", len(results.files)) as advance:
-
-        def samples() -> Iterator[dict[str, Any]]:
-            for name in results.files:
-                yield results.sample(name) | ({"split": int(splits[name])} if splits else {})
-                advance()
-
-        dataset = Dataset.from_samples(
-            out,
-            samples(),
-            inputs=[stored for name in inputs for stored in results.stored_as[name]],
-            targets=[stored for name in targets for stored in results.stored_as[name]],
-            dt=dt,
-            order=order,
-            seed=seed,
-            name=f"meshes/{Path(folder).resolve().stem}",
-            overwrite=overwrite,
-        )
-    results.warn_of_changes()
-    return dataset
+    require_vacant(Path(out), overwrite)
+    choice = Choice(*map(several, (inputs, targets, directions, record)))
+    files = find_samples(Path(folder), several(only))
+    tables = [Table(Path(path), list(files)) for path in several(table)]
+    asked = {
+        x.strip() for text in (*choice.inputs, *choice.targets) for x in (text, *text.split(","))
+    }
+    asked.update(*(names_in(Integral.read(text).formula) for text in choice.record))
+    readers = {name: partial(_frames, path, name, tables, asked) for name, path in files.items()}
+    splits = _splits(list(files), tables)
+    name = f"meshes/{Path(folder).resolve().stem}"
+    return Results(readers, choice).write(
+        out, splits, dt=dt, order=order, seed=seed, name=name, overwrite=overwrite
+    )
 
 
-def list_fields(folder: str | PathLike[str]) -> tuple[int, Counter[tuple[str, str, str]]]:
+def list_fields(
+    folder: File, only: Sequence[str] = (), table: Sequence[File] = ()
+) -> tuple[int, Counter[tuple[str, str, str]]]:
     """The number of samples, and in how many of them each (name, place, kind) occurs."""
-    files, found = find_samples(Path(folder)), Counter[tuple[str, str, str]]()
+    files, found = find_samples(Path(folder), only), Counter[tuple[str, str, str]]()
+    tables = [Table(Path(path), list(files)) for path in table]
     with progress("Reading", len(files)) as advance:
         for name, path in files.items():
             with importing(name), collected_warnings():
-                fields = next(read_frames(path)).polygons.fields
+                fields = next(_frames(path, name, tables, ())).polygons.fields
             found.update((key, field.place, field.kind) for key, field in fields.items())
             advance()
     return len(files), found
 
 
-class Results:
-    """Makes samples of files, and counts what that changed. The first file sets the form."""
-
-    def __init__(self, files: dict[str, Path], wanted: Sequence[str]) -> None:
-        self.files, self.first = files, next(iter(files))
-        with importing(self.first), collected_warnings() as remarks:
-            frame = next(read_frames(files[self.first]))
-            fields = {name: _field(frame, name) for name in wanted}
-            self.surface = Surface(frame.polygons)
-        self.is_series = frame.time is not None
-        self.kinds = {name: field.kind for name, field in fields.items()}
-        self.stored_as = {name: _names(name, field) for name, field in fields.items()}
-        stored = Counter(each for names in self.stored_as.values() for each in names)
-        for name in (name for name, count in stored.items() if count > 1):
-            raise CurvbenchError(f"Two of the fields would be stored as {name!r}. Leave one out.")
-        self.moments: set[float] = set()  # that steady files claim to be of
-        self.repairs, self.repaired = Counter[str](), list[str]()
-        self.remarks = dict.fromkeys(remarks, self.first)  # Each with the first file to cause it.
-
-    def sample(self, name: str) -> dict[str, Any]:
-        times, frames = [], list[dict[str, Floats]]()
-        with importing(name), collected_warnings() as remarks:
-            for frame in read_frames(self.files[name]):
-                with naming(frame.label):
-                    self._take_mesh(frame, may_change=not frames)
-                    frames.append(self._values(frame))
-                times.append(frame.time)
-                if not self.is_series and (stamp := frame.polygons.fields.get("TimeValue")):
-                    self.moments.add(float(stamp.values[0, 0]))
-        surface = self.surface
-        for remark in remarks:
-            self.remarks.setdefault(remark, name)
-        if surface.repairs:
-            self.repairs.update(surface.repairs)
-            self.repaired.append(name)
-        sample: dict[str, Any] = frames[0]
-        if self.is_series:
-            sample = {key: np.stack([frame[key] for frame in frames]) for key in sample}
-            sample["time"] = np.array(times)
-        if not surface.is_cloud:
-            sample["faces"] = surface.mesh.faces
-            if not np.array_equal(surface.polygons.corners, surface.mesh.faces.ravel()) or (
-                len(surface.polygons.vertices) != surface.mesh.vertex_count
-            ):
-                sample[GROUP] = Original(surface.polygons)
-        return sample | {
-            "vertices": surface.mesh.vertices,
-            "file": name,
-            "file_vertex": surface.file_vertex,
-        }
-
-    def warn_of_changes(self) -> None:
-        for name, stored in self.stored_as.items():
-            if stored != [name]:
-                why = "is a reserved name" if len(stored) == 1 else "is neither scalar nor vector"
-                warn(f"The field {name!r} {why}, so it is stored as {', '.join(stored)}.")
-        if len(self.moments) > 1:
-            warn(
-                "The files are of different times, but each became a steady sample. If they are "
-                "frames of runs, one run may now lie in several splits: list each run's frames in "
-                "a .pvd or .series file."
-            )
-        if self.repaired:
-            warn(
-                f"Repaired {len(self.repaired):,} of the {len(self.files):,} meshes, first "
-                f"{self.repaired[0]}. In all: {' '.join(describe(self.repairs))}"
-            )
-        for remark, name in self.remarks.items():
-            warn(f"First in {name}: {remark}")
-
-    def _take_mesh(self, frame: Frame, may_change: bool) -> None:
-        if (frame.time is not None) != self.is_series:
-            raise CurvbenchError(
-                f"Only one of it and {self.first} is a time series. Import steady results and "
-                "series from separate folders."
-            )
-        if frame.polygons.has_mesh_of(self.surface.polygons):
-            return  # Runs often share a mesh, and repair takes most of the time.
-        if not may_change:
-            raise CurvbenchError(
-                "The mesh changes within the series, and a trajectory needs a fixed one. Save the "
-                "motion as a field on the first mesh, or import the folder of the frames without "
-                "the series file, to have each frame as a steady sample."
-            )
-        self.surface = Surface(frame.polygons)
-
-    def _values(self, frame: Frame) -> dict[str, Floats]:
-        values: dict[str, Floats] = {}
-        for name, kind in self.kinds.items():
-            field = _field(frame, name)
-            if field.kind != kind:
-                raise CurvbenchError(
-                    f"Its field {name!r} is a {field.kind}, but in {self.first} it is a {kind}."
-                )
-            columns = self.surface.carry(name, field)
-            if self.surface.jumps(field):
-                warn(f"The field {name!r} differs between welded points, which take its mean.")
-            if field.place == "number" and kind == "vector":  # the same at every vertex
-                columns = columns.repeat(self.surface.mesh.vertex_count, axis=0)
-            if kind == "vector":
-                parts = [np.pad(columns, [(0, 0), (0, 3 - columns.shape[1])])]
-            else:
-                parts = [columns[0, 0]] if field.place == "number" else list(columns.T)
-            values.update(zip(self.stored_as[name], parts, strict=True))
-        return values
+def several(given: Any) -> list[Any]:
+    """One text or path stands for a list of it."""
+    return [given] if isinstance(given, str | PathLike) else list(given or ())
 
 
-def _field(frame: Frame, name: str) -> FileField:
-    """NAME_2 is also a component of NAME."""
-    fields: Mapping[str, FileField] = frame.polygons.fields
-    if name in fields:
-        return fields[name]
-    whole, _, digits = name.rpartition("_")
-    if whole in fields and digits in map(str, range(fields[whole].values.shape[1])):
-        return FileField(fields[whole].place, fields[whole].values[:, [int(digits)]])
-    raise CurvbenchError(
-        f"It has no field {name!r}. Its fields are: {', '.join(fields) or 'none'}."
-    )
+def _frames(
+    path: Path, sample: str, tables: Sequence[Table], asked: Collection[str]
+) -> Iterator[Frame]:
+    """With the sample's numbers from the tables, under the spelling in which they are `asked`."""
+    for frame in read_frames(path):
+        own = frame.polygons.fields
+        fields, unreadable = dict(own), dict(frame.polygons.unreadable)
+        for table in tables:
+            columns = {column: column for column in table.columns if column}
+            columns |= {x: column for x in asked if x not in own and (column := table.column(x))}
+            for name, column in columns.items():
+                try:
+                    number = np.array([[table.number(sample, column)]])
+                except CurvbenchError as error:
+                    unreadable[name] = str(error)
+                    continue
+                other = fields.setdefault(name, FileField("number", number))
+                if other.kind != "number" or differ(other.values, number):
+                    unreadable[name] = f"{table.name} gives another value by that name"
+        fields = {name: field for name, field in fields.items() if name not in unreadable}
+        yield replace(frame, polygons=replace(frame.polygons, fields=fields, unreadable=unreadable))
 
 
-def _names(name: str, field: FileField) -> list[str]:
-    if (count := field.values.shape[1]) > 3:
-        return [f"{name}_{component}" for component in range(count)]
-    return [f"{name}_field" if name in RESERVED else name]
+def _splits(samples: Sequence[str], tables: Sequence[Table]) -> dict[str, Split]:
+    """From a table's column, or else from the folders. Both must agree."""
+    splits = split_by_folders(samples)
+    for table in tables:
+        if column := table.column(SPLIT_COLUMN):
+            stated = split_by_words({name: table.rows[name][column] for name in samples})
+            for name in (name for name in splits if splits[name] != stated[name]):
+                raise CurvbenchError(f"{table.name} puts {name} in another split than its folder.")
+            splits = stated
+    return splits

@@ -26,6 +26,7 @@ SENTENCES = {
     "nonmanifold_vertices": "Cut at {} where the surface is pinched.",
     "added_vertices": "Cutting added {}.",
     "added_components": "Cutting added {}.",
+    "seam_vertices": "Kept {} apart, at seams where a field jumps.",
     "rewound_faces": "Reversed the winding of {}.",
     "remeshed_vertices": "Remeshed to {}.",
 }
@@ -108,7 +109,7 @@ def make_manifold(cleaned: LoadedMesh) -> LoadedMesh:
     """Cut where the surface branches or is pinched, then wind each part."""
     mesh, file_vertex, repairs = cleaned.mesh, cleaned.file_vertex, cleaned.repairs
     edges = Edges(mesh.faces)
-    faces, source = _cut(edges, mesh.vertex_count)
+    faces, source = cut(edges, mesh.vertex_count)
     if len(source) > mesh.vertex_count:
         uncut, edges = edges, Edges(faces)
         junctions = uncut.ends[uncut.face_counts > 2]
@@ -127,7 +128,7 @@ def make_manifold(cleaned: LoadedMesh) -> LoadedMesh:
     return LoadedMesh(wound, file_vertex, repairs, cleaned.in_file)
 
 
-def _cut(edges: Edges, vertex_count: int) -> tuple[Indices, Indices]:
+def cut(edges: Edges, vertex_count: int) -> tuple[Indices, Indices]:
     """Give each fan of faces a vertex of its own: the faces, and what each vertex copies."""
     fan = fans(edges)
     vertex_of_fan = edges.corners[first_with_label(fan)]

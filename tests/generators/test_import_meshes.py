@@ -11,7 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from curvbench import CurvbenchError, CurvbenchWarning, import_meshes
 from curvbench.datasets.schema import with_validation
-from curvbench.importers.folder import find_samples, split_by_folders
+from curvbench.importers.folder import find_samples
+from curvbench.importers.split_names import split_by_folders
 from curvbench.manifolds.files import read_polygons
 from curvbench.manifolds.files.fields import Surface
 from curvbench.manifolds.triangulations import icosphere

@@ -1,10 +1,12 @@
 """Finite-element cells, as Gmsh and VTK list them, and the surface that they make."""
 
+from dataclasses import replace
 from enum import Enum
+from typing import NamedTuple
 
 import numpy as np
 
-from curvbench.core.arrays import Floats, Indices
+from curvbench.core.arrays import Floats, Indices, Mask
 from curvbench.core.errors import CurvbenchError, warn
 from curvbench.manifolds.files.polygons import Polygons, runs, strip_triangles
 from curvbench.manifolds.files.scanning import damaged
@@ -26,6 +28,7 @@ class Shape(Enum):
     VOXEL = "0231 4576 0154 1375 3267 0462"
     POLYGON = "any number of corners"
     STRIP = "any number of triangles"
+    FACET = "a face on the boundary of polyhedra"
     CURVE = "a line or a point"
 
     @property
@@ -33,10 +36,22 @@ class Shape(Enum):
         return [list(map(int, face)) for face in self.value.split() if face.isdigit()]
 
 
-def surface_of(
+class Faces(NamedTuple):
+    """Of a list of cells, all on the same vertices."""
+
+    skin: Polygons  # the boundary of the volume cells
+    patches: Polygons  # the surface cells on nodes of the volume
+    sheets: Polygons  # the other surface cells
+
+    @property
+    def surface(self) -> Polygons:
+        return self.skin.followed_by(self.sheets)
+
+
+def faces_of(
     vertices: Floats, nodes: Indices, sizes: Indices, types: Indices, shapes: dict[int, Shape]
-) -> Polygons:
-    """The boundary of the volume cells, and the surface cells that are no part of a volume.
+) -> Faces:
+    """Curves and points have none.
 
     `nodes` lists each cell's vertices in turn; `shapes` explains the format's `types`.
     """
@@ -55,7 +70,7 @@ def surface_of(
                 "Export its surface, as triangles or quads."
             )
         shape, cells = shapes[number], np.flatnonzero(types == number)
-        if shape is Shape.POLYGON:
+        if shape in (Shape.POLYGON, Shape.FACET):
             sheets.append((cells, runs(nodes, starts[cells], sizes[cells]), sizes[cells]))
         elif shape is Shape.STRIP:
             places = runs(np.arange(len(nodes)), starts[cells], sizes[cells])
@@ -78,27 +93,42 @@ def surface_of(
         warn("The mesh has cells of higher order. Only their corners are used, so they are flat.")
 
     cells, corners, sizes = (np.concatenate(column) for column in zip(*sheets, strict=True))
-    is_strip = np.isin(types[cells], [n for n, shape in shapes.items() if shape is Shape.STRIP])
-    order = np.lexsort((cells, is_strip))
-    corners = runs(corners, (sizes.cumsum() - sizes)[order], sizes[order])
-    cells, sizes = cells[order], sizes[order]
-    if not solids:
-        return Polygons(vertices, corners, sizes, cells=cells)
-
-    in_volume = np.concatenate([solid.ravel() for _, _, solid in solids])
-    owner = np.arange(len(sizes)).repeat(sizes)
-    is_free = np.bincount(owner, ~np.isin(corners, in_volume), len(sizes)) > 0
-    # Partitioned and discontinuous meshes repeat their nodes, which would leave inner walls.
-    stand_ins = np.arange(len(vertices))
-    stand_ins[in_volume] = weld(vertices, in_volume)[0]
-    skin, behind = _boundary(solids, stand_ins)
-    return Polygons(
-        vertices,
-        np.r_[skin[skin >= 0], corners[is_free[owner]]],
-        np.r_[(skin >= 0).sum(axis=1), sizes[is_free]],
-        cells=np.r_[behind, cells[is_free]],
-        stand_ins=stand_ins,
+    is_strip, is_facet = (
+        np.isin(types, [number for number, shape in shapes.items() if shape is wanted])
+        for wanted in (Shape.STRIP, Shape.FACET)
     )
+    order = np.lexsort((cells, is_strip[cells]))
+    corners = runs(corners, (sizes.cumsum() - sizes)[order], sizes[order])
+    flat = Polygons(vertices, corners, sizes[order], cells=cells[order])
+    if not solids and not is_facet.any():
+        none = flat.picked(np.zeros(len(cells), bool))
+        return Faces(none, none, flat)
+    return _with_volume(solids, flat, is_facet[flat.cells])
+
+
+def _with_volume(
+    solids: list[tuple[Shape, Indices, Indices]], flat: Polygons, is_facet: Mask
+) -> Faces:
+    vertices, is_solid = flat.vertices, np.zeros(len(flat.vertices), bool)
+    for nodes in flat.picked(is_facet).corners, *(corners for _, _, corners in solids):
+        is_solid[nodes] = True
+    # Partitioned and discontinuous meshes repeat their nodes, which would leave inner walls.
+    used = np.r_[np.flatnonzero(is_solid), np.unique(flat.corners[~is_solid[flat.corners]])]
+    _, first, place = np.unique(weld(vertices, used)[0], return_index=True, return_inverse=True)
+    stand_ins = np.arange(len(vertices))
+    stand_ins[used] = np.where(is_solid[used[first[place]]], used[first[place]], used)
+    flat = replace(flat, stand_ins=stand_ins)
+    skin = flat.picked(is_facet)
+    if solids:
+        faces, behind = _boundary(solids, stand_ins)
+        skin = skin.followed_by(
+            Polygons(vertices, faces[faces >= 0], (faces >= 0).sum(axis=1), cells=behind)
+        )
+    if is_facet.any():
+        _, which, counts = np.unique(skin.keys(stand_ins), return_inverse=True, return_counts=True)
+        skin = skin.picked(counts[which] == 1)
+    is_free = np.bincount(flat.owners, ~is_solid[stand_ins[flat.corners]], len(flat.sizes)) > 0
+    return Faces(skin, flat.picked(~is_free & ~is_facet), flat.picked(is_free))
 
 
 def _boundary(

@@ -8,7 +8,7 @@ import numpy as np
 from curvbench.core.arrays import Floats, Indices
 from curvbench.core.errors import CurvbenchError
 from curvbench.manifolds.files import scanning
-from curvbench.manifolds.files.cells import Shape, surface_of
+from curvbench.manifolds.files.cells import Shape, faces_of
 from curvbench.manifolds.files.polygons import Polygons, runs
 from curvbench.manifolds.files.scanning import Stream, damaged, integers, reals, truncated
 from curvbench.manifolds.limits import check_size
@@ -61,7 +61,7 @@ def read(path: Path) -> Polygons:
             if byte_order
             else _text_elements_2(count, body)
         )
-    return surface_of(vertices, _look_up(node_tags, tags), _node_counts(types), types, SHAPES)
+    return faces_of(vertices, _look_up(node_tags, tags), _node_counts(types), types, SHAPES).surface
 
 
 def _section(data: bytes, name: str) -> bytes:

@@ -1,10 +1,11 @@
 """Polygons as files list them, and the triangles that cover them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
-from curvbench.core.arrays import Floats, Indices
+from curvbench.core.arrays import Floats, Indices, Mask
 from curvbench.core.errors import CurvbenchError, warn
 from curvbench.manifolds.limits import MAX_CONCAVE_CORNERS, check_arrays, check_size
 from curvbench.manifolds.topology import positions_within
@@ -23,8 +24,8 @@ class FileField:
     @property
     def kind(self) -> str:
         count = self.values.shape[1]
-        if self.place == "number" and count == 1:
-            return "number"
+        if self.place == "number" and count != 3:
+            return "number" if count == 1 else f"list of {count}"
         return {1: "scalar", 2: "vector", 3: "vector"}.get(count, f"tensor of {count}")
 
 
@@ -34,7 +35,8 @@ class Polygons:
 
     `first_number` is what the format calls its first vertex, for messages. `cells` has each
     polygon's row in the cell fields. A volume may repeat a node for several cells, and `stand_ins`
-    then has the first of each vertex's copies.
+    then has the first of each vertex's copies. `unreadable` says why a field of the file is not
+    among `fields`.
     """
 
     vertices: Floats
@@ -44,6 +46,7 @@ class Polygons:
     fields: dict[str, FileField] = field(default_factory=dict)
     cells: Indices = field(default_factory=lambda: np.empty(0, np.int64))
     stand_ins: Indices | None = None
+    unreadable: dict[str, str] = field(default_factory=dict)
 
     def has_mesh_of(self, other: "Polygons") -> bool:
         parts = "vertices", "corners", "sizes", "cells"
@@ -51,6 +54,35 @@ class Polygons:
 
     def joined(self, faces: Indices) -> Indices:
         return faces if self.stand_ins is None else self.stand_ins[faces]
+
+    @property
+    def owners(self) -> Indices:
+        """The polygon of each corner."""
+        return np.arange(len(self.sizes)).repeat(self.sizes)
+
+    def picked(self, chosen: Mask) -> Self:
+        return replace(
+            self,
+            corners=self.corners[chosen.repeat(self.sizes)],
+            sizes=self.sizes[chosen],
+            cells=self.cells[chosen],
+        )
+
+    def followed_by(self, other: "Polygons") -> Self:
+        """Both are on the same vertices."""
+        return replace(
+            self,
+            corners=np.r_[self.corners, other.corners],
+            sizes=np.r_[self.sizes, other.sizes],
+            cells=np.r_[self.cells, other.cells],
+        )
+
+    def keys(self, places: Indices) -> np.ndarray:
+        """A number for each polygon, which those share whose corners are at the same `places`."""
+        marks = np.random.default_rng(0).integers(2**64, size=places.max() + 1, dtype=np.uint64)
+        sums = np.zeros(len(self.sizes), np.uint64)
+        np.add.at(sums, self.owners, marks[places[self.corners]])
+        return sums
 
     @classmethod
     def of_triangles(cls, vertices: Floats, faces: Indices) -> "Polygons":

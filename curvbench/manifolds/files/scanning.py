@@ -17,6 +17,8 @@ from curvbench.manifolds import limits
 
 BLOCK_BYTES = 2**22
 WHITESPACE = re.compile(rb"\s")
+# Fortran writes D for E, and no letter at all before an exponent of three digits.
+FORTRAN = re.compile(rb"(?<![^\s>])([-+]?\d*\.\d*)(?:[dD]|(?=[-+]\d{3}\b))([-+]?\d+)(?![^\s<])")
 LOOKALIKES = str.maketrans("\u00a0\u2009\u202f\u2212", "   -", "\ufeff")
 
 
@@ -55,17 +57,19 @@ def collected_warnings() -> Iterator[list[str]]:
     messages.extend(dict.fromkeys(str(each.message) for each in caught))
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, count: int = -1) -> bytes:
+    """All of the file, or its first `count`."""
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise CurvbenchError("It is not a regular file. Give the path of the mesh file itself.")
-        if status.st_size > limits.MAX_FILE_BYTES:
+        if count < 0 and status.st_size > limits.MAX_FILE_BYTES:
             raise CurvbenchError(
                 f"It is too large: {status.st_size:,} bytes, and the limit is "
                 f"{limits.MAX_FILE_BYTES:,}. Export a coarser mesh, or a binary format."
             )
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            data = file.read(count)
     except FileNotFoundError:
         raise CurvbenchError("It does not exist. Check the path.") from None
     except OSError as error:
@@ -116,8 +120,8 @@ def _number(word: bytes) -> float:
     except ValueError:
         if re.fullmatch(rb"[-+]?(1\.#(ind|inf|qnan|snan).*|nan\(\w*\))", word):  # From Windows.
             return np.nan
-        if re.fullmatch(rb"[-+]?\d+\.\d*d[-+]?\d+", word):  # From Fortran.
-            return float(word.replace(b"d", b"e"))
+        if parts := FORTRAN.fullmatch(word):
+            return float(parts.expand(rb"\1e\2"))
     hint = "Write numbers with a decimal point and no commas." if b"," in word else "Mend it."
     raise CurvbenchError(f"It has {quoted(word)} where a number is expected. {hint}")
 

@@ -2,51 +2,104 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree import ElementTree
 
-from curvbench.core.errors import CurvbenchError
+import numpy as np
+
+from curvbench.core.errors import CurvbenchError, warn
 from curvbench.manifolds.files import scanning
+from curvbench.manifolds.files.polygons import Polygons
+from curvbench.manifolds.files.renumbering import renumbering
 
 SERIES = ".pvd", ".series"
 PARTITIONED = ".vtm", ".pvtu", ".pvtp", ".pvts", ".pvtr", ".pvti"
 LISTS = SERIES + PARTITIONED
+LABELS = "part", "group"
 MAX_DEPTH = 4
+SAME_EXTENT = 0.1  # of the size: how far the bounds of two meshes of one shape may differ
 
 
-def listed(path: Path) -> dict[float, list[Path]]:
-    """The files that it names, by time, in order. A file that holds a mesh itself names none."""
+class Entry(NamedTuple):
+    time: float
+    part: tuple[str, ...]  # whatever the list tells the files of one time apart by
+    file: Path
+
+
+def entries(path: Path) -> list[Entry]:
+    """The files that it names, in its order. A file that holds a mesh itself names none."""
     suffix = path.suffix.lower()
     if suffix not in LISTS:
-        return {}
-    data, files = scanning.read_bytes(path), defaultdict(list)
+        return []
+    data = scanning.read_bytes(path)
     with scanning.expecting("as a list of files"):
         if suffix == ".series":
-            entries = [(entry["time"], entry["name"]) for entry in json.loads(data)["files"]]
+            rows = [(row["time"], (), row["name"]) for row in json.loads(data)["files"]]
         else:
-            entries = [
-                (element.get("timestep", 0), name)
-                for element in ElementTree.fromstring(scanning.as_utf8(data).decode()).iter()
-                if (name := element.get("file") or element.get("Source"))
+            rows = [
+                (row.get("timestep", 0), tuple(row.get(key) or "0" for key in LABELS), name)
+                for row in ElementTree.fromstring(scanning.as_utf8(data).decode()).iter()
+                if (name := row.get("file") or row.get("Source"))
             ]
-        for time, name in entries:
-            files[float(time)].append(path.parent / name.replace("\\", "/"))
-    if not files:
+        found = [
+            Entry(float(time), part, path.parent / name.replace("\\", "/"))
+            for time, part, name in rows
+        ]
+    if not found:
         raise scanning.damaged("It lists no files")
+    return found
+
+
+def steps(path: Path, read: Callable[[Path], Polygons]) -> dict[float, list[Path]]:
+    """A series' files by time, in order. A restart replaces all that was saved from then on."""
+    kept = dict[tuple[str, tuple], list[Entry]]()
+    are_parts = None
+    for entry in entries(path):
+        if entry.file.suffix.lower() in SERIES:
+            raise CurvbenchError(f"It lists {entry.file.name}, which is a series itself.")
+        key = f"{entry.time:.12g}", entry.part
+        if key in kept and are_parts is None:
+            are_parts = _are_parts(kept[key][0], entry, read)
+        if key in kept and not are_parts:
+            since = kept[key][0].time
+            kept = {k: x for k, x in kept.items() if k[1] != entry.part or x[0].time < since}
+            warn(f"It lists the time {since:g} twice, as after a restart. The later run is used.")
+        kept.setdefault(key, []).append(entry)
+    files = defaultdict(list)
+    for alike in kept.values():
+        files[alike[0].time] += [entry.file for entry in alike]
     return dict(sorted(files.items()))
+
+
+def _are_parts(first: Entry, second: Entry, read: Callable[[Path], Polygons]) -> bool:
+    """Whether two files that a series does not tell apart lie in different places."""
+    meshes = []
+    for entry in first, second:
+        with naming(entry.file.name):
+            meshes.append(read(entry.file))
+    if renumbering(*meshes) is not None:
+        return False
+    one, other = (np.array([x.vertices.min(axis=0), x.vertices.max(axis=0)]) for x in meshes)
+    if not first.part or np.abs(one - other).max() < SAME_EXTENT * np.ptp(one, axis=0).max():
+        raise CurvbenchError(
+            f"It lists the time {first.time:g} twice, with the meshes of {first.file.name} and "
+            f"{second.file.name}. If a restart changed the mesh, delete the earlier entries. If "
+            'they are parts of one mesh, give each a part="N" of its own.'
+        )
+    return True
 
 
 def members(path: Path, depth: int = 0) -> Iterator[Path]:
     """Every file that it names, and every file that those name."""
     if depth > MAX_DEPTH:
         raise scanning.damaged("It lists itself")
-    for files in listed(path).values():
-        for file in files:
-            yield file
-            with naming(file.name):
-                yield from members(file, depth + 1)
+    for _, _, file in entries(path):
+        yield file
+        with naming(file.name):
+            yield from members(file, depth + 1)
 
 
 @contextmanager

@@ -5,12 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
+from curvbench.core.arrays import Floats
 from curvbench.manifolds.files import scanning
 from curvbench.manifolds.files.polygons import Polygons
 from curvbench.manifolds.files.scanning import damaged, truncated
 from curvbench.manifolds.limits import check_size
 
 HEADER_BYTES = 84
+PADDING = b"\0\x1a \r\n"
 FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
 
 
@@ -26,21 +28,47 @@ def read(path: Path) -> Polygons:
 
 
 def _parse_binary(data: bytes, count: int) -> Polygons:
-    present = (len(data) - HEADER_BYTES) // FACET.itemsize
-    if present < 0:
+    if len(data) < HEADER_BYTES:
         raise damaged("It is truncated, or not an STL file: it is too short for a header")
-    if count == 0 and (len(data) - HEADER_BYTES) % FACET.itemsize == 0:
+    body = data[HEADER_BYTES:]
+    if len(body) != count * FACET.itemsize:
+        body = _without_attributes(body, count) or body
+    present, spare = divmod(len(body), FACET.itemsize)
+    if count == 0 and not spare:
         count = present  # Exporters that stream their output never fill in the count.
     if count > present:
         raise damaged(
             f"It is truncated, or not an STL file: its header says {count:,} faces, "
             f"and it holds {present:,}"
         )
-    if count < present and data[HEADER_BYTES + count * FACET.itemsize :].strip(b"\0\x1a \r\n"):
-        raise damaged(f"It holds more than the {count:,} faces that its header says")
     check_size(faces=count)
-    corners = np.frombuffer(data, FACET, count, HEADER_BYTES)["corners"]
-    return Polygons.of_triangles(scanning.reals(corners).reshape(-1, 3), np.arange(3 * count))
+    facets, rest = np.frombuffer(body, FACET, count), body[count * FACET.itemsize :]
+    if len(rest) >= FACET.itemsize and rest.strip(PADDING):
+        raise damaged(f"It holds more than the {count:,} faces that its header says")
+    corners = scanning.reals(facets["corners"])
+    if rest and not _are_aligned(scanning.reals(facets["normal"]), corners):
+        raise damaged(f"It has {len(rest):,} bytes too many, which lie between its facets")
+    return Polygons.of_triangles(corners.reshape(-1, 3), np.arange(3 * count))
+
+
+def _without_attributes(body: bytes, count: int) -> bytes | None:
+    """A facet ends with a count of further bytes. None if that is only a colour, as it often is."""
+    facets, position = list[bytes](), 0
+    while position + FACET.itemsize <= len(body) and len(facets) < (count or len(body)):
+        facets.append(body[position : position + FACET.itemsize])
+        position += FACET.itemsize + int.from_bytes(facets[-1][-2:], "little")
+    is_whole = position <= len(body) and count in (0, len(facets))
+    return b"".join(facets) if is_whole and not body[position:].strip(PADDING) else None
+
+
+def _are_aligned(normals: Floats, corners: Floats) -> bool:
+    """Facets that are read at the wrong offset have normals that are not across them."""
+    with np.errstate(all="ignore"):
+        sides = corners[:, 1:] - corners[:, :1]
+        along = np.abs(np.einsum("fx,fsx->fs", normals, sides))
+        bound = 1e-2 * np.linalg.norm(normals, axis=1)[:, None] * np.linalg.norm(sides, axis=2)
+        is_sound = (along <= bound).all(axis=1) & np.isfinite(bound).all(axis=1)
+    return is_sound.sum() >= 0.9 * len(normals)
 
 
 def _parse_text(text: bytes) -> Polygons:

@@ -1,98 +1,94 @@
-"""VTK's formats, as pyvista reads them."""
+"""The formats that VTK reads: its own, EnSight, CGNS, XDMF and Exodus."""
 
-import glob
-import re
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
 from curvbench.core.errors import CurvbenchError
-from curvbench.manifolds.files import scanning, series, vtk_process
-from curvbench.manifolds.files.cells import Shape, surface_of
+from curvbench.manifolds.files import cgns, ensight, exodus, series, vtk_process, vtk_text, xdmf
+from curvbench.manifolds.files.blocks import Block, surface_of
 from curvbench.manifolds.files.polygons import FileField, Polygons
+from curvbench.manifolds.files.scanning import damaged
+from curvbench.manifolds.files.source import Source
 
-SHAPES = {
-    number: shape
-    for shape, numbers in {
-        Shape.CURVE: [0, 1, 2, 3, 4, 21, 35, 68, 75],
-        Shape.TRIANGLE: [5, 22, 34, 69, 76],
-        Shape.STRIP: [6],
-        Shape.POLYGON: [7],
-        Shape.PIXEL: [8],
-        Shape.QUAD: [9, 23, 28, 30, 70, 77],
-        Shape.TETRAHEDRON: [10, 24, 71, 78],
-        Shape.VOXEL: [11],
-        Shape.HEXAHEDRON: [12, 25, 29, 33, 72, 79],
-        Shape.WEDGE: [13, 26, 31, 32, 73, 80],
-        Shape.PYRAMID: [14, 27, 37],
-    }.items()
-    for number in numbers
-}
+Opener = Callable[[Path, Path], Source]  # From a file, and a folder for any copy of it.
 SINGLE = ".vtk", ".vtu", ".vtp", ".vts", ".vtr", ".vti"
-BINARY = re.compile(rb"(?is).{0,1000}?\sbinary\s+dataset\s")
-# VTK is strict about headers, knows neither Fortran's exponents nor Windows' NaN, and rounds
-# digits to the precision that the file declares.
-NUMBERS = {rb"(\.\d*)[dD](?=[-+]\d)": rb"\1e", rb"1\.#[A-Z]+\d*": b"nan"}
-LEGACY = NUMBERS | {
-    rb"(?is)\A\s*#\s*vtk\D*([\d.]+).*?\n\s*ascii\s": rb"# vtk DataFile Version \1\n\nASCII\n",
-    rb"(?i)[ \t]float(?=\s)": b" double",
-    rb"(?i)(\nscalars\s.*\n)(?!\s*lookup_table)": rb"\1LOOKUP_TABLE default\n",
+DATABASES: dict[str, Opener] = {
+    ".cgns": cgns.source,
+    **dict.fromkeys([".xdmf", ".xmf"], xdmf.source),
+    **dict.fromkeys([".e", ".exo", ".ex2", ".exii"], exodus.source),
 }
-XML = NUMBERS | {
-    rb"\A\s*<\?xml[^>]*>": b"",  # It may name the former encoding.
-    rb"""(<DataArray(?=[^>]*format=["']ascii)[^>]*type=["'])Float32""": rb"\1Float64",
+OPENERS: dict[str, Opener] = {
+    **dict.fromkeys(SINGLE, lambda path, scratch: Source(vtk_text.readable(path, scratch))),
+    ".case": ensight.source,
+    **DATABASES,
 }
 
 
-def read(path: Path) -> Polygons:
-    return read_step([path])[0]
+@dataclass(frozen=True)
+class Frame:
+    polygons: Polygons
+    time: float | None = None  # if it is one of several
+    label: str = ""  # Where it is within its series, for messages.
+    stamp: float | None = None  # the time that a file of one frame states
 
 
-def read_step(paths: Sequence[Path], step: int = 0) -> tuple[Polygons, Sequence[float]]:
-    """One mesh of all the files' blocks, and the times of a file that holds several."""
-    for path in paths:
-        if path.suffix.lower() == ".case" and step == 0:
-            _refuse_cut_ensight_text(path)
+def read(*paths: Path) -> Polygons:
+    """One mesh of all the files' blocks, at their first time."""
+    return next(frames(paths)).polygons
+
+
+def frames(paths: Sequence[Path], opener: Opener | None = None) -> Iterator[Frame]:
+    """At each time that the files hold. `opener` replaces the one that their suffix has."""
     named = [file for path in paths for file in (path, *series.members(path))]
-    files = [file for file in named if file.suffix.lower() not in series.LISTS]
-    with TemporaryDirectory() as scratch:
-        readable = []
-        for index, file in enumerate(files):
-            with series.naming(file.name if len(named) > 1 else ""):
-                readable.append(str(_readable(file, Path(scratch, str(index))).absolute()))
-        grid = vtk_process.read(readable, step)
-    if isinstance(grid, str):
-        raise scanning.damaged(f"It is truncated or damaged (VTK: {grid[:160]!r})")
-    # Of two fields with one name the later stays, which is that on the points.
-    fields = {name: FileField(place, values) for name, place, values in grid["fields"]}
-    polygons = surface_of(grid["vertices"], grid["nodes"], grid["sizes"], grid["types"], SHAPES)
-    return replace(polygons, fields=fields), grid["times"]
+    with TemporaryDirectory() as folder:
+        sources, listed = list[tuple[str, Source]](), dict[str, np.ndarray]()
+        for index, file in enumerate(named):
+            (scratch := Path(folder, str(index))).mkdir()
+            with series.naming(name := file.name if len(named) > 1 else ""):
+                if (suffix := file.suffix.lower()) in OPENERS:
+                    sources.append((name, (opener or OPENERS[suffix])(file, scratch)))
+                elif suffix not in series.PARTITIONED:
+                    raise CurvbenchError("It is in none of VTK's formats. Export it as .vtu.")
+                elif own := vtk_text.own_numbers(file, scratch):
+                    listed = _output(Source(own), 0)["numbers"] | listed  # The outermost decides.
+        polygons, times = _step(sources, listed, 0)
+        if len(times) < 2:
+            yield Frame(polygons, stamp=next(iter(times), None))
+            return
+        for step, time in enumerate(times):
+            with series.naming(label := f"the frame at t = {time:g}"):
+                polygons = _step(sources, listed, step)[0] if step else polygons
+            yield Frame(polygons, time, label)
 
 
-def _readable(path: Path, scratch: Path) -> Path:
-    """The file itself, or a copy of its text in the form that VTK needs."""
-    data, suffix = scanning.read_bytes(path), path.suffix.lower()
-    if suffix not in (*SINGLE, ".case"):
-        raise CurvbenchError("It is in none of VTK's formats. Export it as .vtu.")
-    if suffix == ".case" or BINARY.match(data) or b"<AppendedData" in data:
-        return path
-    text = scanning.as_utf8(data).rstrip(b"\0\x1a")
-    for pattern, replacement in (LEGACY if suffix == ".vtk" else XML).items():
-        text = re.sub(pattern, replacement, text)
-    scratch.mkdir()
-    # If a file is cut off right after a digit, VTK makes up the rest and says nothing.
-    (scratch / path.name).write_bytes(text + b"\n")
-    return scratch / path.name
+def _step(
+    sources: Sequence[tuple[str, Source]], listed: dict[str, np.ndarray], step: int
+) -> tuple[Polygons, Sequence[float]]:
+    blocks, columns, unreadable = list[Block](), dict[str, list[int]](), dict[str, str]()
+    for name, source in sources:
+        with series.naming(name):
+            output = _output(source, step)
+        own = {key: x[min(step, len(x) - 1)] for key, x in source.numbers.items()}
+        numbers = output["numbers"] | own
+        blocks += [Block(**x | {"numbers": x["numbers"] | numbers}) for x in output["blocks"]]
+        columns |= source.columns
+        unreadable |= source.unreadable
+    polygons = surface_of(blocks, listed)
+    fields = {
+        name: FileField(x.place, x.values[:, columns[name]]) if name in columns else x
+        for name, x in polygons.fields.items()
+        if name not in unreadable
+    }
+    polygons = replace(polygons, fields=fields, unreadable=polygons.unreadable | unreadable)
+    return polygons, output["times"] if len(sources) == 1 else ()
 
 
-def _refuse_cut_ensight_text(case: Path) -> None:
-    """VTK makes up the rest of such a file, so the only sign is a last line without an end."""
-    for word in scanning.as_utf8(scanning.read_bytes(case)).decode().split():
-        pattern = re.sub(r"(\[\*\])+", "[0-9]*", glob.escape(word.strip('"')))
-        for file in glob.iglob(pattern, root_dir=case.parent):  # noqa: PTH207
-            if (path := case.parent / file).is_file():
-                with series.naming(file):
-                    data = scanning.read_bytes(path)
-                    if b"\0" not in data[:1024] and not data.endswith((b"\n", b"\r")):
-                        raise scanning.truncated("last line")
+def _output(source: Source, step: int) -> vtk_process.Output:
+    output = vtk_process.read(str(source.path.absolute()), step, source.reader, source.calls)
+    if isinstance(output, str):
+        raise damaged(f"It is truncated or damaged (VTK: {output[:160]!r})")
+    return output

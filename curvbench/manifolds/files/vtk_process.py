@@ -7,25 +7,33 @@ of curvbench, so as to start quickly.
 import atexit
 import os
 import pickle
+import re
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 POLYHEDRA = 15, 16, 41, 42  # The types of cell whose faces only VTK knows.
-HIDDEN = 1 | 8 | 32  # Cells that are another part's, refined, or blanked.
-Grid = dict[str, Any]
+FACET = -1  # The type that we give to a face on the boundary of such cells.
+# VTK warns of these, and then reads the mesh and its fields as they are.
+HARMLESS = re.compile(
+    r"(?i)locate key|information ?(key|block)|file version|can ?not set attribute|"
+    r"no zones in base|skipping BC_t"
+)
+Output = dict[str, Any]
 _idle: dict[int, subprocess.Popen] = {}  # By its owner's id, so that a fork starts its own.
 
 
-def read(paths: list[str], step: int) -> Grid | str:
-    """The arrays of all the files' blocks as one grid, or else what is wrong with them.
+def read(path: str, step: int, reader: str | None, calls: Sequence[tuple]) -> Output | str:
+    """The file's `blocks`, `numbers` and `times`, or else what is wrong with it.
 
-    `step` chooses among a file's times. A grid with polyhedra comes as its surface.
+    `step` chooses among its times. `reader` is a class of VTK's, as MODULE.NAME, in place of
+    pyvista's choice, and `calls` are its methods to call first, each with its arguments.
     """
     for _ in range(2):  # A crash may be the late effect of an earlier file.
         process = _idle.pop(os.getpid(), None) or _start()
@@ -33,7 +41,7 @@ def read(paths: list[str], step: int) -> Grid | str:
             with suppress(EOFError, OSError, pickle.UnpicklingError):
                 assert process.stdin
                 assert process.stdout
-                pickle.dump((paths, step), process.stdin)
+                pickle.dump((path, step, reader, calls), process.stdin)
                 process.stdin.flush()
                 reply = pickle.load(process.stdout)
                 _idle[os.getpid()] = process
@@ -69,89 +77,94 @@ def _serve() -> None:
     while True:
         request = pickle.load(sys.stdin.buffer)
         try:
-            reply: Grid | str = _load(*request)
+            reply: Output | str = _load(*request)
         except Exception as error:
             reply = str(error) or type(error).__name__
-        pickle.dump(reply, replies)
+        pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
         replies.flush()
+        del reply
 
 
-def _load(paths: list[str], step: int) -> Grid:
+def _load(path: str, step: int, kind: str | None, calls: Sequence[tuple]) -> Output:
     import pyvista
 
-    blocks, numbers, times = [], dict[str, Any](), ()
-    for path in paths:
-        # VTK only logs a fault, and carries on with what it has.
-        with pyvista.VtkErrorCatcher() as log:
+    # VTK only logs a fault, and carries on with what it has.
+    with pyvista.VtkErrorCatcher() as log:
+        if kind:
+            module, name = kind.split(".")
+            reader = getattr(import_module(f"vtkmodules.{module}"), name)()
+            reader.SetFileName(path)
+            reader.UpdateInformation()
+        else:
             reader = pyvista.get_reader(path).reader
-            times = reader.GetOutputInformation(0).Get(reader.GetExecutive().TIME_STEPS()) or ()
-            reader.UpdateTimeStep(times[step]) if len(times) > 1 else reader.Update()
-        if complaints := log.error_events + log.warning_events:
-            where = f"{Path(path).name}: " if len(paths) > 1 else ""
-            raise ValueError(where + complaints[0].alert.partition(" for file")[0])
-        whole = pyvista.MultiBlock([reader.GetOutputDataObject(0)])
-        for block in whole.recursive_iterator(skip_none=True, skip_empty=True):
-            for name, value in block.field_data.items():  # Blocks that disagree state no number.
-                agree = np.array_equal(numbers.setdefault(name, value), value)
-                numbers[name] = value if agree else ()
-            blocks.append(block.cast_to_unstructured_grid())
-    if not blocks:
-        raise ValueError("It has no points")
-    parts = pyvista.MultiBlock(_without_patches(blocks))
-    grid: Any = parts.combine() if len(parts) > 1 else parts[0]
-    cells, nodes = grid, grid.cell_connectivity
-    if np.isin(grid.celltypes, POLYHEDRA).any():
-        if len(parts) > 1:  # Or walls would remain between them.
-            grid = parts.combine(merge_points=True)
-        surface = grid.extract_surface(algorithm="dataset_surface", nonlinear_subdivision=0)
-        cells = surface.cast_to_unstructured_grid()
-        nodes = cells.point_data["vtkOriginalPointIds"][cells.cell_connectivity]
-    hidden = np.asarray(cells.cell_data.get("vtkGhostType", 0), int) & HIDDEN
+        for method, *arguments in calls:
+            getattr(reader, method)(*arguments)
+        if calls:
+            reader.UpdateInformation()
+        times = reader.GetOutputInformation(0).Get(reader.GetExecutive().TIME_STEPS()) or ()
+        reader.UpdateTimeStep(times[step]) if times else reader.Update()
+    remarks = [event for event in log.warning_events if not HARMLESS.search(event.alert)]
+    if complaints := log.error_events + remarks:
+        raise ValueError(
+            complaints[0].alert.partition(" for file")[0].replace(path, Path(path).name)
+        )
+    whole = reader.GetOutputDataObject(0)
+    parts = map(pyvista.wrap, _leaves(whole))
     return {
-        "vertices": np.array(grid.points, np.float64),
-        "nodes": np.array(nodes, np.int64),
-        "sizes": np.array(cells.cell_offsets[1:] - cells.cell_offsets[:-1], np.int64),
-        "types": np.where(hidden, 0, np.array(cells.celltypes)),
+        "blocks": [_block(part) for part in parts if part.n_points],
+        "numbers": _arrays(whole.GetFieldData()),
         "times": times,
-        "fields": [
-            *_fields("number", numbers, 1),
-            *_fields("cell", dict(cells.cell_data), cells.n_cells),
-            *_fields("point", dict(grid.point_data), grid.n_points),
-        ],
     }
 
 
-def _without_patches(blocks: list[Any]) -> list[Any]:
-    """Solvers save their boundaries again, as blocks of lower dimension with the same points."""
-    if len(blocks) == 1:
-        return blocks
-    highest = max(block.max_cell_dimensionality for block in blocks)
-    known = np.concatenate([_keys(b) for b in blocks if b.max_cell_dimensionality == highest])
-    return [
-        block
-        for block in blocks
-        if block.max_cell_dimensionality == highest
-        or (block.max_cell_dimensionality == 2 and not np.isin(_keys(block), known).all())
-    ]
+def _leaves(whole: Any) -> Iterator[Any]:
+    if not whole.IsA("vtkCompositeDataSet"):
+        yield whole
+        return
+    parts = whole.NewIterator()
+    parts.InitTraversal()
+    while not parts.IsDoneWithTraversal():
+        yield parts.GetCurrentDataObject()
+        parts.GoToNextItem()
 
 
-def _keys(block: Any) -> np.ndarray:
-    return np.array(block.points, np.float32, order="C").view("V12").ravel()
+def _block(part: Any) -> dict[str, Any]:
+    """A grid with polyhedra comes as its surface."""
+    grid = cells = part.cast_to_unstructured_grid()
+    nodes, types = grid.cell_connectivity, np.array(grid.celltypes, np.int16)
+    if np.isin(types, POLYHEDRA).any():
+        solids = [kind for kind in np.unique(types) if _is_solid(grid, kind)]
+        surface = grid.extract_surface(algorithm="dataset_surface", nonlinear_subdivision=0)
+        cells = surface.cast_to_unstructured_grid()
+        nodes = cells.point_data["vtkOriginalPointIds"][cells.cell_connectivity]
+        sources = types[cells.cell_data["vtkOriginalCellIds"]]
+        types = np.where(np.isin(sources, solids), FACET, np.array(cells.celltypes, np.int16))
+    return {
+        "vertices": np.asarray(grid.points, np.float64),
+        "nodes": np.asarray(nodes, np.int64),
+        "sizes": np.diff(np.asarray(cells.cell_offsets, np.int64)),
+        "types": types,
+        "arrays": {"point": _arrays(grid.GetPointData()), "cell": _arrays(cells.GetCellData())},
+        "numbers": _arrays(part.GetFieldData()),
+    }
 
 
-def _fields(place: str, arrays: dict[str, Any], rows: int) -> Iterator[tuple[str, str, np.ndarray]]:
-    for name, array in arrays.items():
-        values = np.asarray(array)
-        if name.startswith(("vtk", "_PYVISTA")) or values.dtype.kind not in "fiub":
-            continue
-        if place == "number":
-            if values.size not in (1, 3):
-                continue
-            values = values.reshape(1, -1)
-        if len(values) != rows:
-            raise ValueError(f"{name} has {len(values)} values for {rows} {place}s")
-        if rows:
-            yield name, place, values.reshape(rows, -1)
+def _is_solid(grid: Any, kind: int) -> bool:
+    return grid.GetCell(int((grid.celltypes == kind).argmax())).GetCellDimension() == 3
+
+
+def _arrays(data: Any) -> dict[str, np.ndarray]:
+    """(row, component) for each array that holds numbers."""
+    import pyvista
+
+    found = (data.GetArray(index) for index in range(data.GetNumberOfArrays()))
+    return {
+        array.GetName(): np.asarray(pyvista.convert_array(array)).reshape(
+            -1, array.GetNumberOfComponents()
+        )
+        for array in found
+        if array is not None and array.GetName()
+    }
 
 
 if __name__ == "__main__":
