@@ -58,7 +58,7 @@ def import_meshes(
         targets: The names of the fields that a model must predict.
         only: A pattern for the names of the files to take, such as "boundary_*.vtp", or several.
         table: A CSV file with a row for each run, or several. Its columns are the run's numbers.
-        record: A number to integrate over each surface, such as "drag = integral(p*nx)", or several.
+        record: An integral over each surface, such as "drag = integral(p*nx)", or several.
         directions: Those vectors among `inputs` whose sign means nothing, such as fibres.
         seed: The seed of the split, where the names of subfolders do not decide it.
         dt: The time step, in place of the one that a series states.

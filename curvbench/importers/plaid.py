@@ -48,7 +48,7 @@ def import_plaid(
         problem: The name of the problem definition, if there are several.
         inputs: The names of the fields that a model is given, in place of the problem's.
         targets: The names of the fields that a model must predict, in place of the problem's.
-        record: A number to integrate over each surface, such as "drag = integral(p*nx)", or several.
+        record: An integral over each surface, such as "drag = integral(p*nx)", or several.
         directions: Those vectors among the inputs whose sign means nothing, such as fibres.
         seed: The seed that draws the validation samples from the training samples.
         dt: The time step, in place of the one that the files state.

@@ -89,7 +89,7 @@ def _names(sample: str) -> list[str]:
 def _run_numbers(samples: Sequence[str], word: str) -> dict[str, list[str]]:
     """The number after `word` in each name, or else the one that tells the names apart."""
     stems = {sample: str(PurePosixPath(_label(sample)).with_suffix("")) for sample in samples}
-    numbers = {x: re.findall(rf"([^\W\d_]*)[\W_]*(\d+)", stem) for x, stem in stems.items()}
+    numbers = {x: re.findall(r"([^\W\d_]*)[\W_]*(\d+)", stem) for x, stem in stems.items()}
     common = set.intersection(*map(set, numbers.values())) if len(samples) > 1 else set()
     found = {}
     for sample, pairs in numbers.items():
@@ -98,7 +98,7 @@ def _run_numbers(samples: Sequence[str], word: str) -> dict[str, list[str]]:
         options = options or list(dict.fromkeys(number for _, number in own))
         if len(options) != 1:
             raise CurvbenchError(
-                f"It numbers the runs, but the name {sample} has {'several numbers' if own else 'none'}. "
+                f"It numbers the runs, but the name {sample} has {len(options)} numbers. "
                 "Add a column with each file's name."
             )
         found[sample] = [str(int(options[0]))]

@@ -1,8 +1,8 @@
 """The splits that the names of folders and files state."""
 
-import os
 import re
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 
 from curvbench.core.errors import CurvbenchError
 from curvbench.datasets.schema import SPLIT_NAMES, Split
@@ -23,7 +23,8 @@ def split_by_folders(names: Sequence[str]) -> dict[str, Split]:
     A name such as test_12 may be any run's, so it counts only beside one such as train_3.
     """
     # A folder that holds everything, such as training_data/, tells nothing apart.
-    common = os.path.commonprefix([name.split("/")[:-1] for name in names])
+    levels = zip(*(name.split("/")[:-1] for name in names), strict=False)
+    common = [level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels)]
     outer = 0 if SPLIT_NAMES.keys() & map(str.lower, common) else len(common)
     parts = {name: name.split("/")[outer:] for name in names}
     plain = {name: word for name in names if (word := _plain_word(parts[name][:-1]))}

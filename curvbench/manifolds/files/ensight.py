@@ -82,7 +82,7 @@ def _check_geometry(text: bytes, counts: Counts) -> None:
         if keyword == b"coordinates" or (element := ELEMENT.fullmatch(keyword)):
             owner = b"node" if keyword == b"coordinates" else b"element"
             has_ids = re.search(rb"(?m)^\s*%s id\s+(given|ignore)" % owner, text[:1024])
-            width = (3 if owner == b"node" else int(element and element[1] or 1)) + bool(has_ids)
+            width = (3 if owner == b"node" else int((element and element[1]) or 1)) + bool(has_ids)
             count = scanning.count_in(words[0]) if words else 0
             _require(part, keyword, len(words), {1 + count * width})
             counts.setdefault((part, keyword), set()).add(count)
