@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import h5py
 import yaml
 
 from curvbench.core import limits
@@ -18,7 +17,7 @@ from curvbench.datasets.writer import require_vacant
 from curvbench.importers.folder import importing, natural
 from curvbench.importers.meshes import File, several
 from curvbench.importers.results import Choice, Results
-from curvbench.manifolds.files import Frame, cgns, scanning, vtk
+from curvbench.manifolds.files import Frame, cgns, hdf5, scanning, vtk
 from curvbench.manifolds.files.names import ON_CELLS
 from curvbench.manifolds.files.series import naming
 
@@ -130,8 +129,7 @@ def _meshes(root: Path, sample: str) -> list[Path]:
 def _fields(path: Path, features: Sequence[str]) -> dict[str, str]:
     """Our name for each feature that is a field or a number, and no part of the mesh."""
     names = {}
-    scanning.read_bytes(path, 1024)
-    with scanning.expecting("CGNS"), h5py.File(path) as file:
+    with hdf5.opened(path, "CGNS") as file:
         for feature in features:
             if feature not in file:
                 raise CurvbenchError(f"It lacks the problem's feature {feature}.")
@@ -151,7 +149,7 @@ def _with_answers(
     """A competition withholds the outputs of its test samples."""
     tests, withheld = [name for name, split in splits.items() if split == Split.TEST], []
     for name in tests:
-        with importing(name), scanning.expecting("CGNS"), h5py.File(files[name][-1]) as file:
+        with importing(name), hdf5.opened(files[name][-1], "CGNS") as file:
             if not any(
                 feature in file and cgns.holds_numbers(file[feature]) for feature in outputs
             ):

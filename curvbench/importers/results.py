@@ -11,6 +11,7 @@ import numpy as np
 
 from curvbench.core.errors import CurvbenchError, warn
 from curvbench.core.progress import progress
+from curvbench.datasets.cells import Cells
 from curvbench.datasets.given import RESERVED
 from curvbench.datasets.integrals import Integral
 from curvbench.datasets.originals import GROUP
@@ -199,8 +200,8 @@ class Results:
             self.stamps.add(run.stamp)
         if not surface.is_cloud:
             mesh, polygons = surface.mesh, surface.polygons
-            sample |= {"faces": mesh.faces, "face_cell": surface.face_polygons}
-            sample["flipped"] = surface.flipped
+            cells = Cells(surface.face_polygons, surface.flipped, len(polygons.sizes))
+            sample |= {"faces": mesh.faces} | cells.arrays
             is_own = len(polygons.vertices) == mesh.vertex_count
             if not (is_own and np.array_equal(polygons.corners, mesh.faces.ravel())):
                 sample[GROUP] = Original(polygons)

@@ -9,7 +9,7 @@ from curvbench.core.errors import CurvbenchError, warn
 
 RUN = "run|case|design|sample|sim|simulation|variant|job|geo|geometry|model|file|name"
 KEY = re.compile(rf"(?=.)({RUN})?[\W_]*(?:id|no\.?|nr\.?|num|number|name|index|idx|#)?", re.I)
-NUMBERED = re.compile(rf"(?:(?:{RUN})[\W_]*)?(\d+)(?:[.,]0+)?")
+NUMBERED = re.compile(rf"(?:(?:{RUN})[\W_]*)?(\d+)")
 
 
 def rows_of(
@@ -75,6 +75,8 @@ def _word(column: re.Match[str]) -> str:
 
 def _label(text: str) -> str:
     """The same in any letter case, and with any leading zeros."""
+    if re.fullmatch(r"\d+[.,]\d*(e[-+]?\d+)?", text, re.I):  # Programs write 3 as 3.0e+00.
+        return f"{float(text.replace(',', '.')):.15g}"
     text = text.casefold().replace("\\", "/").removeprefix("./").rstrip("/")
     return re.sub(r"(?<![\d.])0+(?=\d)", "", text)
 

@@ -3,7 +3,6 @@
 import math
 import shutil
 import struct
-import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -437,12 +436,3 @@ def test_hdf5_reads_no_other_file(key, tmp_path):
         file.create_virtual_dataset("virtual", layout)
         file.create_group("group")
     refused(tmp_path / "u.mat", "not an array stored in this file", key=key)
-
-
-def test_only_v73_needs_h5py(tmp_path, monkeypatch):
-    save_v73(tmp_path / "new.mat", u=numbered(*SHAPE))
-    save_old(tmp_path / "old.mat", u=numbered(*SHAPE))
-    monkeypatch.setitem(sys.modules, "h5py", None)
-    assert_array_equal(read(tmp_path / "old.mat"), numbered(*SHAPE))
-    with pytest.raises(CurvbenchError, match="flat extra"):
-        read(tmp_path / "new.mat")

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+import h5py
+
 from curvbench.core.arrays import Floats
-from curvbench.core.errors import CurvbenchError
 from curvbench.importers.files.selection import (
     Picks,
     Shape,
@@ -14,12 +15,6 @@ from curvbench.importers.files.selection import (
 
 
 def read(path: Path, key: str, shape: Shape, picks: Picks) -> Floats:
-    try:
-        import h5py
-    except ImportError:
-        raise CurvbenchError(
-            f"{path} is of MATLAB's version 7.3, which needs the flat extra: pip install h5py."
-        ) from None
     # A lock fails on some of the read-only and network disks where such data are kept.
     with h5py.File(path, "r", locking=False) as file:
         require_key(key, list(file))

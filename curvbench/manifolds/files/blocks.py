@@ -168,7 +168,7 @@ def _vertices(blocks: Sequence[Block]) -> Floats:
     is_exact = np.repeat([rank == max(ranks) for rank in ranks], [len(x.vertices) for x in blocks])
     if not is_exact.all():
         exact, others = vertices[is_exact], np.flatnonzero(~is_exact)
-        reach = min(SINGLE_PRECISION * np.abs(exact).max(), 1e-5 * np.ptp(exact, axis=0).max())
+        reach = min(SINGLE_PRECISION * np.abs(exact).max(), 1e-4 * np.ptp(exact, axis=0).max())
         gaps, nearest = KDTree(exact, balanced_tree=False).query(
             vertices[others], distance_upper_bound=reach
         )

@@ -7,8 +7,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from curvbench.manifolds.files import scanning
-from curvbench.manifolds.files.source import Source
+from curvbench.manifolds.files import hdf5, scanning
+from curvbench.manifolds.files.source import Source, require_distinct
 
 READER = "vtkIOCGNSReader.vtkCGNSReader"
 CALLS = (
@@ -26,25 +26,25 @@ def source(path: Path, _scratch: Path, bases: Container[str] = ()) -> Source:
     if b"ADF Database" in scanning.read_bytes(path, 32):  # The older kind of CGNS file.
         return Source(path, READER, CALLS)
     calls: list[tuple] = [*CALLS]
-    numbers, unreadable, has_pointers = {}, {}, False
-    with scanning.expecting("CGNS"), h5py.File(path) as file:
+    numbers, times, zones = {}, set[float](), list[h5py.Group]()
+    with hdf5.opened(path, "CGNS") as file:
         for name, base in children(file, "CGNSBase_t"):
-            for key, array in children(base, "DataArray_t"):
-                if holds_numbers(array):
-                    numbers[key] = np.reshape(array[DATA], (1, -1))
-            if bases and name not in bases:
+            arrays = (pair for pair in children(base, "DataArray_t") if holds_numbers(pair[1]))
+            numbers |= {key: np.reshape(array[DATA], (1, -1)) for key, array in arrays}
+            own = [zone for _, zone in children(base, "Zone_t")]
+            if not own or (bases and name not in bases):
                 calls.append(("SetBaseArrayStatus", name, 0))
                 continue
-            for _, zone in children(base, "Zone_t"):
-                if any(True for _ in children(zone, "ZoneIterativeData_t")):
-                    has_pointers = True
-                else:
-                    unreadable |= dict.fromkeys(
-                        _repeated(zone), "several FlowSolution nodes hold it"
-                    )
-    # Without pointers that say which solution is of which time, VTK would read only the first.
-    calls.append(("SetCreateEachSolutionAsBlock", not has_pointers))
-    return Source(path, READER, calls, numbers, unreadable=unreadable)
+            zones += own
+            for _, clock in children(base, "BaseIterativeData_t"):
+                require_distinct(stated := np.ravel(clock.get(f"TimeValues/{DATA}", [])).tolist())
+                times.update(stated)
+        # Unless a zone says which solution is of which time, VTK reads only the first.
+        is_timed = any(name for zone in zones for name, _ in children(zone, "ZoneIterativeData_t"))
+        calls.append(("SetCreateEachSolutionAsBlock", not is_timed))
+        repeated = [] if is_timed else [name for zone in zones for name in _repeated(zone)]
+    unreadable = dict.fromkeys(repeated, "several FlowSolution nodes hold it")
+    return Source(path, READER, calls, sorted(times), numbers, unreadable=unreadable)
 
 
 def label(node: h5py.Group) -> str:

@@ -61,7 +61,11 @@ def _check_last_line(text: bytes) -> None:
     before, last = [b"", *text[-1024:].split(b"\n")][-2:]
     exponent, column = rb"e[-+]\d\d+\s*\Z", rb"(?: [ \d]{8}\d)+"
     if last and (
-        (re.search(exponent, before) and b"." in last and not re.search(exponent, last))
+        (
+            re.search(exponent, before)
+            and NUMBER.match(last.strip())
+            and not re.search(exponent, last)
+        )
         or (re.fullmatch(column, before) and not re.fullmatch(column + rb"\s*|\D*[a-z].*", last))
         or not re.search(rb"[\da-z]\.?\s*\Z|\A\s*\Z", last)
     ):

@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-import h5py
 import numpy as np
 from scipy.io import netcdf_file
 
-from curvbench.manifolds.files import scanning
+from curvbench.manifolds.files import hdf5, scanning
 from curvbench.manifolds.files.source import Source, require_distinct
 
 CALLS = (
@@ -26,7 +25,7 @@ def source(path: Path, _scratch: Path) -> Source:
                 if "time_whole" in file.variables:
                     times = file.variables["time_whole"].data.copy()
         elif not start.startswith(b"CDF\5"):
-            with h5py.File(path) as file:
+            with hdf5.opened(path, "Exodus II") as file:
                 times = np.array(file.get("time_whole", times))
     require_distinct(times.tolist())
     return Source(path, "vtkIOIOSS.vtkIOSSReader", CALLS)

@@ -14,6 +14,7 @@ class Source:
     path: Path
     reader: str | None = None  # as `vtk_process.read` takes it, and so are the `calls`
     calls: Sequence[tuple] = ()
+    times: Sequence[float] = ()  # in place of those that VTK finds
     numbers: Mapping[str, np.ndarray] = field(default_factory=dict)  # (time or 1, component)
     columns: Mapping[str, list[int]] = field(default_factory=dict)  # the file's, among VTK's
     unreadable: Mapping[str, str] = field(default_factory=dict)  # as in `Polygons`

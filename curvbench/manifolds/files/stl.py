@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from curvbench.core.arrays import Floats
 from curvbench.manifolds.files import scanning
 from curvbench.manifolds.files.polygons import Polygons
 from curvbench.manifolds.files.scanning import damaged, truncated
@@ -32,7 +31,7 @@ def _parse_binary(data: bytes, count: int) -> Polygons:
         raise damaged("It is truncated, or not an STL file: it is too short for a header")
     body = data[HEADER_BYTES:]
     if len(body) != count * FACET.itemsize:
-        body = _without_attributes(body, count) or body
+        body = _without_attributes(body, count) or _without_gaps(body, count) or body
     present, spare = divmod(len(body), FACET.itemsize)
     if count == 0 and not spare:
         count = present  # Exporters that stream their output never fill in the count.
@@ -45,10 +44,10 @@ def _parse_binary(data: bytes, count: int) -> Polygons:
     facets, rest = np.frombuffer(body, FACET, count), body[count * FACET.itemsize :]
     if len(rest) >= FACET.itemsize and rest.strip(PADDING):
         raise damaged(f"It holds more than the {count:,} faces that its header says")
-    corners = scanning.reals(facets["corners"])
-    if rest and not _are_aligned(scanning.reals(facets["normal"]), corners):
+    if rest and count > 1 and len(rest) % count == 0 and not _are_aligned(facets):
         raise damaged(f"It has {len(rest):,} bytes too many, which lie between its facets")
-    return Polygons.of_triangles(corners.reshape(-1, 3), np.arange(3 * count))
+    corners = scanning.reals(facets["corners"]).reshape(-1, 3)
+    return Polygons.of_triangles(corners, np.arange(3 * count))
 
 
 def _without_attributes(body: bytes, count: int) -> bytes | None:
@@ -61,13 +60,24 @@ def _without_attributes(body: bytes, count: int) -> bytes | None:
     return b"".join(facets) if is_whole and not body[position:].strip(PADDING) else None
 
 
-def _are_aligned(normals: Floats, corners: Floats) -> bool:
-    """Facets that are read at the wrong offset have normals that are not across them."""
+def _without_gaps(body: bytes, count: int) -> bytes | None:
+    """Some exporters pad every facet alike, and do not say so."""
+    if count < 2 or len(body) % count or len(body) < count * FACET.itemsize:
+        return None
+    rows = np.frombuffer(body, np.uint8).reshape(count, -1)
+    bare, gaps = rows[:, : FACET.itemsize].tobytes(), rows[:, FACET.itemsize - 2 :]
+    return bare if (gaps == gaps[0]).all() and _are_aligned(np.frombuffer(bare, FACET)) else None
+
+
+def _are_aligned(facets: np.ndarray) -> bool:
+    """At the wrong offset, normals are neither zero nor of unit length across their facets."""
+    normals, corners = scanning.reals(facets["normal"]), scanning.reals(facets["corners"])
     with np.errstate(all="ignore"):
         sides = corners[:, 1:] - corners[:, :1]
         along = np.abs(np.einsum("fx,fsx->fs", normals, sides))
-        bound = 1e-2 * np.linalg.norm(normals, axis=1)[:, None] * np.linalg.norm(sides, axis=2)
-        is_sound = (along <= bound).all(axis=1) & np.isfinite(bound).all(axis=1)
+        is_across = (along <= 0.01 * np.linalg.norm(sides, axis=2)).all(axis=1)
+        is_unit = np.abs(np.linalg.norm(normals, axis=1) - 1) < 0.01
+        is_sound = is_across & (is_unit | ~normals.any(axis=1))
     return is_sound.sum() >= 0.9 * len(normals)
 
 

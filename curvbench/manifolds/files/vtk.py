@@ -88,7 +88,8 @@ def _step(
 
 
 def _output(source: Source, step: int) -> vtk_process.Output:
-    output = vtk_process.read(str(source.path.absolute()), step, source.reader, source.calls)
+    path = str(source.path.absolute())
+    output = vtk_process.read(path, step, source.reader, source.calls, source.times)
     if isinstance(output, str):
         raise damaged(f"It is truncated or damaged (VTK: {output[:160]!r})")
     return output

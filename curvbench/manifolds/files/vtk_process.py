@@ -29,11 +29,13 @@ Output = dict[str, Any]
 _idle: dict[int, subprocess.Popen] = {}  # By its owner's id, so that a fork starts its own.
 
 
-def read(path: str, step: int, reader: str | None, calls: Sequence[tuple]) -> Output | str:
+def read(
+    path: str, step: int, reader: str | None, calls: Sequence[tuple], times: Sequence[float]
+) -> Output | str:
     """The file's `blocks`, `numbers` and `times`, or else what is wrong with it.
 
-    `step` chooses among its times. `reader` is a class of VTK's, as MODULE.NAME, in place of
-    pyvista's choice, and `calls` are its methods to call first, each with its arguments.
+    `step` chooses among the `times`, or else its own. `reader` is a class of VTK's, as MODULE.NAME,
+    in place of pyvista's choice, and `calls` are its methods to call first, with their arguments.
     """
     for _ in range(2):  # A crash may be the late effect of an earlier file.
         process = _idle.pop(os.getpid(), None) or _start()
@@ -41,7 +43,7 @@ def read(path: str, step: int, reader: str | None, calls: Sequence[tuple]) -> Ou
             with suppress(EOFError, OSError, pickle.UnpicklingError):
                 assert process.stdin
                 assert process.stdout
-                pickle.dump((path, step, reader, calls), process.stdin)
+                pickle.dump((path, step, reader, calls, times), process.stdin)
                 process.stdin.flush()
                 reply = pickle.load(process.stdout)
                 _idle[os.getpid()] = process
@@ -58,7 +60,8 @@ def _start() -> subprocess.Popen:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        env=os.environ
+        | {"PYTHONPATH": os.pathsep.join(sys.path), "HDF5_USE_FILE_LOCKING": "FALSE"},
     )
 
 
@@ -85,7 +88,9 @@ def _serve() -> None:
         del reply
 
 
-def _load(path: str, step: int, kind: str | None, calls: Sequence[tuple]) -> Output:
+def _load(
+    path: str, step: int, kind: str | None, calls: Sequence[tuple], times: Sequence[float]
+) -> Output:
     import pyvista
 
     # VTK only logs a fault, and carries on with what it has.
@@ -101,7 +106,8 @@ def _load(path: str, step: int, kind: str | None, calls: Sequence[tuple]) -> Out
             getattr(reader, method)(*arguments)
         if calls:
             reader.UpdateInformation()
-        times = reader.GetOutputInformation(0).Get(reader.GetExecutive().TIME_STEPS()) or ()
+        found = reader.GetOutputInformation(0).Get(reader.GetExecutive().TIME_STEPS())
+        times = times or found or ()
         reader.UpdateTimeStep(times[step]) if times else reader.Update()
     remarks = [event for event in log.warning_events if not HARMLESS.search(event.alert)]
     if complaints := log.error_events + remarks:

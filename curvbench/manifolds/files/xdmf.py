@@ -6,10 +6,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-import h5py
-
 from curvbench.core.errors import CurvbenchError
-from curvbench.manifolds.files import scanning
+from curvbench.manifolds.files import hdf5, scanning
 from curvbench.manifolds.files.series import naming
 from curvbench.manifolds.files.source import Source, require_distinct
 from curvbench.manifolds.files.vtk_text import DECLARATION, require_count
@@ -48,11 +46,9 @@ def _check_item(item: Element, folder: Path) -> None:
         require_count("an array", text, size)
     elif form == "HDF":
         name, _, key = text.rpartition(":")
-        with naming(name):
-            scanning.read_bytes(folder / name, 1024)
-            with scanning.expecting("HDF5"), h5py.File(folder / name) as file:
-                if (found := file[key].size) != size:
-                    raise scanning.damaged(f"Its {key} has {found:,} numbers in place of {size:,}")
+        with naming(name), hdf5.opened(folder / name, "HDF5") as file:
+            if (found := file[key].size) != size:
+                raise scanning.damaged(f"Its {key} has {found:,} numbers in place of {size:,}")
     elif form == "BINARY":
         with naming(text):
             scanning.read_bytes(folder / text, 1024)

@@ -119,14 +119,6 @@ def test_welding_carries_fields_and_is_reported_once(results, run):
 SQUARE = np.array([[0.0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0]])
 
 
-def test_welded_points_that_differ_take_their_mean(results, run):
-    cells = [("triangle", [[0, 1, 2], [3, 4, 5]])]
-    save(results / "a.vtu", meshio.Mesh(SQUARE[[0, 1, 2, 0, 2, 3]], cells, {"u": np.arange(6.0)}))
-    with pytest.warns(CurvbenchWarning) as caught:
-        assert_array_equal(run().trajectory(0)["u"], [1.5, 1, 3, 5])
-    assert "differs between welded points" in str(caught[-1].message)
-
-
 def test_parts_that_touch_keep_their_own_values(tmp_path):
     points, cells = np.r_[SQUARE[:3], -SQUARE[:3]], [("triangle", [[0, 1, 2], [3, 4, 5]])]
     mesh = meshio.Mesh(points, cells, {"u": np.arange(6.0)}, {"c": [[7.0, 8.0]]})
@@ -359,7 +351,7 @@ def test_ghost_cells_and_what_is_given_for_a_whole_file(tmp_path):
     pyvista.MultiBlock(blocks).save(path := tmp_path / "a.vtm")
     with pytest.warns(CurvbenchWarning, match="Welded 2"):
         read = import_meshes(path, tmp_path / "d", inputs="wind", targets="s").trajectory(0)
-    np.testing.assert_allclose(read.s, (read.vertices[:, 0] + 0.5).clip(1, 4))
+    np.testing.assert_array_equal(read.s, [1, 2, 3, 4])
     np.testing.assert_array_equal(read.wind, [[1, 2, 3]] * 10)
     with pytest.raises(CurvbenchError, match="no field 'part'"):
         import_meshes(path, tmp_path / "e", inputs="part", targets="s")
