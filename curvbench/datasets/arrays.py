@@ -13,8 +13,10 @@ from curvbench.core.fingerprints import fingerprint
 from curvbench.core.limits import require_positive
 from curvbench.datasets.checking import checked_domain, checked_floats, require_no_fill
 from curvbench.datasets.fields import Field
-from curvbench.datasets.schema import Header, Split, default_split
+from curvbench.datasets.kinship import Kinship
+from curvbench.datasets.schema import Header, Split
 from curvbench.datasets.source import Held
+from curvbench.datasets.splits import drawn_split, given_split
 from curvbench.datasets.writer import write_dataset
 from curvbench.pdes import make_equation
 
@@ -79,7 +81,14 @@ def write_arrays(
     inputs = [key for key in fields if not (is_steady and key in targets)]
     if not inputs:
         raise CurvbenchError("A steady problem needs an input: give f or a, or give u a time axis.")
-    splits = _split(split, shape[0])
+    values = {Field(key, moves=x.ndim == 3): x for key, x in fields.items()}
+    kinship = Kinship([*values], targets)
+    for row in range(shape[0]):
+        kinship.add(domain, {key: x[row] for key, x in fields.items()})
+    if split is None:
+        splits = drawn_split(kinship, shape[0], None)
+    else:
+        splits = given_split(kinship, _split(split, shape[0]), None, "trajectory {}".format)
     everything = (domain.mesh.vertices, domain.mesh.faces, domain.mass, domain.dirichlet, splits)
     identity = fingerprint([list(fields), settings, dt, order], *everything, *fields.values())
     header = Header(
@@ -92,7 +101,6 @@ def write_arrays(
         dt=None if is_steady else dt,
         equation=settings,
     )
-    values = {Field(key, moves=x.ndim == 3): x for key, x in fields.items()}
     dtype = np.result_type(*fields.values()).name
     write_dataset(out, Held(header, [domain], values, times, splits, dtype), overwrite=overwrite)
 
@@ -132,8 +140,8 @@ def _equation_order(settings: dict[str, Any], fields: dict[str, Floats], order: 
     return equation.order
 
 
-def _split(split: ArrayLike | None, trajectories: int) -> Indices:
-    splits = default_split(trajectories) if split is None else np.asarray(split)
+def _split(split: ArrayLike, trajectories: int) -> Indices:
+    splits = np.asarray(split)
     if splits.shape != (trajectories,) or not np.isin(splits, list(Split)).all():
         raise CurvbenchError(
             "split needs 0 (train), 1 (validation) or 2 (test) for each trajectory."

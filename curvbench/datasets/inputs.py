@@ -202,6 +202,17 @@ class Batch:
     on_cells: Placed = field(default_factory=dict)  # the truth there, with NaN where it is masked
     spreads: Mapping[str, float] = field(default_factory=dict)  # of the numbers
 
+    def subset(self, vertices: Indices) -> "Batch":
+        """As a cloud, on which a target on cells is known by its means at the vertices."""
+        old, domain = self.inputs, self.inputs.domain.subset(vertices)
+        fields = {name: values[:, :, vertices] for name, values in old.fields.items()}
+        inputs = replace(
+            old, domain=domain, fields=fields, boundary=old.boundary[:, vertices], on_cells=()
+        )
+        known = None if self.known is None else self.known[:, vertices]
+        later = tuple(one.subset(vertices) for one in self.later)
+        return Batch(inputs, self.truth[:, vertices], self.index, later, known, {}, self.spreads)
+
     @property
     def is_plain(self) -> bool:
         """Whether `truth` holds every target just as it is."""

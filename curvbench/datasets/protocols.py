@@ -30,6 +30,7 @@ PROTOCOLS = {
         loss="variation",
         curve="field_l2",
         is_unit_free=True,
+        counts_steps=True,
         format_version=2,
     ),
     "flat": Protocol(
@@ -46,7 +47,7 @@ PROTOCOLS = {
         loss="squared",
     ),
 }
-PROTOCOLS["core"] = replace(PROTOCOLS["fields"], title="Core", counts_steps=True)
+PROTOCOLS["core"] = replace(PROTOCOLS["fields"], title="Core")
 # For targets in units of the user's choice, of which paper_l2 would see only the largest.
 BALANCED = replace(
     PROTOCOLS["surface"],

@@ -45,6 +45,21 @@ class Domain:
     moved_from: Mesh | None = None  # if a probe moved it: where a problem's formulas are read
     part: Callable[[], "Shape"] | None = None  # if its file has more to tell a solver
     cells: Cells | None = None  # if the data have fields on them, or integrals
+    normals: Floats | None = None  # if these are some points of a mesh
+
+    @property
+    def vertex_normals(self) -> Floats:
+        """Zero in a cloud."""
+        if self.normals is not None:
+            return self.normals
+        return self.mesh.vertex_normals if len(self.mesh.faces) else 0 * self.mesh.vertices
+
+    def subset(self, vertices: Indices) -> "Domain":
+        """A cloud that stands for the whole, with all its area."""
+        mesh, mass = Mesh(self.mesh.vertices[vertices], self.mesh.faces[:0]), self.mass[vertices]
+        cloud = Domain(mesh, mass * self.mass.sum() / mass.sum(), self.dirichlet[vertices])
+        facts = {"unweighted": self.unweighted, "length_unit": self.length_unit}
+        return replace(cloud, normals=self.vertex_normals[vertices], **facts)  # type: ignore[arg-type]
 
     def shape(self) -> "Shape":
         """On which a problem's formulas are read."""
@@ -65,7 +80,8 @@ class Domain:
         centred = self.mesh.vertices - np.average(self.mesh.vertices, axis=0, weights=self.mass)
         # Otherwise the last bits would break the ties of a regular mesh, in each unit differently.
         mesh = Mesh(np.round(centred / unit, UNIT_FREE_DIGITS) + 0.0, self.mesh.faces.copy())
-        return replace(self.copy(), mesh=mesh, mass=mesh.vertex_areas.copy(), length_unit=None)
+        mass = mesh.vertex_areas.copy() if len(mesh.faces) else self.mass / unit**2
+        return replace(self.copy(), mesh=mesh, mass=mass, length_unit=None)
 
     @cached_property
     def fingerprint(self) -> str:

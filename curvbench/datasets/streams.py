@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,9 +16,11 @@ from curvbench.core.fingerprints import fingerprint
 from curvbench.datasets.contents import Contents
 from curvbench.datasets.formats.ragged import OWNERS, RaggedReader
 from curvbench.datasets.given import RESERVED, Given
+from curvbench.datasets.kinship import Kinship
 from curvbench.datasets.originals import GROUP
-from curvbench.datasets.schema import Header, default_split, with_validation
+from curvbench.datasets.schema import Header
 from curvbench.datasets.source import Source, Trajectory
+from curvbench.datasets.splits import drawn_split, given_split
 
 if TYPE_CHECKING:
     from curvbench.manifolds.original import Original
@@ -70,6 +73,11 @@ class Stream(Source):
                 inputs, targets, frames, first.order if order is None else order
             )
 
+    @cached_property
+    def kinship(self) -> Kinship:
+        seen = [field for field in self.fields if field.name in self.header.field_names]
+        return Kinship(seen, self.header.targets)
+
     def chunks(self) -> Iterator[range]:
         while self._next is not _END:
             limits.require_count(
@@ -90,6 +98,7 @@ class Stream(Source):
             values = self.contents.values_of(given, domain, frames, self.header.window)
             if self.header.dt and (times := given.times) is not None:
                 _require_even(times, times if self.first_times is None else self.first_times)
+            self.kinship.add(domain, values, given.file)
             self.digests.append(domain.fingerprint_with(values.values()))
             self.splits.append(given.split)
             self.files.append(given.file)
@@ -159,11 +168,11 @@ class Stream(Source):
         self.contents.require_useful()
         self.header = replace(self.header, masked=self.contents.masked)
         if self.splits[0] is None:
-            self.split = np.random.default_rng(self.seed).permutation(
-                default_split(len(self.files))
-            )
+            self.split = drawn_split(self.kinship, len(self.files), self.seed)
         else:
-            self.split = with_validation(np.array(self.splits, np.int8), self.seed)
+            labels = [file or f"sample {k}" for k, file in enumerate(self.files)]
+            stated = np.array(self.splits, np.int8)
+            self.split = given_split(self.kinship, stated, self.seed, labels.__getitem__)
         header = self.header
         described = [header.inputs, header.targets, header.dt, header.order, self.digests]
         described += filter(None, [self.contents.declared])

@@ -38,7 +38,12 @@ FROM_THE_HARNESS = (
 
 REFERENCES = ("persistence", "fem", "meshfree", "linear")  # in view on every leaderboard
 CORE_REFERENCES = ("persistence", "simulator")  # in their place, on the core tasks
-FITTED = ("linear", "calibrated")  # classical, but they learn from the training data
+DATA_REFERENCES = ("nearest", "gp")  # the rivals on data without an equation
+FITTED = (
+    "linear",
+    "calibrated",
+    *DATA_REFERENCES,
+)  # classical, but they learn from the training data
 # These are quickly fitted again on their dataset, so they have no file of weights.
 REFITTED = (*REFERENCES, "simulator")
 BUILT_IN = {
@@ -50,6 +55,8 @@ BUILT_IN = {
         "linear": "baselines.classical.linear:Linear",
         "simulator": "baselines.classical.simulator:Simulator",
         "calibrated": "baselines.classical.calibrated:Calibrated",
+        "nearest": "baselines.classical.nearest:Nearest",
+        "gp": "baselines.classical.gp:GaussianProcess",
         "resnet": "baselines.resnet:ResNet",
         "gcn": "baselines.graph.gcn:GCN",
         "gat": "baselines.graph.gat:GAT",

@@ -13,9 +13,11 @@ from curvbench.core.progress import progress
 from curvbench.datasets.flaws import repeats
 from curvbench.datasets.formats.variables import DamagedDataset
 from curvbench.datasets.inputs import Batch
+from curvbench.datasets.kinship import Kinship
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.samples import Samples
 from curvbench.datasets.schema import Split
+from curvbench.datasets.splits import first_leak
 from curvbench.evaluation.audit import verify_results
 from curvbench.evaluation.findings import Check, Report
 from curvbench.evaluation.registry import Given, find_model
@@ -103,7 +105,14 @@ def _repeats(dataset: Dataset) -> Iterator[Check]:
         yield Check.skipped("overlap between splits", "there is only one split")
         return
     leak = f"{shared} target frames stand in more than one split" if shared else "none"
-    yield Check("overlap between splits", not shared, leak)
+    header, related = dataset.header, None
+    if not (shared or header.recipe or header.rules.is_planar):
+        kinship = Kinship([dataset.fields[name] for name in header.field_names], header.targets)
+        for row, values in enumerate(dataset.each()):
+            domain = dataset.domains[dataset.shape_index[row]]
+            kinship.add(domain, values, header.files[row] if header.files else None)
+        related = first_leak(kinship, dataset.split, dataset.label)
+    yield Check("overlap between splits", not (shared or related), related or leak)
 
 
 def _against_recipe(dataset: Dataset, generator: Generator) -> Iterator[Check]:

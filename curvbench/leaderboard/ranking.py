@@ -16,7 +16,7 @@ from curvbench.evaluation.suites import SUITES
 from curvbench.leaderboard.floors import floors
 from curvbench.leaderboard.hardware import machine_letters
 from curvbench.leaderboard.rows import Row, group, make_rows
-from curvbench.leaderboard.text import counted, figure, spans
+from curvbench.leaderboard.text import counted, listed, figure, spans
 from curvbench.leaderboard.timing import Clock
 from curvbench.leaderboard.uncertainty import estimate, ties_among
 from curvbench.leaderboard.units import Units, unit_of_each_term, units_of
@@ -82,7 +82,17 @@ class Table:
 
     @property
     def notes(self) -> list[str]:
-        return list(dict.fromkeys(run.note for run in self.runs if run.note))
+        lacking = [name for name in self.rivals if name in self.absent]
+        warning = f"This table lacks {listed(lacking)}, which may well beat every model in it."
+        return [
+            *dict.fromkeys(run.note for run in self.runs if run.note),
+            *[warning] * bool(lacking),
+        ]
+
+    @property
+    def rivals(self) -> list[str]:
+        """The classical models that suit a user's data."""
+        return list(dict.fromkeys(name for run in self.runs for name in run.rivals))
 
     @property
     def absent(self) -> list[str]:
@@ -92,12 +102,11 @@ class Table:
 
     @property
     def references(self) -> Sequence[str]:
-        """Imported fields state no equation, and seldom have one mesh."""
         if not self.is_whole:
             return ()
         if self.is_core:
             return CORE_REFERENCES
-        return REFERENCES[:1] if self.rules.is_unit_free else REFERENCES
+        return [REFERENCES[0], *self.rivals] if self.rules.is_unit_free else REFERENCES
 
     @cached_property
     def metrics(self) -> list[str]:

@@ -244,6 +244,15 @@ class BoundaryValueProblem:
     def has_moving_regions(self) -> bool:
         return any({*one.region.names} & {*self.drawn, *self.points} for one in self.conditions)
 
+    @cached_property
+    def depends_on_position(self) -> bool:
+        """In a way that no given field shows to a model."""
+        terms = [x for one in self.system.balances for x in (one.capacity, one.flux, one.source)]
+        terms += [gap.expression for one in self.conditions for gap in one.region.gaps]
+        terms += [x.value for x in self.conditions] + [x.expression for x in self.records]
+        terms += [x.expression for x in self.starts.values() if self.is_summarised]
+        return not self.regions_end_at_vertices and any(x.has(*SPACE.values()) for x in terms)
+
     @property
     def rims(self) -> list[int]:
         """Those that a region names by number."""

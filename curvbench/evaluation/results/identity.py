@@ -8,13 +8,14 @@ from typing import Any
 
 from curvbench.datasets.protocols import PROTOCOLS, Protocol
 from curvbench.datasets.schema import Header
-from curvbench.evaluation.registry import Model
+from curvbench.evaluation.registry import CORE_REFERENCES, DATA_REFERENCES, Model
 from curvbench.evaluation.results import machine
 from curvbench.evaluation.results.record import Result, storable
 from curvbench.evaluation.revisions import stored_arguments
 from curvbench.evaluation.training.budgets import BUDGETS
 from curvbench.evaluation.training.networks import filled_in
 from curvbench.evaluation.training.options import Options
+from curvbench.evaluation.training.placement import columns_for
 from curvbench.evaluation.training.search import SEARCH_SEED
 from curvbench.generators.tasks import task_recipe
 
@@ -53,6 +54,7 @@ def blank_result(
         departures=storable(departures),
         overrides=storable(overrides),
         self_reported=model is None,
+        rivals=_rivals(header) if header else [],
         versions=machine.versions(),
         hardware=machine.hardware(),
     )
@@ -64,6 +66,12 @@ def row_identity(run: Result, ignored: Container[str] = OF_THE_SEED) -> str:
     if settings.get("source"):  # The code is the model, however its path was spelt.
         settings["model"] = str(settings.get("model")).rpartition(":")[2]
     return json.dumps([run.model, run.self_reported, settings], sort_keys=True)
+
+
+def _rivals(header: Header) -> list[str]:
+    if header.protocol == "fields":
+        return [*DATA_REFERENCES]
+    return [*CORE_REFERENCES[1:]] if header.posed else []
 
 
 def _division(asked: Options, departures: dict[str, Any]) -> str:
@@ -103,6 +111,8 @@ def _settings(model: Model, asked: Options, vertices: int, rules: Protocol) -> d
 
 def _mended(model: Model, header: Header | None) -> dict[str, int]:
     """A mark where the first release fitted otherwise, so that its runs are not taken for seeds."""
+    if header and model.is_network and len(columns_for(header)):
+        return {"scaling": 3}
     if header is None or header.is_task or header.rules.is_unit_free:
         return {}
     is_rescaled = header.protocol == "surface" and (len(header.targets) > 1 or not header.order)

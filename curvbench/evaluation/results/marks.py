@@ -11,7 +11,7 @@ EDITED = "edited"  # the message of a run whose scores do not follow from its sa
 def marks(run: Result, beside_less_data: bool) -> Iterator[str]:
     if run.settings.get("correct"):
         yield "knows the equation"
-    if has_own_search(run):
+    if has_own_search(run) or _counted_epochs(run):
         yield "earlier protocol"
     if where := run.settings.get("trained"):
         yield f"pretrained {where}" if run.settings.get("fine_tune") else f"trained {where}"
@@ -30,6 +30,12 @@ def has_own_search(run: Result) -> bool:
     settings = run.settings
     searched = "lr" in settings and not (settings["lr"] or settings.get("tune"))
     return searched and "search_seed" not in settings
+
+
+def _counted_epochs(run: Result) -> bool:
+    """As the budgets of curvbench 0.1 did on users' results."""
+    is_usual = run.settings.get("epochs") and "epochs" not in run.departures
+    return bool(is_usual) and "field_l2" in run.metrics
 
 
 def is_reference(run: Result) -> bool:

@@ -56,6 +56,7 @@ class Result:
         groups: Each test sample's shape or trajectory, if samples share those and so are related.
         picture: One test sample's error, for the leaderboard's page.
         note: The dataset's note.
+        rivals: On your own data, the classical models that a table of them should hold.
         probes: A report for each probe that was run. See docs/probes.md.
         data: The dataset's path from the result's folder, or None for a task.
         weights: The name of the file of weights beside the result.
@@ -87,6 +88,7 @@ class Result:
     groups: list[int] | None = None
     picture: dict[str, Any] | None = None
     note: str | None = None
+    rivals: list[str] = field(default_factory=list)
     probes: dict[str, Any] = field(default_factory=dict)
     data: str | None = None
     weights: str | None = None

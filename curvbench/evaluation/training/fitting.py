@@ -44,7 +44,7 @@ def fit_model(
     train, validation = (required_samples(dataset, split) for split in ("train", "validation"))
     if not model.is_network:
         return _best(model, dataset, _fit_predictors(model, problem, train, validation, options))
-    require_suited(options, dataset)
+    require_suited(model, options, dataset)
     if (origin := options.origin) and origin.data:
         require_transferable(model, Dataset(origin.data), dataset)
     if not options.correct:

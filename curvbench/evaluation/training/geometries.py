@@ -50,6 +50,8 @@ class Geometries:
         self._aside: dict[str, tuple[int, int]] = {}  # where in the file, and how many quantities
 
     def __call__(self, domain: Domain) -> Geometry:
+        if domain.normals is not None:  # A subset is met only once.
+            return geometry_of(domain, self.device)
         if domain not in self._latest:
             self._vertices += len(domain.mass)
             while self._latest and self._vertices * self._bytes_per_vertex > KEPT_BYTES:

@@ -24,6 +24,7 @@ def require_room(
     name: str, build: Build, channels: int, train: Samples, options: Options, device: torch.device
 ) -> None:
     vertices, on_grid = train.domains.most_vertices, train.header.grid_shape is not None
+    vertices = min(vertices, options.points or vertices)
     on_one_shape = int(np.bincount(train.shape_index).max()) * train.windows
     batch_size = min(options.batch_size or 1, on_one_shape)
     held = batch_size * options.unroll  # Autograd keeps every step of a rollout.
@@ -37,7 +38,7 @@ def require_room(
     require_memory(
         f"Training {name} on {vertices:,} vertices in batches of {batch_size}",
         size,
-        f"Lower {flags}, or use a smaller model or mesh.",
+        f"Lower {flags}, use a smaller model or mesh, or give --points 10000.",
         free=_free_on(device) if device.type == "cuda" else None,
     )
 

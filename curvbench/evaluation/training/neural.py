@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
@@ -65,13 +66,15 @@ class NeuralPredictor(Predictor):
 
     def fit(self, problem: Problem, train: Samples) -> None:
         """Without a rate in its options, it first searches for one on `validation`."""
-        name, options, in_channels = self.model.name, self.options, None
+        name, options, earlier = self.model.name, self.options, None
         if (origin := options.origin) and origin.file:
             self.load_from(origin.file, problem)
             if not options.trains and origin.has_step(problem.dt):
                 return  # It is the very function that was saved. Any other needs new units.
-            in_channels = len(self.stepper.scaling.input_mean)
-        scaling = Scaling.fit(train, self.guide, in_channels)
+            earlier = self.stepper.scaling
+        scaling = Scaling.fit(train, self.guide, earlier, is_turned=bool(options.augment))
+        points = [options.points] if options.points else earlier.points if earlier else []
+        scaling = replace(scaling, points=np.array(points, int))
         # One for all trials, so that each shape is prepared once.
         self.stepper = Stepper(scaling, self.device, self.guide)
         if not options.trains:
@@ -178,7 +181,9 @@ class NeuralPredictor(Predictor):
 
     def _build(self, problem: Problem) -> Geometry:
         """The network, on the first shape, which comes back."""
-        geometry, scaling = self.stepper.geometry(problem.domains[0]), self.stepper.scaling
+        domain, scaling = problem.domains[0], self.stepper.scaling
+        some, *others = self.stepper.parts_of(domain)
+        geometry = self.stepper.geometry(domain.subset(some) if others else domain)
         network = build_network(
             self.model, self.options.model_args, scaling, geometry, problem.axis
         )

@@ -38,6 +38,8 @@ class Objective:
 
     def __call__(self, batch: Batch, rng: Generator) -> Tensor:
         """The mean over the batch, and over the frames that it is unrolled through."""
+        if (count := batch.truth.shape[1]) > (points := self.options.points or count):
+            batch = batch.subset(np.sort(rng.choice(count, points, replace=False)))
         inputs = self.disturbed(batch.inputs, rng)
         rotation = random_rotation(rng, self.problem.axis) if self.options.augment else None
         outcomes = (self._unrolled if batch.later else self._single)(inputs, batch, rotation)

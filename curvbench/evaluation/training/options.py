@@ -82,10 +82,18 @@ class Options:
     augment: str | None = training(
         None, "row", "Give rotate to turn the shapes at random in training.", _augmentation
     )
+    points: int | None = training(
+        None,
+        "row",
+        "Train a model that needs no mesh on random subsets of so many vertices.",
+        _count,
+    )
     correct: bool = training(
         False, "row", "Learn the error that the model simulator makes on the stored mesh."
     )
-    tune: bool = training(False, "row", "Search for the learning rate, as core tasks always do.")
+    tune: bool = training(
+        False, "row", "Search for the learning rate, as all but one-step tasks do."
+    )
     literature: bool = training(
         False, "table", "Train on the validation data too, and score the last epoch."
     )

@@ -12,6 +12,7 @@ from curvbench.datasets.fields import channels_of
 from curvbench.datasets.inputs import Inputs
 from curvbench.datasets.samples import Samples
 from curvbench.datasets.shapes import Domain
+from curvbench.evaluation.training.placement import columns_for, moments, placement
 
 ROUND_OFF = 1e-13  # of a mean: a deviation below this is none
 
@@ -34,10 +35,21 @@ class Scaling:
     # (vector, xyz): their channels. A vector has one scale and no offset, so that it can turn.
     in_vectors: Indices = field(default_factory=lambda: np.zeros((0, 3), int))
     out_vectors: Indices = field(default_factory=lambda: np.zeros((0, 3), int))
+    # The columns of `placement` that make the last channels.
+    placed: Indices = field(default_factory=lambda: np.zeros(0, int))
+    # If a network sees only so many vertices at once, that one number.
+    points: Indices = field(default_factory=lambda: np.zeros(0, int))
 
     @classmethod
-    def fit(cls, train: Samples, guide: Guide = unguided, in_channels: int | None = None) -> Self:
-        """A network that has `in_channels` already decides whether it sees prescribed values."""
+    def fit(
+        cls,
+        train: Samples,
+        guide: Guide = unguided,
+        earlier: Self | None = None,
+        *,
+        is_turned: bool = False,
+    ) -> Self:
+        """The `earlier` one of a trained network decides which channels there are."""
         header, first = train.header, train.batch(0)
         seen = guide(first.inputs)
         columns, centres = seen.columns, not header.order
@@ -71,19 +83,26 @@ class Scaling:
             rest, change_mean * centres, change_square, out_vectors
         )
         # The prescribed change is an input too, in the output's units.
-        if is_prescribed if in_channels is None else in_channels > len(mean):
+        placed = earlier.placed if earlier else columns_for(header, is_turned)
+        if len(earlier.input_mean) > len(mean) + len(placed) if earlier else is_prescribed:
             in_vectors = np.r_[in_vectors, len(mean) + out_vectors]
             mean, scale = np.r_[mean, change_mean], np.r_[scale, change_scale]
-        return cls(mean, scale, change_scale, change_mean, in_vectors, out_vectors)
+        if len(placed):
+            middles, scales = moments(train)
+            mean, scale = np.r_[mean, middles[placed]], np.r_[scale, scales[placed]]
+        return cls(mean, scale, change_scale, change_mean, in_vectors, out_vectors, placed)
 
     def encode(self, inputs: Inputs) -> Array:
         x = inputs.side_by_side(inputs.columns)
         count = x.shape[-1]
         x = (x - like(self.input_mean[:count], x)) / like(self.input_scale[:count], x)
-        if count == len(self.input_mean):
-            return x
-        rim = inputs.where_prescribed(self.target(inputs, inputs.boundary), 0.0)
-        return array_namespace(x).concat([x, rim], axis=-1)
+        xp, parts, last = array_namespace(x), [x], len(self.input_mean) - len(self.placed)
+        if count < last:
+            parts.append(inputs.where_prescribed(self.target(inputs, inputs.boundary), 0.0))
+        if len(self.placed):
+            own = placement(inputs.domain)[:, self.placed] - self.input_mean[last:]
+            parts.append(like(own / self.input_scale[last:], x) + xp.zeros_like(x[..., :1]))
+        return xp.concat(parts, axis=-1) if parts[1:] else x
 
     def target(self, inputs: Inputs, truth: Array) -> Array:
         change = truth - inputs.extrapolated - like(self.change_mean, truth)

@@ -4,12 +4,14 @@ import os
 from collections.abc import Callable
 from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from curvbench.core.arrays import Floats, Indices
 from curvbench.core.errors import CurvbenchError, warn
 from curvbench.datasets.inputs import Inputs
+from curvbench.datasets.shapes import Domain
 from curvbench.evaluation.training.geometries import Geometries
 from curvbench.evaluation.training.scaling import Guide, Scaling, unguided
 from curvbench.layers.turned import TurnedGeometry
@@ -62,8 +64,22 @@ class Stepper:
         With a `rotation` the network sees the shape and its vectors turned, and its own vectors
         are turned back. No loss can tell that from turning the truth.
         """
-        geometry = self.geometry(inputs.domain)
-        x = self.scaling.encode(inputs).to(geometry.dtype).contiguous()
+        x, domain, parts = self.scaling.encode(inputs), inputs.domain, self.parts_of(inputs.domain)
+        if not parts[1:]:
+            return self._called(x, domain, rotation)
+        outputs = [self._called(x[:, some], domain.subset(some), rotation) for some in parts]
+        return torch.cat(outputs, dim=1)[:, np.concatenate(parts).argsort()]
+
+    def parts_of(self, domain: Domain) -> list[Indices]:
+        """The vertices, in random clouds of the size that the network was trained on."""
+        count = len(domain.mass)
+        if count <= (most := int(self.scaling.points.min(initial=count))):
+            return [np.zeros(0, int)]
+        return np.array_split(np.random.default_rng(0).permutation(count), -(-count // most))
+
+    def _called(self, x: Tensor, domain: Domain, rotation: Floats | None) -> Tensor:
+        geometry = self.geometry(domain)
+        x = x.to(geometry.dtype).contiguous()
         if rotation is None:
             return deterministic_if_possible(lambda: self.network(x, geometry))
         turned = TurnedGeometry(geometry, rotation)

@@ -1,12 +1,17 @@
 """Which training options make sense on which data."""
 
-from curvbench.core.errors import CurvbenchError
+from curvbench.core.errors import CurvbenchError, NotApplicable
 from curvbench.datasets.reader import Dataset
+from curvbench.evaluation.registry import Model
 from curvbench.evaluation.training.options import Options
 
 
-def require_suited(options: Options, dataset: Dataset) -> None:
+def require_suited(model: Model, options: Options, dataset: Dataset) -> None:
     header, steps = dataset.header, dataset.samples("train").windows
+    if options.points and {*model.needs} - {"points"}:
+        raise NotApplicable(f"{model.name} needs a whole mesh, so it cannot train on --points.")
+    if options.points and (options.loss == "h1" or options.correct):
+        raise CurvbenchError("--points leaves no faces, which --loss h1 and --correct need.")
     if options.noise and not header.order:
         raise CurvbenchError("--noise disturbs the input state, and these data have none.")
     if options.unroll > 1 and not header.order:
