@@ -82,12 +82,10 @@ class Table:
 
     @property
     def notes(self) -> list[str]:
-        lacking = [name for name in self.rivals if name in self.absent]
-        warning = f"This table lacks {listed(lacking)}, which may well beat every model in it."
-        return [
-            *dict.fromkeys(run.note for run in self.runs if run.note),
-            *[warning] * bool(lacking),
-        ]
+        notes = list(dict.fromkeys(run.note for run in self.runs if run.note))
+        if lacking := [name for name in self.rivals if name in self.absent]:
+            notes.append(f"This table lacks {listed(lacking)}, which may beat every model in it.")
+        return notes
 
     @property
     def rivals(self) -> list[str]:
