@@ -133,7 +133,7 @@ def evaluate(
     # Files of one name in different folders are different runs.
     blank = replace(blank, settings={"predictions": digest_of(values)})
     result = _scored(replace(blank, note=header.note), looked_up(values), test)
-    warn_if_implausible(result.metrics)
+    warn_if_implausible(result.metrics, test)
     return _save(result, folder, test) if folder else result
 
 

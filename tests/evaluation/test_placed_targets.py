@@ -198,6 +198,15 @@ def test_a_rollout_is_what_was_scored(trained):
     assert result.metrics["field_l2/drag"] == pytest.approx(error / true.std(), rel=1e-5)
 
 
+def test_a_module_gives_the_drag_and_its_gradient(trained):
+    _, _, (x, _), result = trained
+    surrogate, fibre = curvbench.load(result), torch.tensor(x["fibre"])[None]
+    module, speed = surrogate.module(x), torch.tensor([1.5], dtype=float, requires_grad=True)
+    expected = surrogate.rollout(mesh=x, speed=1.5, fibre=x["fibre"]).drag.item()
+    assert module(speed=speed, fibre=fibre)["drag"].item() == pytest.approx(expected, rel=1e-4)
+    assert torch.autograd.gradcheck(lambda v: module(speed=v, fibre=fibre)["drag"], speed)
+
+
 def test_a_prediction_comes_back_on_the_cells_of_a_file(trained, tmp_path):
     (_, quads, (x, _), result), path = trained, tmp_path / "ring.vtp"
     a, b, c, d = x["vertices"][in_file(path, quads, x).T]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from curvbench.core.arrays import Floats
+from curvbench.datasets.fields import Field
 from curvbench.datasets.inputs import Batch, Placed
 from curvbench.datasets.integrals import predicted_integrals
 from curvbench.datasets.samples import Samples
@@ -21,13 +22,13 @@ class IntegralErrors:
             return
         both = batch.placed(prediction), {name: x.values for name, x in batch.targets.items()}
         for integral, names in self.integrals.items():
-            for k, index in enumerate(batch.index):
-                given = {n: self._input(n, index) for n in names if n not in batch.targets}
-                for side, targets in enumerate(both):
-                    frame = given | {n: targets[n][k] for n in names if n in targets}
-                    values = {self.samples.fields[n]: x.squeeze() for n, x in frame.items()}
-                    value = integral.of_frame(batch.inputs.domain, values)
-                    self._values[integral.name][index, side] = value
+            inputs = (self.samples.fields[name] for name in names if name not in batch.targets)
+            given = {x: np.array([self._input(x, i) for i in batch.index]) for x in inputs}
+            for side, targets in enumerate(both):
+                fields = (self.samples.fields[name] for name in names if name in targets)
+                own = {x: _bare(x, targets[x.name]) for x in fields}
+                found = integral.of_batch(batch.inputs.domain, given | own)
+                self._values[integral.name][batch.index, side] = found
 
     @property
     def terms(self) -> dict[str, Floats]:
@@ -40,8 +41,14 @@ class IntegralErrors:
             terms[f"field_l2/{name}"] = as_pooled(sums)
         return terms
 
-    def _input(self, name: str, index: int) -> Floats:
+    def _input(self, field: Field, index: int) -> Floats:
         """As it is stored, at the time of this sample's targets."""
         samples, (place, start) = self.samples, divmod(index, self.samples.windows)
         frame = slice(start + samples.header.window, start + samples.header.window + 1)
-        return np.asarray(samples.read(name, samples.trajectories[[place]], frame)[0])
+        (values,) = samples.read(field.name, samples.trajectories[[place]], frame)
+        return values[0] if field.moves else values
+
+
+def _bare(field: Field, values: Floats) -> Floats:
+    """From (sample, row, component), without the axes that a number or a scalar lacks."""
+    return {"number": values[:, 0, 0], "scalar": values[..., 0], "vector": values}[field.kind]

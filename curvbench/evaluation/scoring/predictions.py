@@ -43,13 +43,15 @@ def score_predictions(
     """
     samples = required_samples(task_or_dataset(data), split)
     metrics = score_forecast(looked_up(load_predictions(predictions, samples)), samples).as_dict()
-    warn_if_implausible(metrics)
+    warn_if_implausible(metrics, samples)
     return metrics
 
 
-def warn_if_implausible(metrics: Mapping[str, float | None]) -> None:
+def warn_if_implausible(metrics: Mapping[str, float | None], test: Samples) -> None:
+    """An integral that varies little may well be missed by sound fields, so it is let be."""
     for name, value in metrics.items():
-        if value is not None and value > IMPLAUSIBLE.get(name.partition("/")[0], math.inf):
+        metric, _, part = name.partition("/")
+        if value and value > IMPLAUSIBLE.get(metric, math.inf) and part not in test.header.others:
             warn(
                 f"The predictions score {value:.3g} in {name}, which is worse than predicting "
                 "nothing. They may be in scaled units, or be changes in place of next frames, or "

@@ -110,24 +110,30 @@ class Formulas:
             if name in self._scene.problem.constants:
                 return constant(float(self._scene.problem.constants[name]))
             if name in self.stated and (name not in given or self._inputs[name].moves):
-                return value(self.stated[name])
+                return evaluated(self.stated[name], named, constant)
             if (x := given[name]).ndim == 1:
                 return x[:, None] + later * (name == TIME)
             return x[:, constant(rows)]
 
-        def value(node: Any) -> Tensor:
-            if node.is_Symbol:
-                return named(node.name)
-            if node.is_number or node in (sympy.true, sympy.false):
-                return constant(float(node) if node.is_number else bool(node))
-            if isinstance(node, Piecewise):
-                *cases, (found, _) = ((value(x), value(test)) for x, test in node.args)
-                return reduce(lambda rest, x: torch.where(x[1], x[0], rest), cases[::-1], found)
-            if isinstance(node, sympy.ITE):
-                return torch.where(*map(value, node.args))
-            if type(node) in OPERATORS:
-                return reduce(OPERATORS[type(node)], map(value, node.args))
-            name = {"Not": "logical_not"}.get(type(node).__name__, type(node).__name__.lower())
-            return getattr(torch, name)(*map(value, node.args))
+        return evaluated(expression, named, constant)
 
-        return value(expression)
+
+def evaluated(
+    expression: Basic, named: Callable[[str], Tensor], constant: Callable[[Any], Tensor]
+) -> Tensor:
+    def value(node: Any) -> Tensor:
+        if node.is_Symbol:
+            return named(node.name)
+        if node.is_number or node in (sympy.true, sympy.false):
+            return constant(float(node) if node.is_number else bool(node))
+        if isinstance(node, Piecewise):
+            *cases, (found, _) = ((value(x), value(test)) for x, test in node.args)
+            return reduce(lambda rest, x: torch.where(x[1], x[0], rest), cases[::-1], found)
+        if isinstance(node, sympy.ITE):
+            return torch.where(*map(value, node.args))
+        if type(node) in OPERATORS:
+            return reduce(OPERATORS[type(node)], map(value, node.args))
+        name = {"Not": "logical_not"}.get(type(node).__name__, type(node).__name__.lower())
+        return getattr(torch, name)(*map(value, node.args))
+
+    return value(expression)

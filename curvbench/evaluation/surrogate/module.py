@@ -21,6 +21,7 @@ from curvbench.evaluation.blame import blame
 from curvbench.evaluation.experience import Experience
 from curvbench.evaluation.surrogate.member import Member, samples_of
 from curvbench.evaluation.surrogate.places import Place
+from curvbench.evaluation.surrogate.records import Records
 from curvbench.evaluation.surrogate.solution import SPREAD
 from curvbench.evaluation.training.geometries import geometry_of
 from curvbench.evaluation.training.stepper import Stepper
@@ -60,6 +61,7 @@ class Step(nn.Module):
         sizes = data.header.window + 1, *self._counts
         zeros = {name: np.zeros(self._fields[name].shape(*sizes)) for name in data.field_names}
         self._blank = samples_of(data, place.domain, zeros).batch(0).inputs
+        self._records = Records(data, place.domain, experience)
         self.requires_grad_(False).eval()
 
     def forward(self, **given: Any) -> dict[str, Tensor]:
@@ -70,6 +72,7 @@ class Step(nn.Module):
         inputs = self._inputs({name: x.double() for name, x in tensors.items()}, first)
         with blame(f"Calling {self.name} in {dtype}"):
             steps = [self._step(k, inputs, dtype) for k in range(len(self.networks))]
+        steps = [step | self._records.of(tensors, step) for step in steps]
         found = steps[0] if len(steps) == 1 else _pooled(steps)
         return {name: x.to(dtype) for name, x in found.items()}
 
@@ -84,6 +87,7 @@ class Step(nn.Module):
         """For each output, the usual size of what a network adds."""
         scales, channels = self._steppers[0].scaling.change_scale, self._blank.target_channels
         units = {name: float(scales[span].max()) for name, span in channels.items()}
+        units |= self._records.units(units)
         return units | {SPREAD.format(name): x for name, x in units.items()}
 
     def _shape(self, field: Field, is_input: bool = False) -> tuple[int, ...]:
