@@ -17,6 +17,7 @@ from curvbench.manifolds.mesh import Mesh
 
 if TYPE_CHECKING:
     from curvbench.manifolds.original import Original
+    from curvbench.manifolds.repair import LoadedMesh
 
 # H1 norms and nonlinear equations depend on the unit of length, so every mesh gets one area.
 REFERENCE_AREA = 4 * math.pi
@@ -33,7 +34,7 @@ class Polyhedron:
 
     @property
     def scale(self) -> float:
-        return math.sqrt(self.area / self.original.area)
+        return math.sqrt(self.area / self.original.area) if self.area else 1.0  # A cloud has none.
 
     @property
     def mesh(self) -> Mesh:
@@ -74,16 +75,18 @@ def load_polyhedron(
     for_waves: bool = True,
     named: str = "",
     fields: Container[str] = (),
+    loaded: "LoadedMesh | None" = None,
 ) -> Polyhedron:
     """With `for_waves` it must resolve the generator's random fields. One of many is `named`."""
     from curvbench.manifolds.loading import load_mesh  # slow to import
     from curvbench.manifolds.quality import warn_if_poor
 
-    loaded = load_mesh(path, remesh=remesh, fields=fields)
+    loaded = loaded or load_mesh(path, remesh=remesh, fields=fields)
     label = named and f"{named}: "
     if repairs := loaded.sentences:
         warn(f"{label}The mesh was changed. {' '.join(repairs)}")
     wavelength = 2 * math.pi / highest_wavenumber(loaded.mesh.area) if for_waves else math.inf
-    warn_if_poor(loaded.mesh, wavelength, label)
+    if len(loaded.mesh.faces):
+        warn_if_poor(loaded.mesh, wavelength, label)
     name = named or Path(path).stem
     return Polyhedron(name, loaded.mesh, loaded.file_vertex, loaded.repairs, as_read=loaded.in_file)

@@ -21,7 +21,7 @@ from curvbench.importers.folder import importing
 from curvbench.importers.round_off import Component, round_off
 from curvbench.importers.runs import Run, read_run
 from curvbench.manifolds.files import Frame
-from curvbench.manifolds.files.fields import Surface, not_finite
+from curvbench.manifolds.files.fields import Surface, not_finite, unsigned
 from curvbench.manifolds.files.names import RENAMED, by_any_name, field_named
 from curvbench.manifolds.files.polygons import FileField, Polygons
 from curvbench.manifolds.files.scanning import collected_warnings
@@ -185,7 +185,7 @@ class Results:
         )
         with collected_warnings():  # They were given when the file was read.
             surface = run.surface.parted(
-                _unsigned(x) if stored in signs else x for stored, x in on_points
+                unsigned(x) if stored in signs else x for stored, x in on_points
             )
         if surface.repairs:
             self.repairs.update(surface.repairs)
@@ -259,14 +259,9 @@ def _part(field: FileField, column: int, count: int) -> FileField:
     return field if count == 1 else FileField(field.place, field.values[:, column : column + 1])
 
 
-def _unsigned(vectors: np.ndarray) -> np.ndarray:
-    """Alike for v and −v."""
-    return (vectors[:, :, None] * vectors[:, None]).reshape(len(vectors), -1)
-
-
 def _placed(field: FileField, surface: Surface, is_direction: bool) -> np.ndarray:
     """As `Dataset.from_samples` takes one frame."""
-    values = field.values.astype(np.float64)
+    values: np.ndarray = field.values.astype(np.float64)
     if field.place == "point" and is_direction:  # Copies may differ in sign, so have no mean.
         values = values[surface.first_copies]
     elif field.place == "point":

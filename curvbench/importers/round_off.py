@@ -27,10 +27,9 @@ def round_off(runs: Iterable[Run], suspects: Mapping[str, Component]) -> list[st
     while left and (run := next(runs, None)):
         for name, (field, column, _) in list(left.items()):
             frames = run.fields[field]
-            values = np.stack([frame.values[:, column] for frame in frames])
-            resolution = np.finfo(np.promote_types(values.dtype, "f4")).eps
-            values = np.ma.masked_outside(np.ma.masked_invalid(values), -FILL_VALUES, FILL_VALUES)
-            values = values.astype(np.float64)
+            stored = np.stack([frame.values[:, column] for frame in frames])
+            resolution = np.finfo(np.promote_types(stored.dtype, "f4")).eps
+            values = np.ma.masked_where(~(np.abs(stored) < FILL_VALUES), stored.astype(np.float64))
             if not values.count() or values.ptp(axis=1).max() <= 4 * resolution * abs(values).max():
                 continue
             largest = max(run.largest.get(stem_of(x), 0) for x in (name, field))

@@ -85,7 +85,7 @@ def _gathered(
     if found.place == "cell":
         if surface.is_cloud:
             raise CurvbenchError(f"Its field {name!r} is on cells, but it has no faces.")
-        values = values[polygons.cells if rows is None else rows.cells]
+        values = values[polygons.cells if rows is None else polygons.cells[rows.polygons]]
     elif found.place == "point" and rows is not None:
         own, theirs = rows.points
         values = np.zeros((len(surface.polygons.vertices), values.shape[1]), values.dtype)

@@ -1,15 +1,22 @@
 """From a mesh file to a surface that is fit for simulation, or to a report on it."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from curvbench.core.errors import CurvbenchError
 from curvbench.manifolds import remeshing
 from curvbench.manifolds.files import read_polygons, triangles_of
+from curvbench.manifolds.files.fields import Surface, unsigned
+from curvbench.manifolds.files.names import by_any_name
+from curvbench.manifolds.files.polygons import FileField
 from curvbench.manifolds.files.scanning import collected_warnings
+from curvbench.manifolds.limits import check_arrays
 from curvbench.manifolds.original import Original
 from curvbench.manifolds.quality import complaints, quality
 from curvbench.manifolds.repair import LoadedMesh, clean, make_manifold, repair
@@ -32,13 +39,39 @@ def load_mesh(
     Returns:
         A `LoadedMesh`.
     """
-    if remesh is None:
-        return make_manifold(_read_and_clean(Path(path), fields))
-    remeshing.check_count(remesh)
-    loaded = load_mesh(path, fields=fields)
-    mesh = remeshing.remesh(loaded.mesh, remesh)
-    repairs = loaded.repairs | {"remeshed_vertices": mesh.vertex_count}
-    return replace(loaded, mesh=mesh, file_vertex=None, repairs=repairs)
+    if remesh is not None:
+        remeshing.check_count(remesh)
+    with _using(path):
+        cleaned = _read_and_clean(Path(path), fields)
+    return _remeshed(make_manifold(cleaned), remesh)
+
+
+def load_result(
+    path: str | PathLike[str], inputs: Mapping[str, bool], remesh: int | None, is_cloud: bool
+) -> LoadedMesh:
+    """As `import meshes` would read it. `inputs` says of each name whether it is a direction."""
+    if remesh is not None:
+        remeshing.check_count(remesh)
+    with _using(path):
+        polygons = read_polygons(Path(path))
+        original = Original.in_file(Path(path), polygons)
+        surface, found = Surface(original.polygons), by_any_name(polygons.fields)
+        if surface.is_cloud and (remesh or not is_cloud):
+            check_arrays(polygons.vertices, polygons.corners[:0])
+        jumping = []
+        for name, field in ((name, found[name]) for name in inputs if name in found):
+            rows = polygons.cells if field.place == "cell" else slice(None)
+            surface.require_one_value(name, FileField(field.place, field.values[rows]))
+            if field.place == "point":
+                values = field.values[surface.points]
+                jumping.append(unsigned(values) if inputs[name] else values)
+        surface = surface.parted(jumping)
+    offered = (name for name in inputs if name in found or name in polygons.unreadable)
+    names = tuple(dict.fromkeys([*original.field_names, *offered]))
+    original = Original(surface.polygons, field_names=names)
+    is_own = np.array_equal(surface.file_vertex, np.arange(len(original.points)))
+    file_vertex = None if is_own else surface.file_vertex
+    return _remeshed(LoadedMesh(surface.mesh, file_vertex, surface.repairs, original), remesh)
 
 
 def inspect_mesh(path: str | PathLike[str]) -> dict[str, Any]:
@@ -51,7 +84,7 @@ def inspect_mesh(path: str | PathLike[str]) -> dict[str, Any]:
         A dictionary of its size, topology, boundary loops, quality and repairs. For the keys, see
         docs/meshes.md.
     """
-    with collected_warnings() as remarks:
+    with collected_warnings() as remarks, _using(path):
         cleaned = _read_and_clean(Path(path))
     loaded = make_manifold(cleaned)
     mesh, edges = cleaned.mesh, Edges(cleaned.mesh.faces)
@@ -72,10 +105,21 @@ def inspect_mesh(path: str | PathLike[str]) -> dict[str, Any]:
 
 
 def _read_and_clean(path: Path, fields: Container[str] = ()) -> LoadedMesh:
+    polygons = read_polygons(path)
+    return replace(clean(*triangles_of(polygons)), in_file=Original.in_file(path, polygons, fields))
+
+
+def _remeshed(loaded: LoadedMesh, count: int | None) -> LoadedMesh:
+    if count is None:
+        return loaded
+    mesh = remeshing.remesh(loaded.mesh, count)
+    repairs = loaded.repairs | {"remeshed_vertices": mesh.vertex_count}
+    return replace(loaded, mesh=mesh, file_vertex=None, repairs=repairs)
+
+
+@contextmanager
+def _using(path: str | PathLike[str]) -> Iterator[None]:
     try:
-        polygons = read_polygons(path)
-        return replace(
-            clean(*triangles_of(polygons)), in_file=Original.in_file(path, polygons, fields)
-        )
+        yield
     except CurvbenchError as error:
-        raise CurvbenchError(f"Cannot use {str(path)!r} as a mesh. {error}") from None
+        raise CurvbenchError(f"Cannot use {str(Path(path))!r} as a mesh. {error}") from None

@@ -18,7 +18,8 @@ from curvbench.datasets.streams import TIME_TOLERANCE
 from curvbench.evaluation.surrogate.places import Place
 from curvbench.manifolds.file_cells import FileCells
 from curvbench.manifolds.files import READERS, WITH_FIELDS, read_frames
-from curvbench.manifolds.files.polygons import FileField
+from curvbench.manifolds.files.names import by_any_name, field_named
+from curvbench.manifolds.files.polygons import FileField, Polygons
 from curvbench.manifolds.files.scanning import collected_warnings
 from curvbench.manifolds.original import Correspondence, Original
 
@@ -45,7 +46,7 @@ def named_file(given: str | PathLike[str], place: Place) -> InFile | None:
 
 def field_in(source: InFile, field: Field, place: Place, times: Floats) -> Floats:
     """(frame[, vertex[, xyz]]). The file may hold another mesh of the same surface."""
-    frames, stamps, way = [], [], None
+    frames, stamps, way = [], [], place.way
     try:
         if source.path.suffix.lower() not in WITH_FIELDS:
             raise CurvbenchError(f"Fields are read from .npy, {', '.join(WITH_FIELDS)} files.")
@@ -53,14 +54,8 @@ def field_in(source: InFile, field: Field, place: Place, times: Floats) -> Float
             for frame, _ in zip(read_frames(source.path), times, strict=False):
                 if way is None or not frame.polygons.has_mesh_of(way.original.polygons):
                     way = Correspondence(Original(frame.polygons, place.scale), place.domain.mesh)
-                frames.append(
-                    _carried(
-                        *_chosen(frame.polygons.fields, source, field),
-                        field,
-                        way,
-                        place.domain.tiling,
-                    )
-                )
+                name, found = _chosen(frame.polygons, source, field)
+                frames.append(_carried(name, found, field, way, place.domain.tiling))
                 stamps.append(frame.time or 0.0)
         gaps = np.abs(np.diff(stamps) / np.diff(times[: len(stamps)]) - 1)
         if (gaps > TIME_TOLERANCE).any():
@@ -71,15 +66,15 @@ def field_in(source: InFile, field: Field, place: Place, times: Floats) -> Float
     return np.stack(frames)
 
 
-def _chosen(fields: dict[str, FileField], source: InFile, field: Field) -> tuple[str, FileField]:
+def _chosen(polygons: Polygons, source: InFile, field: Field) -> tuple[str, FileField]:
     """The one that is named, or else that of the input's own name, or else the only one."""
-    name = source.name or (next(iter(fields)) if len(fields) == 1 else field.name)
-    if name not in fields:
-        raise CurvbenchError(
-            f"It has no field {name!r}. Its fields are: {', '.join(fields) or 'none'}. "
-            "Name one as FILE:FIELD."
-        )
-    return name, fields[name]
+    name, fields = source.name or field.name, polygons.fields
+    if not source.name and len(fields) == 1 and name not in by_any_name(fields):
+        (name,) = fields
+    try:
+        return name, field_named(polygons, name)
+    except CurvbenchError as error:
+        raise CurvbenchError(f"{error} Name one as FILE:FIELD.") from None
 
 
 def _carried(

@@ -29,6 +29,7 @@ from curvbench.generators.stored import seeded
 from curvbench.manifolds.file_cells import FileCells
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.original import Correspondence, Original
+from curvbench.manifolds.repair import LoadedMesh
 
 if TYPE_CHECKING:
     import xarray
@@ -123,7 +124,9 @@ def place_of(
     if isinstance(mesh, str | PathLike):
         posed = dataset.problem.posed
         wanted = [field.name for field in posed.in_file.values()] if posed else []
-        polyhedron = load_polyhedron(mesh, remesh, for_waves=False, fields=wanted)
+        polyhedron = load_polyhedron(
+            mesh, remesh, for_waves=False, fields=wanted, loaded=_as_imported(dataset, mesh, remesh)
+        )
         in_own_units = keep_units or _has_own_units(dataset)
         area = polyhedron.original.area if in_own_units else _area_of(dataset)
         return replace(_on(replace(polyhedron, area=area), dataset), file=Path(mesh))
@@ -174,6 +177,18 @@ def on_surface(dataset: Dataset, name: str, resolution: int | None) -> Place:
     return Place(_unheld(recipe.symbolic_surface.mesh(resolution), dataset))
 
 
+def _as_imported(
+    dataset: Dataset, path: str | PathLike[str], remesh: int | None
+) -> LoadedMesh | None:
+    """None if the data are not a user's own results."""
+    if dataset.header.protocol != "fields":
+        return None
+    from curvbench.manifolds.loading import load_result  # slow to import
+
+    inputs = {name: dataset.fields[name].is_direction for name in dataset.header.inputs}
+    return load_result(path, inputs, remesh, is_cloud=not len(dataset.domains[0].mesh.faces))
+
+
 def _has_own_units(dataset: Dataset) -> bool:
     """Whether its meshes are at the size that the user gave them."""
     header = dataset.header
@@ -209,6 +224,8 @@ def _way(original: Original | None, mesh: Mesh) -> Correspondence | None:
 
 
 def _unheld(mesh: Mesh, dataset: Dataset) -> Domain:
+    if not len(mesh.faces):
+        return _as_in(dataset, checked_domain(mesh.vertices, None, None, None))
     return _as_in(dataset, Domain(mesh, mesh.vertex_areas, np.zeros(mesh.vertex_count, bool)))
 
 

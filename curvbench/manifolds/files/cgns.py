@@ -26,7 +26,7 @@ def source(path: Path, _scratch: Path, bases: Container[str] = ()) -> Source:
     if b"ADF Database" in scanning.read_bytes(path, 32):  # The older kind of CGNS file.
         return Source(path, READER, CALLS)
     calls: list[tuple] = [*CALLS]
-    numbers, times, zones = {}, set[float](), list[h5py.Group]()
+    numbers, times, zones = dict[str, np.ndarray](), set[float](), list[h5py.Group]()
     with hdf5.opened(path, "CGNS") as file:
         for name, base in children(file, "CGNSBase_t"):
             arrays = (pair for pair in children(base, "DataArray_t") if holds_numbers(pair[1]))

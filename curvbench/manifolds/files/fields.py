@@ -42,15 +42,15 @@ class Surface:
         """Not welded where one of the fields jumps. Each is (point of `points`, component)."""
         if self.is_cloud or self.point_weights.nnz == self.mesh.vertex_count:
             return self
-        sides, places = np.zeros(len(self.points), np.int64), self._welded[self.points]
+        sides: Indices = np.zeros(len(self.points), np.int64)
         for values in fields:
-            labels = _labels(places, values)
+            labels = _labels(self._welded[self.points], values)
             sides = first_equal_row(np.c_[sides, labels]) if labels.any() else sides
         if not sides.any():
             return self
-        labels = np.zeros((len(self.polygons.vertices), 1))
-        labels[self.points, 0] = sides
-        fields_and_sides = self.polygons.fields | {SIDES: FileField("point", labels)}
+        column = np.zeros((len(self.polygons.vertices), 1))
+        column[self.points, 0] = sides
+        fields_and_sides = self.polygons.fields | {SIDES: FileField("point", column)}
         return Surface(replace(self.polygons, fields=fields_and_sides))
 
     def carry(self, name: str, field: FileField) -> Floats:
@@ -62,7 +62,10 @@ class Surface:
         if field.place == "number":
             return _finite(name, field, np.arange(1))
         if field.place == "point":
-            return self.on_vertices(_finite(name, field, self.points))
+            values = self.on_vertices(field.values[self.points])
+            if not (is_finite := np.isfinite(values).all(axis=1)).all():
+                raise not_finite(name, field.place, self.file_vertex[is_finite.argmin()])
+            return values
         if self.is_cloud:
             raise CurvbenchError(f"Its field {name!r} is on cells, but it has no faces.")
         weights = self._polygon_weights
@@ -181,7 +184,7 @@ class Surface:
         Tracing faces, and not vertices, lets each side of a cut keep its own values.
         """
         before, after = self._compared()
-        corners = 3 * self._file_faces[:, None] + np.arange(3)
+        corners: Indices = 3 * self._file_faces[:, None] + np.arange(3)
         face, corner = np.nonzero(before[self._file_faces] != after)
         is_at = before[self._file_faces[face]] == after[face, corner, None]
         corners[face, corner] = 3 * self._file_faces[face] + is_at.argmax(axis=1)
@@ -203,9 +206,10 @@ class Surface:
         keys = vertices * (sides.max() + 1) + sides[points]
         _, firsts, faces = np.unique(keys, return_index=True, return_inverse=True)
         faces, copied = cut(Edges(faces.reshape(-1, 3)), len(firsts))
-        added = len(copied) - self.mesh.vertex_count
-        self.mesh = Mesh(self.mesh.vertices[vertices[firsts[copied]]], faces)
-        self.file_vertex = points[firsts[copied]]
+        order = np.argsort(points[firsts[copied]], kind="stable")  # as in the file
+        added, corners = len(order) - self.mesh.vertex_count, firsts[copied[order]]
+        self.mesh = Mesh(self.mesh.vertices[vertices[corners]], order.argsort()[faces])
+        self.file_vertex = points[corners]
         self.repairs |= {"seam_vertices": added} if added else {}
 
 
@@ -216,6 +220,11 @@ def differ(one: np.ndarray, other: np.ndarray) -> Mask:
     usual = np.median(known) if len(known := sizes[sizes > 0]) else 0
     with np.errstate(invalid="ignore"):
         return (np.abs(one - other) > ROUNDING * np.fmax(sizes, usual)).any(axis=-1)
+
+
+def unsigned(vectors: np.ndarray) -> np.ndarray:
+    """Alike for v and −v."""
+    return (vectors[:, :, None] * vectors[:, None]).reshape(len(vectors), -1)
 
 
 def _labels(places: Indices, values: np.ndarray) -> Indices:

@@ -11,7 +11,7 @@ from curvbench.manifolds.welding import weld
 
 class Renumbering(NamedTuple):
     points: Indices  # (2, pair): a point of the first mesh, and one of the second in its place
-    cells: Indices  # for each polygon of the first, its row in the second's fields on cells
+    polygons: Indices  # for each of the first's, the second's
 
 
 def renumbering(first: Polygons, second: Polygons) -> Renumbering | None:
@@ -28,13 +28,13 @@ def renumbering(first: Polygons, second: Polygons) -> Renumbering | None:
         orders.append(order := np.argsort(key, kind="stable"))
         keys.append(key[order])
         points.append(mesh.corners[np.lexsort((place[mesh.corners], order.argsort()[mesh.owners]))])
-    if not np.array_equal(*keys):
+    if not np.array_equal(keys[0], keys[1]):
         return None
-    return Renumbering(np.array(points), meshes[1].cells[orders[1][orders[0].argsort()]])
+    return Renumbering(np.array(points), orders[1][orders[0].argsort()])
 
 
 def _with_polygons(mesh: Polygons) -> Polygons:
     if len(mesh.sizes):
         return mesh
     points = np.arange(len(mesh.vertices))
-    return Polygons(mesh.vertices, points, np.ones_like(points), cells=points)
+    return Polygons(mesh.vertices, points, np.ones_like(points))

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
@@ -35,6 +35,7 @@ def entries(path: Path) -> list[Entry]:
     if suffix not in LISTS:
         return []
     data = scanning.read_bytes(path)
+    rows: list[tuple[Any, tuple[str, ...], str]]
     with scanning.expecting("as a list of files"):
         if suffix == ".series":
             rows = [(row["time"], (), row["name"]) for row in json.loads(data)["files"]]
@@ -68,7 +69,7 @@ def steps(path: Path, read: Callable[[Path], Polygons]) -> dict[float, list[Path
             kept = {k: x for k, x in kept.items() if k[1] != entry.part or x[0].time < since}
             warn(f"It lists the time {since:g} twice, as after a restart. The later run is used.")
         kept.setdefault(key, []).append(entry)
-    files = defaultdict(list)
+    files = defaultdict[float, list[Path]](list)
     for alike in kept.values():
         files[alike[0].time] += [entry.file for entry in alike]
     return dict(sorted(files.items()))
