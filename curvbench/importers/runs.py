@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from curvbench.core import limits
 from curvbench.core.errors import CurvbenchError
 from curvbench.manifolds.files import Frame
 from curvbench.manifolds.files.fields import Surface, differ
@@ -15,6 +16,7 @@ from curvbench.manifolds.files.renumbering import Renumbering, renumbering
 from curvbench.manifolds.files.series import naming
 
 CLOCK = re.compile(r"(?i:.*time.*|cycle|step|iter|iteration|frame)|t")
+BYTES_PER_TRIANGLE = 400  # that importing takes at its peak, beyond the file's own arrays
 FILL_VALUES = 1e19  # and above
 
 
@@ -36,9 +38,7 @@ def read_run(frames: Iterable[Frame], names: Collection[str], known: Surface | N
         with naming(frame.label):
             polygons = frame.polygons
             if run is None:
-                is_known = known is not None and polygons.has_mesh_of(known.polygons)
-                run = Run(known if known and is_known else Surface(replace(polygons, fields={})))
-                run.stamp = _stamp(frame)
+                run = Run(_surface(polygons, known), stamp=_stamp(frame))
             rows = _rows(run.surface, polygons)
             for name in names:
                 found = _gathered(run.surface, name, field_named(polygons, name), polygons, rows)
@@ -57,6 +57,15 @@ def read_run(frames: Iterable[Frame], names: Collection[str], known: Surface | N
 def stem_of(name: str) -> str:
     """What the components S11, S_2 and Sxy share."""
     return re.sub(r"[\W_]*([xyzXYZ]{1,2}|\d{1,2})\W?$", "", name) or name
+
+
+def _surface(polygons: Polygons, known: Surface | None) -> Surface:
+    if known and polygons.has_mesh_of(known.polygons):
+        return known
+    triangles = int((polygons.sizes - 2).clip(min=0).sum())
+    what, remedy = f"Its mesh of {triangles:,} triangles", "Export a coarser one."
+    limits.require_memory(what, BYTES_PER_TRIANGLE * triangles, remedy, limits.free_memory())
+    return Surface(replace(polygons, fields={}))
 
 
 def _stamp(frame: Frame) -> tuple[float, ...]:

@@ -6,7 +6,7 @@ from curvbench.core.arrays import Floats, Indices
 from curvbench.core.errors import CurvbenchError
 
 MAX_FILE_BYTES = 2**30
-MAX_FACES = 5_000_000
+MAX_FACES = 25_000_000
 MAX_VERTICES = 3 * MAX_FACES  # STL repeats each vertex for each of its faces.
 MAX_CONCAVE_CORNERS = 10_000
 MAX_COORDINATE = 1e60  # Squared areas must neither overflow nor, at the reciprocal, underflow.

@@ -7,8 +7,8 @@ from curvbench import import_meshes
 
 @pytest.fixture
 def folder(tmp_path):
-    (tmp_path / "in").mkdir()
-    return tmp_path / "in"
+    (tmp_path / "my runs").mkdir()
+    return tmp_path / "my runs"
 
 
 @pytest.fixture

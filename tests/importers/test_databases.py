@@ -1,5 +1,6 @@
 """CGNS, XDMF, Exodus, and PLAID's layout of CGNS files."""
 
+import h5py
 import meshio
 import numpy as np
 import pytest
@@ -38,6 +39,39 @@ def test_a_series_in_xdmf(folder, imported, monkeypatch):
     dataset = imported()
     assert dataset.header.dt == 0.5
     assert_array_equal(dataset.trajectory(0)["u"], U + LATER)
+
+
+def test_xdmf_as_fenics_writes_it(folder, imported):
+    """A series for each field, on a mesh in another file, with no precision stated."""
+    with h5py.File(folder / "a.h5", "w") as file:
+        file.update({"cells": TRIANGLES, "points": POINTS})
+        file.update(
+            {
+                f"{x}{k}": sign * (U + LATER[k])
+                for x, sign in [("u", 1), ("p", -1)]
+                for k in range(3)
+            }
+        )
+    (folder / "mesh.xml").write_text(
+        '<Grid><Topology TopologyType="Triangle" NumberOfElements="2">'
+        '<DataItem Dimensions="2 3" NumberType="Int" Format="HDF">a.h5:/cells</DataItem></Topology>'
+        '<Geometry><DataItem Dimensions="4 3" Format="HDF">a.h5:/points</DataItem></Geometry>'
+        "</Grid>"
+    )
+    frame = (
+        '<Grid><xi:include href="mesh.xml" xpointer="xpointer(/Grid/*)"/><Time Value="{1}"/>'
+        '<Attribute Name="{0}" Center="Node"><DataItem Dimensions="4" Format="HDF">a.h5:/{0}{1}'
+        "</DataItem></Attribute></Grid>"
+    )
+    series = '<Grid Name="{}" GridType="Collection" CollectionType="Temporal">{}</Grid>'
+    body = (series.format(x, "".join(frame.format(x, k) for k in range(3))) for x in "up")
+    (folder / "a.xdmf").write_text(
+        '<!DOCTYPE Xdmf SYSTEM "Xdmf.dtd" []><Xdmf xmlns:xi="https://www.w3.org/2001/XInclude">'
+        f"<Domain>{''.join(body)}</Domain></Xdmf>"
+    )
+    sample = imported("u,p").trajectory(0)
+    assert_array_equal(sample["vertices"], POINTS)
+    assert_array_equal([sample["u"], -sample["p"]], [U + LATER] * 2)
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def ensight(folder, values, variables=""):
     )
     (folder / "a.u").write_text(f"u\npart\n{1:10}\n{values}")
     (folder / "a.case").write_text(
-        "FORMAT\ntype: ensight gold\nGEOMETRY\nmodel: a.geo\nVARIABLE\n"
+        "FORMAT\ntype: ensight gold\nGEOMETRY\nmodel: a.geo  \nVARIABLE\n"
         f"{variables}scalar per node: u a.u"
     )
 

@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 
 from curvbench.manifolds.files import hdf5, scanning
-from curvbench.manifolds.files.source import Source, require_distinct
+from curvbench.manifolds.files.source import Source, opening, require_distinct
 
 READER = "vtkIOCGNSReader.vtkCGNSReader"
 CALLS = (
@@ -24,8 +24,8 @@ DATA = " data"
 def source(path: Path, _scratch: Path, bases: Container[str] = ()) -> Source:
     """With the zones of `bases` only, if there are any."""
     if b"ADF Database" in scanning.read_bytes(path, 32):  # The older kind of CGNS file.
-        return Source(path, READER, CALLS)
-    calls: list[tuple] = [*CALLS]
+        return Source(path, READER, [*opening(path), *CALLS])
+    calls: list[tuple] = [*opening(path), *CALLS]
     numbers, times, zones = dict[str, np.ndarray](), set[float](), list[h5py.Group]()
     with hdf5.opened(path, "CGNS") as file:
         for name, base in children(file, "CGNSBase_t"):

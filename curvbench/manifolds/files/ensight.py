@@ -1,7 +1,9 @@
 """EnSight. VTK reads it, but makes up what its text lacks, and skips the case's constants."""
 
 import glob
+import os
 import re
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,13 +19,17 @@ COMPONENTS = {"scalar": 1, "vector": 3, "tensor symm": 6, "tensor asym": 9}
 Counts = dict[tuple[bytes, bytes], set[int]]  # of nodes or elements, by part and keyword
 
 
-def source(path: Path, _scratch: Path) -> Source:
+def source(path: Path, scratch: Path) -> Source:
     text, counts = _case(path), Counts()
     is_gold = re.search(r"(?i)ensight\s+gold", text) is not None
     for key, file in _named(path):
         with naming(file.name):
             if b"\0" in (start := scanning.read_bytes(file, 1024)) or b"inary" in start[:16]:
                 continue
+            if b"\r" in start[:-1] and b"\n" not in start:
+                raise scanning.damaged(
+                    "Its lines end in a lone carriage return, which VTK misreads"
+                )
             body = scanning.plain_text(scanning.read_bytes(file))
             _check_last_line(body)
             if is_gold and key == "model":
@@ -33,9 +39,20 @@ def source(path: Path, _scratch: Path) -> Source:
     for times in re.findall(r"(?i)time values:([-+.\de\s]*)", text):
         require_distinct([float(time) for time in NUMBER.findall(times.lower().encode())])
     constants = re.findall(r"(?i)constant per case:\s*(?:\d+\s+)?(\S+)((?:\s+[-+.\d]\S*)+)", text)
-    return Source(
-        path, numbers={name: scanning.numbers(x.lower().encode())[:, None] for name, x in constants}
-    )
+    numbers = {name: scanning.numbers(x.lower().encode())[:, None] for name, x in constants}
+    return Source(_readable(path, text, scratch), numbers=numbers)
+
+
+def _readable(path: Path, text: str, scratch: Path) -> Path:
+    """VTK takes the blanks that end a line for part of a file's name, so those need a copy."""
+    if not re.search(r"(?im)^\s*(model|scalar|vector|tensor).*[ \t]$", text):
+        return path
+    for file in *files_of(path), path:
+        copy = scratch / os.path.normpath(Path(*file.absolute().parts[1:]))
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
+    copy.write_bytes(re.sub(r"(?m)[ \t]+$", "", text).encode())
+    return copy
 
 
 def files_of(path: Path) -> Iterator[Path]:
@@ -44,7 +61,7 @@ def files_of(path: Path) -> Iterator[Path]:
 
 
 def _case(path: Path) -> str:
-    return re.sub(r"(?m)^\s*#.*", "", scanning.as_utf8(scanning.read_bytes(path)).decode())
+    return re.sub(r"(?m)^[ \t]*#.*", "", scanning.as_utf8(scanning.read_bytes(path)).decode())
 
 
 def _named(path: Path) -> Iterator[tuple[str, Path]]:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.io import netcdf_file
 
 from curvbench.manifolds.files import hdf5, scanning
-from curvbench.manifolds.files.source import Source, require_distinct
+from curvbench.manifolds.files.source import Source, opening, require_distinct
 
 CALLS = (
     ("SetDatabaseTypeOverride", "exodus"),
@@ -28,4 +28,4 @@ def source(path: Path, _scratch: Path) -> Source:
             with hdf5.opened(path, "Exodus II") as file:
                 times = np.array(file.get("time_whole", times))
     require_distinct(times.tolist())
-    return Source(path, "vtkIOIOSS.vtkIOSSReader", CALLS)
+    return Source(path, "vtkIOIOSS.vtkIOSSReader", [*CALLS, *opening(path)])

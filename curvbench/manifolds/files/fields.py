@@ -204,8 +204,8 @@ class Surface:
         points = self._triangles.ravel()[self._file_corners].ravel()
         vertices = self.mesh.faces.ravel()
         keys = vertices * (sides.max() + 1) + sides[points]
-        _, firsts, faces = np.unique(keys, return_index=True, return_inverse=True)
-        faces, copied = cut(Edges(faces.reshape(-1, 3)), len(firsts))
+        _, firsts, parted = np.unique(keys, return_index=True, return_inverse=True)
+        faces, copied = cut(Edges(parted.reshape(-1, 3)), len(firsts))
         order = np.argsort(points[firsts[copied]], kind="stable")  # as in the file
         added, corners = len(order) - self.mesh.vertex_count, firsts[copied[order]]
         self.mesh = Mesh(self.mesh.vertices[vertices[corners]], order.argsort()[faces])

@@ -8,6 +8,8 @@ from curvbench.core.arrays import Indices
 from curvbench.manifolds.files.polygons import Polygons
 from curvbench.manifolds.welding import weld
 
+ROUNDED = 1e-4  # of the size: the most that rounding may have moved a point
+
 
 class Renumbering(NamedTuple):
     points: Indices  # (2, pair): a point of the first mesh, and one of the second in its place
@@ -20,6 +22,14 @@ def renumbering(first: Polygons, second: Polygons) -> Renumbering | None:
     vertices = np.r_[first.vertices, second.vertices]
     if len(meshes[0].corners) != len(meshes[1].corners) or not np.isfinite(vertices).all():
         return None
+    with np.errstate(over="ignore"):
+        single = vertices.astype(np.float32).astype(np.float64)
+    is_rounded = [part.all() for part in np.split(single == vertices, [count])]
+    if (
+        any(is_rounded)
+        and np.abs(single - vertices).max() < ROUNDED * np.ptp(vertices, axis=0).max()
+    ):
+        vertices = single  # One of them was saved in single precision.
     places, used = np.arange(len(vertices)), np.r_[meshes[0].corners, count + meshes[1].corners]
     places[used] = weld(vertices, used)[0]
     keys, orders, points = [], [], []

@@ -20,6 +20,11 @@ class Source:
     unreadable: Mapping[str, str] = field(default_factory=dict)  # as in `Polygons`
 
 
+def opening(path: Path) -> list[tuple]:
+    """The calls after which a reader knows what the file holds."""
+    return [("SetFileName", str(path.absolute())), ("UpdateInformation",)]
+
+
 def require_distinct(times: Sequence[float]) -> None:
     """Of the frames at one time, VTK takes the first, or all."""
     values, counts = np.unique(np.asarray(times, float), return_counts=True)

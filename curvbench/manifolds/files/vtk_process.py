@@ -35,7 +35,7 @@ def read(
     """The file's `blocks`, `numbers` and `times`, or else what is wrong with it.
 
     `step` chooses among the `times`, or else its own. `reader` is a class of VTK's, as MODULE.NAME,
-    in place of pyvista's choice, and `calls` are its methods to call first, with their arguments.
+    in place of pyvista's choice, and `calls` are the methods that set it up, with their arguments.
     """
     for _ in range(2):  # A crash may be the late effect of an earlier file.
         process = _idle.pop(os.getpid(), None) or _start()
@@ -98,18 +98,17 @@ def _load(
         if kind:
             module, name = kind.split(".")
             reader = getattr(import_module(f"vtkmodules.{module}"), name)()
-            reader.SetFileName(path)
-            reader.UpdateInformation()
         else:
             reader = pyvista.get_reader(path).reader
         for method, *arguments in calls:
             getattr(reader, method)(*arguments)
-        if calls:
-            reader.UpdateInformation()
+        reader.UpdateInformation()
         found = reader.GetOutputInformation(0).Get(reader.GetExecutive().TIME_STEPS())
         times = times or found or ()
         reader.UpdateTimeStep(times[step]) if times else reader.Update()
-    remarks = [event for event in log.warning_events if not HARMLESS.search(event.alert)]
+    # The readers of XML report damage as errors, but the others may only warn of it.
+    remarks = [] if reader.IsA("vtkXMLReader") else log.warning_events
+    remarks = [event for event in remarks if not HARMLESS.search(event.alert)]
     if complaints := log.error_events + remarks:
         raise ValueError(
             complaints[0].alert.partition(" for file")[0].replace(path, Path(path).name)
