@@ -56,6 +56,15 @@ def test_an_integral_may_be_the_target(solved, tmp_path):
     assert curvbench.load(result).rollout(q=1.5).total.item() == pytest.approx(3 * np.pi, rel=3e-3)
 
 
+def test_an_integral_may_be_a_target_beside_a_field_that_is_fixed(solved):
+    options = {"equation": "u - lap(u) = q*z", "fixed": "z > 0.8: q", "params": {"q": (1, 2)}}
+    options |= {"record": "total = integral(u^2)", "targets": "u,total", "trajectories": 10}
+    data = solved(**SPHERE, **options)
+    ratios = data.read("total") / data.read("q") ** 2  # The problem is linear.
+    np.testing.assert_allclose(ratios, ratios[0], rtol=1e-4)
+    assert 0 < curvbench.evaluate("simulator", data=data).metrics["rel_l2"] < 0.02
+
+
 def test_a_field_that_is_no_target_is_hidden_from_models(solved):
     equation = ["dt(u) = lap(u) + v", "dt(v) = lap(v)"]
     options = {"initial": ["u = random(0, 1, 4)", "v = z"], "dt": 0.1, "steps": 3}

@@ -186,7 +186,8 @@ class CompiledSimulation(OnElements):
         ):
             return self.grid
         if self._features.move or not self._fitted:
-            duration = self.dt * (self.problem.horizon[1] if self.problem.horizon else USUAL_FRAMES)
+            frames = self.problem.horizon[1] if self.problem.horizon else USUAL_FRAMES
+            duration = self.dt and self.dt * frames  # A steady problem has no frames.
             tiles = fitted(scene, self.grid.nodes.tiles, self.grid.refinements, duration or 0)
             is_same = tiles is self.grid.nodes.tiles or len(tiles.cells) == len(self.grid.cells)
             self._fitted = [self.grid if is_same else self.build(fit=lambda _: tiles)]
