@@ -141,7 +141,7 @@ def own_seeds(seeds, tmp_path):
 def test_other_weights_fail_the_stored_case(own_seeds):
     first, second = (file.with_suffix(".safetensors") for file in own_seeds[:2])
     shutil.copy(second, first)
-    with pytest.raises(CurvbenchError, match="stored case.*not the same model"):
+    with pytest.raises(CurvbenchError, match=r"stored case.*not the same model"):
         load(own_seeds[0])
     save_file({key: x * torch.nan for key, x in load_file(first).items()}, second)
     with pytest.raises(CurvbenchError, match="not the same model"):
@@ -152,7 +152,7 @@ def test_a_run_without_its_excerpt_needs_its_dataset(own_seeds, seeds):
     excerpt, data = own_seeds[0].with_suffix(".zip"), seeds[0].file.parent / seeds[0].data
     assert zipfile.is_zipfile(excerpt)
     excerpt.write_bytes(excerpt.read_bytes()[:-100])
-    with pytest.raises(CurvbenchError, match="Cannot unpack.*--data"):
+    with pytest.raises(CurvbenchError, match=r"Cannot unpack.*--data"):
         load(own_seeds[0])
     excerpt.unlink()
     with pytest.raises(CurvbenchError, match=f"no longer at.*{excerpt.name}"):
@@ -192,7 +192,7 @@ def test_a_model_that_saves_nothing_travels_only_if_it_learns_nothing(tmp_path):
     assert 310 < load(drift, model=Drift).rollout(1, u=300, q=20).u[1, 0] < 330
     shutil.rmtree(data.path)
     assert (load(still, model=Still).rollout(u=300, q=20).u == 300).all()
-    with pytest.raises(CurvbenchError, match="needs its dataset.*save_to"):
+    with pytest.raises(CurvbenchError, match=r"needs its dataset.*save_to"):
         load(drift, model=Drift)
 
 

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy
 import torch
+from numpy.typing import ArrayLike
 from sympy import Basic, Piecewise
 from torch import Tensor
 
-from curvbench.core.arrays import Floats, Mask
+from curvbench.core.arrays import Mask
 from curvbench.core.errors import CurvbenchError
 from curvbench.datasets.reader import Dataset
 from curvbench.evaluation.experience import Experience
@@ -101,7 +102,7 @@ class Formulas:
         """Only on the vertices `where`, since elsewhere a formula may have no value."""
         rows = np.arange(like.shape[1]) if where is None else np.flatnonzero(where)
 
-        def constant(values: Floats | float | bool) -> Tensor:
+        def constant(values: ArrayLike) -> Tensor:
             return torch.tensor(np.array(values), device=like.device)
 
         def named(name: str) -> Tensor:
@@ -124,7 +125,8 @@ class Formulas:
                 *cases, (found, _) = ((value(x), value(test)) for x, test in node.args)
                 return reduce(lambda rest, x: torch.where(x[1], x[0], rest), cases[::-1], found)
             if isinstance(node, sympy.ITE):
-                return torch.where(*map(value, node.args))
+                test, there, elsewhere = map(value, node.args)
+                return torch.where(test, there, elsewhere)
             if type(node) in OPERATORS:
                 return reduce(OPERATORS[type(node)], map(value, node.args))
             name = {"Not": "logical_not"}.get(type(node).__name__, type(node).__name__.lower())

@@ -171,7 +171,7 @@ def _dtype_of(weight: Tensor, x: Tensor) -> torch.dtype:
 
 
 def _pooled(steps: Sequence[Mapping[str, Tensor]]) -> dict[str, Tensor]:
-    pooled = {}
+    pooled = dict[str, Tensor]()
     for name, first in steps[0].items():
         gaps = torch.stack([step[name] - first for step in steps])
         variance = (gaps - gaps.mean(0)).square().sum(0) / (len(steps) - 1)
