@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Self
 
 import numpy as np
-from sympy import Dummy, ImmutableMatrix
+from sympy import Dummy, Expr, ImmutableMatrix
 
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
@@ -99,6 +99,12 @@ def _components(name: str) -> dict[str, int]:
 
 @lru_cache(64)
 def _integrand(formula: str, fields: tuple[Field, ...]) -> ArrayFunction:
+    arguments, expression = integrand_of(formula, fields)
+    return vectorize(arguments, [expression])
+
+
+@lru_cache(64)
+def integrand_of(formula: str, fields: tuple[Field, ...]) -> tuple[list[Dummy], Expr]:
     """Of the position, the normal, and each field's components in turn."""
     arguments = [Dummy(real=True) for _ in OF_THE_SHAPE]
     variables = dict(zip(OF_THE_SHAPE, arguments, strict=True))
@@ -115,4 +121,4 @@ def _integrand(formula: str, fields: tuple[Field, ...]) -> ArrayFunction:
             f"{formula} is a vector, and a record is one number. Integrate each component, as in "
             "integral(p*nx + tau_x)."
         )
-    return vectorize(arguments, [expression])
+    return arguments, expression

@@ -8,6 +8,7 @@ import numpy as np
 
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import Flaw
+from curvbench.datasets.integrals import predicted_integrals
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.schema import Split
 from curvbench.datasets.shapes import Domain
@@ -37,7 +38,8 @@ class Experience:
         size = len(dataset.times) * dataset.domains.most_vertices
         vectors = [name for name in dataset.field_names if dataset.fields[name].kind == "vector"]
         few, ranges = rows[: max(int(READ_VALUES / size), 16)], {}
-        for name in dataset.field_names:
+        records = (integral.name for integral in predicted_integrals(dataset.header))
+        for name in (*dataset.field_names, *records):
             some = rows if dataset.fields[name].kind == "number" else few
             blocks = np.array_split(some, -(-len(some) // int(np.clip(READ_VALUES / size, 1, 64))))
             values = (x for block in blocks for x in dataset.values(name, block.tolist()))

@@ -70,7 +70,7 @@ def test_the_files_match_without_curvbench(model, tmp_path, cli):
 @pytest.mark.slow
 def test_an_ensemble_of_drag_is_exported_for_a_new_file(tmp_path, cli):
     options = {"record": "drag = integral(p*nx)"}
-    data = Dataset.from_samples(tmp_path / "d", cars(), ["speed"], ["drag", "p"], **options)
+    data = Dataset.from_samples(tmp_path / "d", cars(), ["speed"], ["p"], **options)
     surrogate = trained("resnet", data, tmp_path, seeds=2)
     (ball := trimesh.creation.icosphere(1)).export("ball.ply")
     found, expected = (

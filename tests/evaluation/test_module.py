@@ -115,14 +115,16 @@ def test_a_steady_problem_needs_only_its_parameters(tmp_path):
     assert_gradients(surrogate.module(), batch(q=1.5))
 
 
-def test_an_ensemble_gives_drag_with_its_spread_and_gradient_on_a_new_shape(tmp_path):
-    targets, record = ["drag", "p", "shear"], "drag = integral(p*nx)"
+@pytest.mark.parametrize("targets", [["drag", "p", "shear"], ["p", "shear", "heat"]])
+def test_an_ensemble_gives_drag_with_its_spread_and_gradient_on_a_new_shape(targets, tmp_path):
+    """As a target of its own, or as the integral of those that are predicted."""
+    record = "drag = integral(p*nx + speed*norm(shear)*z^2 + heat*x/300)"
     data = Dataset.from_samples(tmp_path / "d", cars(), ["speed"], targets, record=record)
     surrogate, new = trained("transolver", data, tmp_path, seeds=2), car(20)
     module, expected = surrogate.module(new), surrogate.rollout(mesh=new, speed=1.5)
     found = module(**batch(speed=1.5))
     assert (found["drag_std"].shape, found["shear"].shape) == ((1,), (1, len(new["faces"]), 3))
-    for name in (*targets, *(f"{name}_std" for name in targets)):
+    for name in (f"{name}{end}" for name in ("drag", *targets) for end in ("", "_std")):
         np.testing.assert_allclose(found[name][0], expected[name], atol=1e-5)
     assert_gradients(module, batch(speed=1.5), fast_mode=True)
 

@@ -45,7 +45,7 @@ class Bounds:
         widths = WIDTHS * drive
         if not model.is_network:  # A solver rightly follows a source for as long as that lasts.
             widths *= 2 * max(lengths, 1) ** header.order
-            if not header.window or (header.posed and getattr(model.cls, "solves_posed", False)):
+            if not header.window or (header.posed and not model.learns):
                 widths = math.inf  # It takes no steps, or controls their error itself.
         return cls(experience, {name: ranges[name] for name in header.targets}, widths)
 

@@ -74,7 +74,7 @@ def posed_frames(
     heed(_other_changes(scene, frames, given, times))
     if problem.is_manufactured:
         return place, frames, clock
-    heed(_renumbered_rims(problem, mesh, dataset.domains[0].mesh))
+    heed(renumbered_rims(problem, mesh, dataset.domains[0].mesh))
     is_held, frames = _conditioned(scene, frames, given, times)
     return replace(place, domain=replace(place.domain, dirichlet=is_held)), frames, clock
 
@@ -184,7 +184,7 @@ def _other_changes(
                 )
 
 
-def _renumbered_rims(problem: BoundaryValueProblem, mesh: Mesh, home: Mesh) -> Iterator[Flaw]:
+def renumbered_rims(problem: BoundaryValueProblem, mesh: Mesh, home: Mesh) -> Iterator[Flaw]:
     """Rims are numbered by position, so a variant of the part may have them in another order."""
     if not problem.rims or mesh is home or not len(Rims(mesh)):
         return

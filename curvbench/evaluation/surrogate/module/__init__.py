@@ -4,22 +4,23 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.func import functional_call
 
 from curvbench.core.arrays import mapped
 from curvbench.core.errors import CurvbenchError, lookup
 from curvbench.datasets.carrying import at_vertices
 from curvbench.datasets.fields import Field
 from curvbench.datasets.inputs import Inputs, as_channels
+from curvbench.datasets.integrals import predicted_integrals
 from curvbench.evaluation.blame import blame
 from curvbench.evaluation.experience import Experience
 from curvbench.evaluation.surrogate.member import Member, samples_of
+from curvbench.evaluation.surrogate.module.precision import called
+from curvbench.evaluation.surrogate.module.records import integrated
 from curvbench.evaluation.surrogate.places import Place
 from curvbench.evaluation.surrogate.solution import SPREAD
 from curvbench.evaluation.training.geometries import geometry_of
@@ -37,10 +38,10 @@ class Step(nn.Module):
     def __init__(self, members: Sequence[Member], place: Place, experience: Experience) -> None:
         super().__init__()
         data, self.name = members[0].data, members[0].saved.result.model
-        self._header, self._fields = data.header, data.fields
+        self._header, self._fields, self._ranges = data.header, data.fields, experience.ranges
         self._formulas: Any = None
         if data.problem.posed:
-            from curvbench.evaluation.surrogate.formulas import Formulas  # slow to import
+            from curvbench.evaluation.surrogate.module.formulas import Formulas  # slow to import
 
             self._formulas = Formulas(data, place, experience)
             if self._formulas.held:
@@ -60,6 +61,10 @@ class Step(nn.Module):
         sizes = data.header.window + 1, *self._counts
         zeros = {name: np.zeros(self._fields[name].shape(*sizes)) for name in data.field_names}
         self._blank = samples_of(data, place.domain, zeros).batch(0).inputs
+        # A step is not told an input's next frame.
+        unknown = {x for x in data.header.inputs if self._fields[x].moves} - {*data.header.targets}
+        integrals = predicted_integrals(data.header).items()
+        self._integrals = {x: names for x, names in integrals if unknown.isdisjoint(names)}
         self.requires_grad_(False).eval()
 
     def forward(self, **given: Any) -> dict[str, Tensor]:
@@ -67,9 +72,10 @@ class Step(nn.Module):
         first = next(iter(tensors.values()), torch.zeros(1))
         is_double = any(x.dtype == torch.float64 for x in tensors.values())
         dtype = torch.float64 if is_double else torch.float32
-        inputs = self._inputs({name: x.double() for name, x in tensors.items()}, first)
+        inputs = self._inputs(tensors := {name: x.double() for name, x in tensors.items()}, first)
         with blame(f"Calling {self.name} in {dtype}"):
             steps = [self._step(k, inputs, dtype) for k in range(len(self.networks))]
+        steps = [step | self._records(tensors | step) for step in steps]
         found = steps[0] if len(steps) == 1 else _pooled(steps)
         return {name: x.to(dtype) for name, x in found.items()}
 
@@ -84,6 +90,9 @@ class Step(nn.Module):
         """For each output, the usual size of what a network adds."""
         scales, channels = self._steppers[0].scaling.change_scale, self._blank.target_channels
         units = {name: float(scales[span].max()) for name, span in channels.items()}
+        for integral in self._integrals:
+            low, high = self._ranges[integral.name]
+            units[integral.name] = high - low or abs(high)
         return units | {SPREAD.format(name): x for name, x in units.items()}
 
     def _shape(self, field: Field, is_input: bool = False) -> tuple[int, ...]:
@@ -149,25 +158,16 @@ class Step(nn.Module):
             self._geometries[key] = geometry_of(self._domain, *key[1:])
         stepper: Any = copy(self._steppers[member])
         stepper.geometry = lambda _: self._geometries[key]
-        stepper.network = partial(_called, self.networks[member])
+        stepper.network = partial(called, self.networks[member])
         prediction = inputs.impose(stepper(inputs))
         placed = inputs.placed(prediction).items()
         return {name: x.reshape(-1, *self._shape(self._fields[name])) for name, x in placed}
 
-
-def _called(network: nn.Module, x: Tensor, geometry: Geometry) -> Tensor:
-    """With its weights in the precision of x, and on its device."""
-    state = dict(chain(network.named_parameters(), network.named_buffers()))
-    if all(w.device == x.device and _dtype_of(w, x) == w.dtype for w in state.values()):
-        return network(x, geometry)
-    cast = {name: w.to(x.device, _dtype_of(w, x)) for name, w in state.items()}
-    return functional_call(network, cast, (x, geometry))
-
-
-def _dtype_of(weight: Tensor, x: Tensor) -> torch.dtype:
-    if weight.is_complex():
-        return torch.complex128 if x.dtype == torch.float64 else torch.complex64
-    return x.dtype if weight.is_floating_point() else weight.dtype
+    def _records(self, values: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return {
+            x.name: integrated(x, self._domain, {self._fields[n]: values[n] for n in names})
+            for x, names in self._integrals.items()
+        }
 
 
 def _pooled(steps: Sequence[Mapping[str, Tensor]]) -> dict[str, Tensor]:

@@ -1,43 +1,27 @@
 """A posed problem's formulas on tensors, so that a gradient follows a parameter through them."""
 
-import operator
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial, reduce
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-import sympy
 import torch
-from numpy.typing import ArrayLike
-from sympy import Basic, Piecewise
+from sympy import Basic, Symbol
 from torch import Tensor
 
 from curvbench.core.arrays import Mask
-from curvbench.core.errors import CurvbenchError
+from curvbench.core.errors import CurvbenchError, heed
 from curvbench.datasets.reader import Dataset
 from curvbench.evaluation.experience import Experience
+from curvbench.evaluation.surrogate.module.expressions import evaluated
 from curvbench.evaluation.surrogate.places import Place
+from curvbench.evaluation.surrogate.posed import renumbered_rims
 from curvbench.pdes.language.calculus import SPACE, symbol
 from curvbench.pdes.language.formula import TIME
 from curvbench.solvers.fitting import fitted
 from curvbench.solvers.patches import Patch
 from curvbench.solvers.scene import Scene
 from curvbench.solvers.spaces.grid import Grid
-
-# Any other function has its own name in torch.
-OPERATORS: dict[type, Callable[..., Tensor]] = {
-    sympy.Add: operator.add,
-    sympy.Mul: operator.mul,
-    sympy.Pow: operator.pow,
-    sympy.And: operator.and_,
-    sympy.Or: operator.or_,
-    sympy.Lt: operator.lt,
-    sympy.Le: operator.le,
-    sympy.Gt: operator.gt,
-    sympy.Ge: operator.ge,
-    sympy.Eq: operator.eq,
-    sympy.Ne: operator.ne,
-}
 
 
 class Held(NamedTuple):
@@ -57,6 +41,13 @@ class Formulas:
                 "The regions of this problem's conditions move with its parameters, and a module "
                 "has one set of fixed vertices. Use `rollout`."
             )
+        for field in problem.in_file.values():
+            if field.name not in place.domain.shape().fields:
+                raise CurvbenchError(
+                    f"In training, {field.name} came from the mesh's file. Name a mesh file that "
+                    "has such a field."
+                )
+        heed(renumbered_rims(problem, place.domain.mesh, dataset.domains[0].mesh))
         usual = {x: np.mean(experience.ranges[x], keepdims=True) for x in problem.numbers}
         self._scene = Scene(problem, place.domain.shape(), usual)
         self.stated = {
@@ -102,34 +93,15 @@ class Formulas:
         """Only on the vertices `where`, since elsewhere a formula may have no value."""
         rows = np.arange(like.shape[1]) if where is None else np.flatnonzero(where)
 
-        def constant(values: ArrayLike) -> Tensor:
-            return torch.tensor(np.array(values), device=like.device)
-
-        def named(name: str) -> Tensor:
-            if name in SPACE:
-                return constant(self._scene.shape.mesh.vertices[rows, [*SPACE].index(name)])
+        def value_of(unknown: Symbol) -> Tensor:
+            if (name := unknown.name) in SPACE:
+                return like.new_tensor(self._scene.shape.mesh.vertices[rows, [*SPACE].index(name)])
             if name in self._scene.problem.constants:
-                return constant(float(self._scene.problem.constants[name]))
+                return like.new_tensor(self._scene.problem.constants[name])
             if name in self.stated and (name not in given or self._inputs[name].moves):
-                return value(self.stated[name])
+                return evaluated(self.stated[name], value_of, like)
             if (x := given[name]).ndim == 1:
                 return x[:, None] + later * (name == TIME)
-            return x[:, constant(rows)]
+            return x[:, torch.tensor(rows, device=x.device)]
 
-        def value(node: Any) -> Tensor:
-            if node.is_Symbol:
-                return named(node.name)
-            if node.is_number or node in (sympy.true, sympy.false):
-                return constant(float(node) if node.is_number else bool(node))
-            if isinstance(node, Piecewise):
-                *cases, (found, _) = ((value(x), value(test)) for x, test in node.args)
-                return reduce(lambda rest, x: torch.where(x[1], x[0], rest), cases[::-1], found)
-            if isinstance(node, sympy.ITE):
-                test, there, elsewhere = map(value, node.args)
-                return torch.where(test, there, elsewhere)
-            if type(node) in OPERATORS:
-                return reduce(OPERATORS[type(node)], map(value, node.args))
-            name = {"Not": "logical_not"}.get(type(node).__name__, type(node).__name__.lower())
-            return getattr(torch, name)(*map(value, node.args))
-
-        return value(expression)
+        return evaluated(expression, value_of, like)
