@@ -113,12 +113,12 @@ def _components(name: str) -> dict[str, int]:
 @lru_cache(64)
 def _integrand(formula: str, fields: tuple[Field, ...]) -> tuple[Arguments, Expr]:
     """Its arguments are the position, the normal, and each field's components in turn."""
-    arguments = [Dummy(name, real=True) for name in OF_THE_SHAPE]
+    arguments = [Dummy(real=True) for _ in OF_THE_SHAPE]
     variables = dict(zip(OF_THE_SHAPE, arguments, strict=True))
     variables[NORMAL] = ImmutableMatrix(arguments[3:])
     for field in fields:
         name, is_one = plain_name(field.name), field.kind != "vector"
-        arguments += (own := [Dummy(f"{name} {k}", real=True) for k in range(1 if is_one else 3)])
+        arguments += (own := [Dummy(real=True) for _ in range(1 if is_one else 3)])
         parts = {} if is_one else {part: own[k] for part, k in _components(name).items()}
         variables = parts | variables | {name: own[0] if is_one else ImmutableMatrix(own)}
     functions = Calculus((), ()).functions
