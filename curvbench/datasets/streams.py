@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from curvbench.manifolds.original import Original
 
 TIME_TOLERANCE = 0.03  # of a step: files hold their times with few digits
+RUN = "_run"  # In a sample, a name that it shares with the other frames of its run.
 _END = object()
 
 
@@ -98,7 +99,7 @@ class Stream(Source):
             values = self.contents.values_of(given, domain, frames, self.header.window)
             if self.header.dt and (times := given.times) is not None:
                 _require_even(times, times if self.first_times is None else self.first_times)
-            self.kinship.add(domain, values, given.file)
+            self.kinship.add(domain, values, given.sample.get(RUN, given.file))
             self.digests.append(domain.fingerprint_with(values.values()))
             self.splits.append(given.split)
             self.files.append(given.file)

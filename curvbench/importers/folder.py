@@ -113,6 +113,10 @@ def _files(folder: Path, suffixes: Container[str]) -> Iterator[Path]:
                 yield path
 
 
+def without_last_number(name: str) -> str:
+    return re.sub(r"\d+(\.\d+)?(?=\D*$)", "#", name.rpartition(".")[0])
+
+
 def natural(name: str) -> tuple[list[str | int], str]:
     """run2 before run10."""
     pieces = re.split(r"(\d+)", name.lower())

@@ -17,7 +17,8 @@ from curvbench.datasets.integrals import Integral
 from curvbench.datasets.originals import GROUP
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.schema import Split
-from curvbench.importers.folder import importing
+from curvbench.datasets.streams import RUN
+from curvbench.importers.folder import importing, without_last_number
 from curvbench.importers.round_off import Component, round_off
 from curvbench.importers.runs import Run, read_run
 from curvbench.manifolds.files import Frame
@@ -67,15 +68,14 @@ class Results:
         self, out: str | PathLike[str], splits: Mapping[str, Split], **options: Any
     ) -> Dataset:
         """`options` are those of `Dataset.from_samples`."""
-        idle = self._idle_components()
+        runs, idle = self._runs_of_loose_frames(), self._idle_components()
         on_cells = [name for name, (place, _) in self.forms.items() if place == "cell"]
         with progress("Importing", len(self.readers)) as advance:
 
             def samples() -> Iterator[dict[str, Any]]:
                 for name in self.readers:
-                    yield self._sample(name, idle) | (
-                        {"split": int(splits[name])} if splits else {}
-                    )
+                    sample = self._sample(name, idle) | {RUN: runs.get(name, name)}
+                    yield sample | ({"split": int(splits[name])} if splits else {})
                     advance()
 
             dataset = Dataset.from_samples(
@@ -113,6 +113,15 @@ class Results:
 
     def _stored(self, names: Sequence[str]) -> list[str]:
         return [stored for name in names for stored in self.stored_as.get(name, [name])]
+
+    def _runs_of_loose_frames(self) -> dict[str, str]:
+        """Steady files are of one run if their times differ, and their names only by a count."""
+        runs = {name: without_last_number(name) for name in self.readers}
+        second = [name for name, run in runs.items() if run == runs[self.first]][1:2]
+        stamp = self._run(self.first).stamp
+        if self.is_series or not (stamp and second) or len(set(runs.values())) < 2:
+            return {}
+        return runs if self._run(second[0]).stamp != stamp else {}
 
     def _idle_components(self) -> list[str]:
         """Those of a tensor that hold only round-off. A target of that kind is refused."""
@@ -196,7 +205,7 @@ class Results:
             sample[stored] = values if self.is_series else values[0]
         if self.is_series:
             sample["time"] = np.array(run.times)
-        else:
+        elif run.stamp:
             self.stamps.add(run.stamp)
         if not surface.is_cloud:
             mesh, polygons = surface.mesh, surface.polygons

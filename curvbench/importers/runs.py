@@ -15,7 +15,7 @@ from curvbench.manifolds.files.polygons import FileField, Polygons
 from curvbench.manifolds.files.renumbering import Renumbering, renumbering
 from curvbench.manifolds.files.series import naming
 
-CLOCK = re.compile(r"(?i:.*time.*|cycle|step|iter|iteration|frame)|t")
+CLOCK = re.compile(r"(?i:.*time.*|cycle|step|frame)|t")
 BYTES_PER_TRIANGLE = 400  # that importing takes at its peak, beyond the file's own arrays
 FILL_VALUES = 1e19  # and above
 
@@ -71,7 +71,7 @@ def _surface(polygons: Polygons, known: Surface | None) -> Surface:
 def _stamp(frame: Frame) -> tuple[float, ...]:
     clocks = (x.values for name, x in frame.polygons.fields.items() if CLOCK.fullmatch(name))
     stated = [float(x.flat[0]) for x in clocks if x.size and (x == x.flat[0]).all()]
-    return *stated, frame.stamp or 0.0
+    return *stated, *([] if frame.stamp is None else [frame.stamp])
 
 
 def _rows(surface: Surface, polygons: Polygons) -> Renumbering | None:

@@ -93,12 +93,15 @@ def test_a_cloud_in_another_numbering(folder, imported):
 
 
 @pytest.mark.parametrize("name", ["TIME", "time", "SolutionTime", "CYCLE", "t"])
-def test_loose_frames_are_noticed_by_any_clock(name, folder, tmp_path):
-    for step in range(3):
-        (grid := plate(gain=1 + step)).field_data[name] = [step]
-        grid.save(folder / f"{step}.vtu")
+def test_loose_frames_of_a_run_share_a_split_by_any_clock(name, folder, tmp_path):
+    """The fields are noise, so only the times tell that the files of a run belong together."""
+    random, grid = np.random.default_rng(0), plate()
+    for run, step in np.ndindex(5, 3):
+        grid["u"], grid.field_data[name] = random.normal(size=16), [step]
+        grid.save(folder / f"case{run}_{step}.vtu")
     with pytest.warns(CurvbenchWarning, match="different times"):
-        import_meshes(folder, tmp_path / "out.zarr", targets="u")
+        split = import_meshes(folder, tmp_path / "out.zarr", targets="u").split.reshape(5, 3)
+    assert (np.ptp(split, axis=1).any(), set(split.flat)) == (False, {0, 1, 2})
 
 
 def test_a_list_of_some_of_a_runs_files_is_no_sample(folder):
