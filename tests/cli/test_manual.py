@@ -104,6 +104,19 @@ def test_the_chambers_map_lies_between_its_two_speeds(cli):
     assert pyvista.read("map.vtu")["activation"].shape == (pyvista.read("chamber.vtp").n_points,)
 
 
+@pytest.mark.slow
+def test_the_drag_of_a_new_body_and_its_best_angle(cli, capsys):
+    follow(ROOT / "docs/your-drag.md", cli, {"sweep": ["--train-steps", 300, "--lr", 0.01]})
+    assert float(capsys.readouterr().out.split()[-1]) == pytest.approx(0.1, abs=0.05)
+    body = trimesh.load("new.stl")
+    facing = body.face_normals @ [np.cos(0.3), 0, np.sin(0.3)]
+    result = curvbench.load("runs", model="resnet").rollout(mesh="new.stl", angle=0.3)
+    assert result.drag.item() == pytest.approx(
+        -2 * facing.clip(max=0) ** 3 @ body.area_faces, rel=0.1
+    )
+    assert 0 < result.drag_std < 0.1 * result.drag
+
+
 def follow(page, cli, more_options):
     shutil.copytree(ROOT / "examples", "examples")
     blocks = re.findall(r"```(sh|python)\n(.*?)```", page.read_text("utf-8"), re.S)
