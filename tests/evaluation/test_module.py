@@ -6,8 +6,9 @@ import torch
 
 import curvbench
 from curvbench import CurvbenchError, Dataset, evaluate, load
+from curvbench.evaluation.registry import BUILT_IN, find_model
 from tests.datasets.cars import car, cars
-from tests.evaluation.test_travel import QUICK, Z, heating, posed
+from tests.evaluation.test_travel import FIXTURES, QUICK, Z, heating, posed
 
 pytestmark = pytest.mark.filterwarnings("ignore::curvbench.CurvbenchWarning")
 
@@ -47,6 +48,22 @@ def test_a_step_is_that_of_a_rollout_and_has_its_gradients(model, tmp_path):
     assert (first.dtype, single.dtype) == (torch.float64, torch.float32)
     np.testing.assert_allclose(single[0], expected[1], atol=1e-4)
     assert_gradients(module, given, fast_mode=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", [name for name in BUILT_IN if find_model(name).is_network])
+def test_every_network_is_the_same_in_double_precision(model, small, tmp_path):
+    """A regular mesh has ties between neighbours, which must fall as they did in training."""
+    data = small("sphere", resolution=2)
+    if "grid" in find_model(model).needs:
+        data = Dataset(FIXTURES / "v1/flat-darcy.zarr")
+    module = trained(model, data, tmp_path).module()
+    draws = torch.Generator().manual_seed(0)
+    given = {x: 1 + torch.rand(2, *module.shapes[x], generator=draws) for x in module.required}
+    double = {name: x.double() for name, x in given.items()}
+    gaps = module(**double)["u"] - module(**given)["u"]
+    assert gaps.abs().max() < 1e-4 * module.units["u"] + 3e-7
+    assert_gradients(module, double, fast_mode=True)
 
 
 def test_the_module_leaves_the_surrogate_as_it_was(heated):

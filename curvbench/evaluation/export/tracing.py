@@ -23,6 +23,7 @@ from curvbench.layers.portable import portable
 CAUSES = {
     "data-dependent": "What it does depends on the values in a tensor{place}.",
     "complex-valued": "It computes with complex numbers, which ONNX lacks. Write a .pt2 file.",
+    "No ONNX function": "ONNX lacks one of its operations, so write a .pt2 file. {line}",
     "Constraints violated": "Its code fixes the size of a batch, as `len(x)` does: use x.shape[0].",
 }
 
@@ -73,7 +74,9 @@ def cause_of(error: BaseException) -> str:
     if isinstance(error, CurvbenchError):
         return str(error)
     line, place = str(error).strip().partition("\n")[0], raised_at(error)
-    known = (cause.format(place=place) for words, cause in CAUSES.items() if words in line)
+    known = (
+        cause.format(place=place, line=line) for words, cause in CAUSES.items() if words in line
+    )
     return next(known, f"{type(error).__name__}{place}: {shorten(line, 400)}")
 
 

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 import weakref
 from collections import OrderedDict
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from typing import IO
@@ -22,10 +23,10 @@ LEFT_FREE = 5e9  # bytes of the disk
 
 
 def geometry_of(
-    domain: Domain, device: torch.device, dtype: torch.dtype = torch.float32
+    domain: Domain, device: torch.device, build: Callable[..., Geometry] = Geometry
 ) -> Geometry:
     domain = domain.unit_free()  # A copy: a network may change it, and its caches go with it.
-    return Geometry(
+    return build(
         domain.mesh,
         mass=domain.mass,
         weights=domain.weights,
@@ -33,7 +34,6 @@ def geometry_of(
         grid_shape=domain.grid_shape,
         periodic=domain.periodic,
         device=device,
-        dtype=dtype,
     )
 
 

@@ -19,7 +19,7 @@ from curvbench.datasets.integrals import predicted_integrals
 from curvbench.evaluation.blame import blame
 from curvbench.evaluation.experience import Experience
 from curvbench.evaluation.surrogate.member import Member, samples_of
-from curvbench.evaluation.surrogate.module.precision import called
+from curvbench.evaluation.surrogate.module.precision import Rounded, called
 from curvbench.evaluation.surrogate.module.records import integrated
 from curvbench.evaluation.surrogate.places import Place
 from curvbench.evaluation.surrogate.solution import SPREAD
@@ -155,7 +155,7 @@ class Step(nn.Module):
 
     def _step(self, member: int, inputs: Inputs, dtype: torch.dtype) -> dict[str, Tensor]:
         if (key := (member, inputs.boundary.device, dtype)) not in self._geometries:
-            self._geometries[key] = geometry_of(self._domain, *key[1:])
+            self._geometries[key] = geometry_of(self._domain, key[1], partial(Rounded, dtype=dtype))
         stepper: Any = copy(self._steppers[member])
         stepper.geometry = lambda _: self._geometries[key]
         stepper.network = partial(called, self.networks[member])
