@@ -29,7 +29,7 @@ PYTHON = {
         mass_weighted_loss""",
     "Writing a solver": """Predictor datasets.inputs.Problem datasets.inputs.Inputs
         datasets.samples.Samples datasets.inputs.Batch datasets.shapes.Domain pdes.base.Equation""",
-    "Using a trained model": "load evaluation.surrogate.Surrogate predict",
+    "Using a trained model": "load evaluation.surrogate.Surrogate predict export",
     "Reports and checks": """write_leaderboard read_results draw_results plot catalogue verify
         evaluation.findings.Report evaluation.findings.Check CurvbenchError CurvbenchWarning""",
 }
@@ -61,7 +61,7 @@ PUBLIC_MEMBERS = {
         on_boundary is_oriented euler_characteristic""",
     "Result": "ranked_by summary stem load to_json",
     "Samples": "batches batch",
-    "Surrogate": "network mesh rollout",
+    "Surrogate": "dataset network mesh rollout module",
 }
 # A constant cannot carry a docstring.
 CONSTANTS = {
