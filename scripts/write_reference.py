@@ -20,7 +20,8 @@ DOCS = Path(__file__).parents[1] / "docs"
 
 # A page's sections, each with its names as they are imported from curvbench.
 PYTHON = {
-    "Making data": "generate load_task import_meshes import_dataset inspect_mesh Dataset Mesh",
+    "Making data": """generate load_task import_meshes import_plaid import_dataset inspect_mesh
+        Dataset Mesh""",
     "Training and scoring": """evaluate validation_score sweep score_predictions Result
         evaluation.training.callbacks.Round""",
     "Writing a network": """Geometry layers.eigenbasis.Eigenbasis layers.geometry.invariant as_graph

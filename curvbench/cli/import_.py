@@ -37,9 +37,8 @@ def import_dataset(
     """Write a dataset from mesh files with fields, or from another benchmark's published files."""
     import curvbench
 
-    options = {
-        k: x for k, x in shared.given(context).items() if any(k in own for own in OPTIONS.values())
-    }
+    typed = shared.given(context)
+    options = {key: typed[key] for own in OPTIONS.values() for key in own if key in typed}
     for key in (key for key in options if key not in OPTIONS.get(name, ())):
         owners = " and ".join(kind for kind, own in OPTIONS.items() if key in own)
         raise CurvbenchError(f"--{key} is only for {owners}.")

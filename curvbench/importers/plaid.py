@@ -22,6 +22,7 @@ from curvbench.manifolds.files.names import ON_CELLS
 from curvbench.manifolds.files.series import naming
 
 SPLITS = {"train_split": Split.TRAIN, "test_split": Split.TEST}
+OF_THE_MESH = re.compile("/(GridCoordinates|Elements[^/]*|ZoneBC)/")
 NUMBERS = "Global"  # the base that holds them
 
 
@@ -69,6 +70,10 @@ def import_plaid(
     files = {name: _meshes(root, name) for name in splits}
     with importing(first := next(iter(files))):
         given, wanted = (_fields(files[first][0], paths) for paths in features)
+        for feature in (x for x in features[1] if x not in wanted and targets is None):
+            raise CurvbenchError(
+                f"The output {feature} is neither a field nor a number. Choose with --targets."
+            )
     splits = _with_answers(splits, files, wanted)
     bases = {path.split("/")[0] for path in (*given, *wanted)} - {NUMBERS}
     bases = bases or {path.split("/")[0] for path in features[0]} - {NUMBERS}
@@ -131,6 +136,8 @@ def _fields(path: Path, features: Sequence[str]) -> dict[str, str]:
     names = {}
     with hdf5.opened(path, "CGNS") as file:
         for feature in features:
+            if OF_THE_MESH.search(feature):
+                continue
             if feature not in file:
                 raise CurvbenchError(f"It lacks the problem's feature {feature}.")
             parent, name = file[feature].parent, feature.rpartition("/")[2]

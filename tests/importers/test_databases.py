@@ -197,6 +197,7 @@ def test_plaid_whose_test_outputs_are_withheld(folder, tmp_path):
         ({"test_split": {"train": [3]}}, "sample_000000003 both"),
         ({"test_split": {"test": [2]}}, "sample 2, which data/test lacks"),
         ({"output_features": [f"{ZONE}/Points/w"]}, "lacks the problem's feature"),
+        ({"output_features": [f"{ZONE}/GridCoordinates/CoordinateY"]}, "neither a field"),
         ({"output_features": None}, "not valid as a problem definition"),
     ],
 )
