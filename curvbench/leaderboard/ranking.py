@@ -16,7 +16,7 @@ from curvbench.evaluation.suites import SUITES
 from curvbench.leaderboard.floors import floors
 from curvbench.leaderboard.hardware import machine_letters
 from curvbench.leaderboard.rows import Row, group, make_rows
-from curvbench.leaderboard.text import counted, listed, figure, spans
+from curvbench.leaderboard.text import counted, figure, listed, spans
 from curvbench.leaderboard.timing import Clock
 from curvbench.leaderboard.uncertainty import estimate, ties_among
 from curvbench.leaderboard.units import Units, unit_of_each_term, units_of

@@ -39,9 +39,14 @@ class GaussianProcess(Predictor):
         numbers, rows, most = [], [], MOST_ROWS // len(chosen)
         for batch in map(train.batch, chosen):
             inputs, truth = batch.inputs, batch.truth[0]
-            some = np.random.default_rng(0).permutation(len(truth))[:most]
+            some = np.random.default_rng(0).permutation(len(truth))
+            is_known = np.ones(len(truth), bool) if batch.known is None else batch.known[0].all(1)
+            if not len(some := some[is_known[some]][:most]):
+                continue
             numbers.append([inputs.fields[name].flat[0] for name in names])
             rows.append(np.c_[_places(inputs.domain), truth][some])
+        if len(rows) < 2:
+            raise NotApplicable("gp is not applicable: it needs two samples that are not masked.")
         self._kept = {
             "inputs": np.array([train.header.inputs.index(name) for name in names]),
             "numbers": np.array(numbers),

@@ -26,6 +26,7 @@ FRAMES = 16  # With no more, the settings are tried on two blocks of trajectorie
 EXCHANGE = 0.6  # Half the work is worth 2^this times the error.
 GAIN = 0.01  # in the loss: the least that a change must bring
 SINGLE = 0.005  # of the error: what single precision may change, for its shorter time
+CLOSE = 0.25  # in the loss: a kind of steps that is so near the best may yet pass it
 LOOSENING = 0.5  # the most that a looser tolerance may bring
 UNSTABLE = 1.0  # an error
 FRAME = 100_000  # operations, which take as long as handing a frame over
@@ -119,16 +120,19 @@ def tuned(trials: Trials, refinements: int, build: Callable[[Problem, Settings],
         searches[-1].steps()
     if min(x.best.loss for x in searches) > adaptive.best.loss - LOOSENING:
         adaptive.along({"tolerance": usual["tolerance"] * 4**k} for k in range(1, 3 + refinements))
-    search, fields = min(adaptive, *searches, key=lambda x: x.best.loss), trials.posed.state
-    search.precision()
-    if search.best.error > 1.5 * trials.least_error:
-        for name in fields if refinements and len(fields) <= 4 else ():
+    least = min(x.best.loss for x in (adaptive, *searches))
+    finalists = [x for x in (adaptive, *searches) if x.best.loss < least + CLOSE]
+    for search in (x for x in finalists if x.best.error > 1.5 * trials.least_error):
+        for name in trials.posed.state if refinements and len(trials.posed.state) <= 4 else ():
             logits = search.settings.get("logits", {})
-            search.along({"logits": {**logits, name: margin}} for margin in MARGINS)
-        if not search.along({"conduction": x} for x in CONDUCTIONS):
-            search.along({"conduction": round(1 / x, 3)} for x in CONDUCTIONS)
-        search.steps()
-    return search.settings
+            search.along(({"logits": {**logits, name: x}} for x in MARGINS), patience=1)
+        for _ in range(2):  # Fewer steps slow a front, and more conduction speeds it up.
+            now = search.settings.get("conduction", 1)
+            if not search.along({"conduction": round(now * x, 3)} for x in CONDUCTIONS):
+                search.along({"conduction": round(now / x, 3)} for x in CONDUCTIONS)
+            search.steps()
+    (best := min(finalists, key=lambda x: x.best.loss)).precision()
+    return best.settings
 
 
 class Search:

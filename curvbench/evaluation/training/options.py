@@ -22,7 +22,7 @@ _count = partial(limits.require_count, low=1, high=1_000_000)
 
 
 def _augmentation(_: str, name: str) -> None:
-    lookup("augmentation", name, {"rotate": None})
+    lookup("augmentation", str(name), {"rotate": None})
 
 
 def _norm(_: str, name: str) -> None:
