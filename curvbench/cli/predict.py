@@ -68,5 +68,4 @@ def predict(
     contents = f"{steps} steps of dt = {header.dt:.3g}" if header.dt else "a steady solution"
     is_scaled = mesh and header.scale != 1
     scaled = f" The mesh, and so x, y and z, is scaled by {header.scale:.6g}." if is_scaled else ""
-    past = " The field past_training marks the frames that are later than any in training."
-    print(f"Wrote {out}: {contents}.{scaled}{past * ('past_training' in header.others)}")
+    print(f"Wrote {out}: {contents}.{scaled}")

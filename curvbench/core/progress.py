@@ -57,6 +57,12 @@ def relayed() -> Iterator[Callable[[str], None]]:
         show("")
 
 
+def say(text: str) -> None:
+    """On the command line only. In Python, what a function returns tells the same."""
+    if show_progress.get():
+        print(text)
+
+
 def open_bars() -> list[str]:
     """What each says, as plain text."""
     tasks = [task for bars in _shown[:] for task in bars.tasks]

@@ -10,6 +10,7 @@ import numpy as np
 
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.fingerprints import fingerprint
+from curvbench.core.progress import say
 from curvbench.datasets.carrying import for_export
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.schema import Split
@@ -22,7 +23,7 @@ from curvbench.evaluation.run import File
 from curvbench.evaluation.surrogate import Surrogate
 from curvbench.evaluation.surrogate.files import SUFFIXES
 from curvbench.evaluation.surrogate.places import Place, home_of, named_place
-from curvbench.evaluation.surrogate.solution import Solution
+from curvbench.evaluation.surrogate.solution import MARK, Solution
 from curvbench.generators.tasks import Data
 from curvbench.manifolds.paraview import EXPORTS, export, require_free
 from curvbench.pdes.named import COEFFICIENT, SOURCE
@@ -101,6 +102,11 @@ def predict(
     place = (place or home_of(dataset)).holding(fixed, dataset)
     given = _by_name(dataset, place, initial, {SOURCE: source, COEFFICIENT: coefficient}, inputs)
     solution = surrogate.solve(place, times, given, one_of_many=True).marked()
+    if past := np.count_nonzero(solution.is_past_training):
+        say(
+            f"Of the {len(times):,} frames, the last {past:,} are later than any in training, so the "
+            f"model is untested there. The field {MARK} marks them."
+        )
     if not is_export:
         write_dataset(out, _held(surrogate, solution, given), overwrite=overwrite)
         return Dataset(out)

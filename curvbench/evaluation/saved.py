@@ -240,6 +240,9 @@ class SavedRun:
     ) -> Result:
         """The result with these probes too, saved in its own place or in the folder `out`."""
         bystanders, predictor = children(), self.predictor(dataset, device)
+        if not self.excerpt.exists():  # as in a run of an earlier release
+            moved = replace(self, path=(out or self.path.parent) / self.path.name)
+            moved.keep_excerpt(predictor, dataset)
         subject = Subject(self.model, predictor, dataset, self.result, bystanders)
         probes = self.result.probes | storable(run_probes(subject, list(names)))
         result = replace(self.result, probes=probes)

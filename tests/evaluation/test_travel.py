@@ -158,6 +158,8 @@ def test_a_run_without_its_excerpt_needs_its_dataset(own_seeds, seeds):
     with pytest.raises(CurvbenchError, match=f"no longer at.*{excerpt.name}"):
         load(own_seeds[0])
     assert len(load(own_seeds[0], data=data).dataset) == 15
+    evaluate(from_run=own_seeds[0], data=data)
+    assert load(own_seeds[0]).seeds == [0]
 
 
 class Still(curvbench.Predictor):
@@ -232,7 +234,7 @@ def test_frames_past_the_trained_length_are_marked(own_seeds, cli):
     command = "predict", own_seeds[0], "--initial", 300, "--input", "q=20", "--steps", 5
     assert "past_training" in cli(*command, "--out", "p.zarr").out
     assert Dataset("p.zarr").trajectory(0).past_training.all("vertex").values.tolist() == marks
-    assert cli(*command, "--out", "p.pvd").code == 0
+    assert "the last 2 are later" in cli(*command, "--out", "p.pvd").out
     assert [pyvista.read(f"p_{k:04}.vtu")["past_training"].all() for k in range(6)] == marks
 
 
