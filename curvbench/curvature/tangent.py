@@ -47,7 +47,7 @@ def as_channels(vectors: Tensor) -> Tensor:
 
 def in_space(vectors: Tensor, geometry: Geometry) -> Tensor:
     """Their x, y and z, as channels (batch, vertex, 3 · head)."""
-    axes = geometry.frames.permute(2, 1, 0)[..., None].expand(3, 2, *vectors.shape[1:3])
+    axes = geometry.frames.permute(2, 1, 0)[..., None].expand(-1, -1, *vectors.shape[1:3])
     return as_channels(transform(axes, vectors))
 
 

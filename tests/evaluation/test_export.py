@@ -45,26 +45,27 @@ def exported(cli, *options, **given):
 
 
 @pytest.mark.parametrize(
-    "model",
+    ("model", "options"),
     [
-        "diffusionnet",
-        *(pytest.param(x, marks=pytest.mark.slow) for x in ("transolver", "meshgraphnet", "gat")),
+        ("diffusionnet", {}),
+        *(
+            pytest.param(x, {}, marks=pytest.mark.slow)
+            for x in ("transolver", "meshgraphnet", "gat")
+        ),
+        pytest.param("transolver", {"points": 16}, marks=pytest.mark.slow),
     ],
 )
-def test_the_files_match_without_curvbench(model, tmp_path, cli):
-    surrogate = trained(model, heating(tmp_path / "data.zarr"), tmp_path)
+def test_the_files_match_without_curvbench(model, options, tmp_path, cli):
+    surrogate = trained(model, heating(tmp_path / "data.zarr"), tmp_path, **options)
     rates = np.linspace(12, 28, 5)
     starts = 300 + np.outer(rates / 3, Z)
     found = exported(cli, u=starts, q=rates)
-
-    def stepped(shift):
-        pairs = zip(starts, rates + shift, strict=True)
-        return np.array([surrogate.rollout(1, u=u, q=q).u[1] for u, q in pairs])
-
-    np.testing.assert_allclose(found["onnx u_next"], stepped(0), atol=1e-4)
-    np.testing.assert_allclose(found["pt2 u"], stepped(0), atol=1e-4)
-    slopes = (stepped(0.05) - stepped(-0.05)).sum(axis=1) / 0.1
-    np.testing.assert_allclose(found["slope q"], slopes, rtol=0.01, atol=1e-3)
+    expected = [surrogate.rollout(1, u=u, q=q).u[1] for u, q in zip(starts, rates, strict=True)]
+    np.testing.assert_allclose(found["onnx u_next"], expected, atol=1e-4)
+    np.testing.assert_allclose(found["pt2 u"], expected, atol=1e-4)
+    module, u, q = surrogate.module(), torch.tensor(starts), torch.tensor(rates)
+    slopes = (module(u=u, q=q + 1e-6)["u"] - module(u=u, q=q - 1e-6)["u"]).sum(1) / 2e-6
+    np.testing.assert_allclose(found["slope q"], slopes, rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.slow

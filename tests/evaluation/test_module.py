@@ -37,9 +37,12 @@ def heated(tmp_path_factory):
     return trained("resnet", heating(folder / "data.zarr"), folder)
 
 
-@pytest.mark.parametrize("model", ["transolver", "diffusionnet", "meshgraphnet"])
-def test_a_step_is_that_of_a_rollout_and_has_its_gradients(model, tmp_path):
-    surrogate = trained(model, heating(tmp_path / "data.zarr"), tmp_path)
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [("transolver", {"points": 16}), ("diffusionnet", {}), ("meshgraphnet", {})],
+)
+def test_a_step_is_that_of_a_rollout_and_has_its_gradients(model, options, tmp_path):
+    surrogate = trained(model, heating(tmp_path / "data.zarr"), tmp_path, **options)
     module, given = surrogate.module(), batch(u=300 + 5 * Z, q=20)
     expected = surrogate.rollout(2, u=300 + 5 * Z, q=20).u.values
     first = module(**given)["u"]

@@ -14,7 +14,7 @@ from safetensors.torch import load_file, save_file
 import curvbench
 from curvbench import CurvbenchError, CurvbenchWarning, Dataset, evaluate, load, predict
 from curvbench.manifolds.triangulations import icosphere
-from tests.datasets.cars import cars
+from tests.datasets.cars import car, cars
 from tests.systems.test_from_files import ROD, rod, strip
 
 pytestmark = pytest.mark.filterwarnings("ignore::curvbench.CurvbenchWarning")
@@ -75,6 +75,11 @@ def steady(path):
     return Dataset.from_samples(path, cars(), ["speed"], ["heat"])
 
 
+def on_one_car(path):
+    given = [car(0) | {"speed": x, "heat": 300 + x**2 * Z} for x in np.linspace(1, 2, 12)]
+    return Dataset.from_samples(path, given, ["speed"], ["heat"])
+
+
 @pytest.mark.parametrize(
     ("model", "make", "options"),
     [
@@ -82,6 +87,8 @@ def steady(path):
         ("diffusionnet", steady, QUICK),
         ("linear", heating, {}),
         ("persistence", steady, {}),
+        ("nearest", steady, {}),
+        ("gp", on_one_car, {}),
         ("fem", posed, {}),
         pytest.param(
             "simulator", posed, {"model_args": {"refinements": 0}}, marks=pytest.mark.slow
@@ -143,7 +150,8 @@ def test_other_weights_fail_the_stored_case(own_seeds):
     shutil.copy(second, first)
     with pytest.raises(CurvbenchError, match=r"stored case.*not the same model"):
         load(own_seeds[0])
-    save_file({key: x * torch.nan for key, x in load_file(first).items()}, second)
+    weights = load_file(second)
+    save_file(weights | {k: x * torch.nan for k, x in weights.items() if "network" in k}, second)
     with pytest.raises(CurvbenchError, match="not the same model"):
         load(own_seeds[1])
 

@@ -15,6 +15,7 @@ from curvbench.core.errors import CurvbenchError, lookup
 from curvbench.datasets.carrying import at_vertices
 from curvbench.datasets.fields import Field
 from curvbench.datasets.inputs import Inputs, as_channels
+from curvbench.datasets.shapes import Domain
 from curvbench.evaluation.blame import blame
 from curvbench.evaluation.experience import Experience
 from curvbench.evaluation.surrogate.member import Member, samples_of
@@ -148,14 +149,20 @@ class Step(nn.Module):
         return frames.unflatten(0, x.shape[:2])
 
     def _step(self, member: int, inputs: Inputs, dtype: torch.dtype) -> dict[str, Tensor]:
-        if (key := (member, inputs.boundary.device, dtype)) not in self._geometries:
-            self._geometries[key] = geometry_of(self._domain, key[1], partial(Rounded, dtype=dtype))
         stepper: Any = copy(self._steppers[member])
-        stepper.geometry = lambda _: self._geometries[key]
+        stepper.geometry = partial(self._geometry, member, inputs.boundary.device, dtype)
         stepper.network = partial(called, self.networks[member])
         prediction = inputs.impose(stepper(inputs))
         placed = inputs.placed(prediction).items()
         return {name: x.reshape(-1, *self._shape(self._fields[name])) for name, x in placed}
+
+    def _geometry(
+        self, member: int, device: torch.device, dtype: torch.dtype, domain: Domain
+    ) -> Geometry:
+        """A network that was trained with --points sees the shape in several parts."""
+        if (key := (member, device, dtype, domain.fingerprint)) not in self._geometries:
+            self._geometries[key] = geometry_of(domain, device, partial(Rounded, dtype=dtype))
+        return self._geometries[key]
 
 
 def _pooled(steps: Sequence[Mapping[str, Tensor]]) -> dict[str, Tensor]:
