@@ -104,8 +104,8 @@ def predict(
     solution = surrogate.solve(place, times, given, one_of_many=True).marked()
     if past := np.count_nonzero(solution.is_past_training):
         say(
-            f"Of the {len(times):,} frames, the last {past:,} are later than any in training, so the "
-            f"model is untested there. The field {MARK} marks them."
+            f"Of the {len(times):,} frames, the last {past:,} are later than any in training, so "
+            f"the model is untested there. The field {MARK} marks them."
         )
     if not is_export:
         write_dataset(out, _held(surrogate, solution, given), overwrite=overwrite)
