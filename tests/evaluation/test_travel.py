@@ -14,7 +14,7 @@ from safetensors.torch import load_file, save_file
 import curvbench
 from curvbench import CurvbenchError, CurvbenchWarning, Dataset, evaluate, load, predict
 from curvbench.manifolds.triangulations import icosphere
-from tests.datasets.cars import cars
+from tests.datasets.cars import car, cars
 from tests.systems.test_from_files import ROD, rod, strip
 
 pytestmark = pytest.mark.filterwarnings("ignore::curvbench.CurvbenchWarning")
@@ -75,6 +75,11 @@ def steady(path):
     return Dataset.from_samples(path, cars(), ["speed"], ["heat"])
 
 
+def on_one_car(path):
+    given = [car(0) | {"speed": x, "heat": 300 + x**2 * Z} for x in np.linspace(1, 2, 12)]
+    return Dataset.from_samples(path, given, ["speed"], ["heat"])
+
+
 @pytest.mark.parametrize(
     ("model", "make", "options"),
     [
@@ -82,6 +87,8 @@ def steady(path):
         ("diffusionnet", steady, QUICK),
         ("linear", heating, {}),
         ("persistence", steady, {}),
+        ("nearest", steady, {}),
+        ("gp", on_one_car, {}),
         ("fem", posed, {}),
         pytest.param(
             "simulator", posed, {"model_args": {"refinements": 0}}, marks=pytest.mark.slow
@@ -143,7 +150,8 @@ def test_other_weights_fail_the_stored_case(own_seeds):
     shutil.copy(second, first)
     with pytest.raises(CurvbenchError, match=r"stored case.*not the same model"):
         load(own_seeds[0])
-    save_file({key: x * torch.nan for key, x in load_file(first).items()}, second)
+    weights = load_file(second)
+    save_file(weights | {k: x * torch.nan for k, x in weights.items() if "network" in k}, second)
     with pytest.raises(CurvbenchError, match="not the same model"):
         load(own_seeds[1])
 
@@ -158,6 +166,8 @@ def test_a_run_without_its_excerpt_needs_its_dataset(own_seeds, seeds):
     with pytest.raises(CurvbenchError, match=f"no longer at.*{excerpt.name}"):
         load(own_seeds[0])
     assert len(load(own_seeds[0], data=data).dataset) == 15
+    evaluate(from_run=own_seeds[0], data=data)
+    assert load(own_seeds[0]).seeds == [0]
 
 
 class Still(curvbench.Predictor):
@@ -232,7 +242,7 @@ def test_frames_past_the_trained_length_are_marked(own_seeds, cli):
     command = "predict", own_seeds[0], "--initial", 300, "--input", "q=20", "--steps", 5
     assert "past_training" in cli(*command, "--out", "p.zarr").out
     assert Dataset("p.zarr").trajectory(0).past_training.all("vertex").values.tolist() == marks
-    assert cli(*command, "--out", "p.pvd").code == 0
+    assert "the last 2 are later" in cli(*command, "--out", "p.pvd").out
     assert [pyvista.read(f"p_{k:04}.vtu")["past_training"].all() for k in range(6)] == marks
 
 
