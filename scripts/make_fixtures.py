@@ -1,7 +1,7 @@
 """Writes a folder of tests/fixtures: files that every later release must open.
 
 In a folder that exists, it only adds a run for each model or revision that has none. The folder v2
-holds that format's datasets, with their runs, and only those that it lacks are added.
+holds that format's datasets, with their runs, and only those that it lacks are added. So does v3.
 """
 
 import sys
@@ -40,11 +40,15 @@ def main(folder: Path) -> None:
                 if not Path(f"{name}.zarr").exists():
                     make()
             return
+        if folder.name == "v3":
+            if is_new:
+                make_format_3()
+            return
         if is_new:
             make_datasets()
         runs = map(Result.load, Path().glob("runs*/*.json"))
         stored = {run.model for run in runs if not is_superseded(run.settings)}
-        for name in BUILT_IN.keys() - stored - {"simulator", "calibrated", "sfno"}:
+        for name in BUILT_IN.keys() - stored - {"simulator", "calibrated", "sfno", "nearest", "gp"}:
             if "grid" in find_model(name).needs:  # Long enough that every weight matters.
                 run(name, TINY_ON_GRIDS, data="flat-darcy.zarr", epochs=30, out="runs-flat")
                 continue
@@ -86,6 +90,22 @@ def make_format_2() -> None:
         inputs, targets = ["load", "depth"], ["p/rho", "flow"]
         curvbench.Dataset.from_samples(f"{name}.zarr", samples, inputs, targets, dt, name=name)
         run("transolver", TINY, data=f"{name}.zarr", out="runs", probes="all")
+
+
+def make_format_3() -> None:
+    """With a field on cells, a masked one, a direction, a number and an integral."""
+    samples, ball = [], icosphere(0)
+    centres = ball.vertices[ball.faces].mean(axis=1)
+    for load in range(1, 7):
+        fields = {"p": load * centres[:, 0], "fibre": centres, "load": load, "cost": load**2}
+        fields["onset"] = np.where(ball.vertices[:, 2] > 0, np.nan, load * ball.vertices[:, 1])
+        samples.append({"vertices": ball.vertices, "faces": ball.faces} | fields)
+    stated = {"directions": ["fibre"], "record": "drag = integral(p*nx)", "name": "cells"}
+    inputs, targets = ["load", "fibre"], ["p", "onset", "cost"]
+    curvbench.Dataset.from_samples("cells.zarr", samples, inputs, targets, **stated)
+    for name in "nearest", "gp":
+        run(name, {}, data="cells.zarr", out="runs")
+    run("transolver", TINY, data="cells.zarr", out="runs", points=8)
 
 
 def make_core() -> None:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 KEPT_VERTICES = 1_000_000  # over all the shapes that stay in memory
 UNIT_FREE_DIGITS = 9
+FLAT = 0.05  # the mean cosine between the normals and the ways from the centre, in a sheet
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,12 +48,23 @@ class Domain:
     cells: Cells | None = None  # if the data have fields on them, or integrals
     normals: Floats | None = None  # if these are some points of a mesh
 
-    @property
+    @cached_property
     def vertex_normals(self) -> Floats:
-        """Zero in a cloud."""
+        """Outwards if the shape has an outside, however it is wound. Zero in a cloud."""
         if self.normals is not None:
             return self.normals
-        return self.mesh.vertex_normals if len(self.mesh.faces) else 0 * self.mesh.vertices
+        if not len(self.mesh.faces):
+            return 0 * self.mesh.vertices
+        return self.mesh.vertex_normals * (self.facing() or 1)
+
+    def facing(self, flipped: Mask | bool = False) -> int:
+        """1 if the faces, of which some may be turned, look out of a body, and −1 if into it."""
+        mesh, signs = self.mesh, np.where(flipped, -1, 1)
+        centres = mesh.vertices[mesh.faces].mean(axis=1)
+        spokes = centres - np.average(centres, axis=0, weights=mesh.face_areas)
+        heights = signs * np.vecdot(spokes, mesh.face_area_vectors)
+        is_body = abs(heights.sum()) > FLAT * np.linalg.norm(spokes, axis=1) @ mesh.face_areas
+        return int(np.sign(heights.sum()) * is_body)
 
     def subset(self, vertices: Indices) -> "Domain":
         """A cloud that stands for the whole, with all its area."""

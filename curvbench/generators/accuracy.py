@@ -14,6 +14,7 @@ Frames = Mapping[
 
 WRONG = 0.1  # Truth with a larger estimated error is refused.
 SETTLED = 0.01  # of a field's change: a smaller variation is no measure of its error
+MISSED = 0.1  # of its variation between the vertices: likewise
 SLOW = 0.4  # If a refinement leaves more than this share of the error, the solution is singular.
 
 
@@ -66,8 +67,10 @@ def sizes(frames: Floats, mass: Floats) -> tuple[Floats, Floats]:
     return norms(variation, mass), norms(np.diff(frames, axis=1), mass)
 
 
-def distances(frames: Frames, reference: Frames, mass: Floats) -> list[float]:
-    """Each field's `field_l2`."""
+def distances(
+    frames: Frames, reference: Frames, mass: Floats, spreads: Frames | None = None
+) -> list[float]:
+    """Each field's `field_l2`. Its vertices may miss its true `spreads`, as on a thin fin."""
     found = []
     for name, values in frames.items():
         if (truth := reference[name]).ndim == 2:
@@ -75,6 +78,7 @@ def distances(frames: Frames, reference: Frames, mass: Floats) -> list[float]:
             continue
         variation, change = sizes(truth, mass)
         floor = SETTLED * change + 1e-9 * norms(truth, mass) + np.finfo(float).tiny
+        floor = np.maximum(floor, MISSED * (spreads or {}).get(name, 0) * mass.sum() ** 0.5)
         errors = norms(predicted(values - truth), mass) / np.maximum(variation, floor)
         found.append(float(errors.mean()))
     return found

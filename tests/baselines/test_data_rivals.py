@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+import trimesh
 from scipy.interpolate import CubicSpline
 
 import curvbench
@@ -127,3 +128,19 @@ def test_a_network_trains_on_some_points_and_is_scored_on_all(tmp_path):
     assert np.abs(surrogate.rollout(mesh=one).p - one.p).mean() < 0.25
     assert max(surrogate.network.sizes) <= 100
     assert curvbench.evaluate("gat", data=data, points=100).status == "not-applicable"
+
+
+@pytest.mark.parametrize("faces", [slice(None), slice(40, None)], ids=["closed", "open"])
+def test_the_winding_of_a_new_mesh_changes_neither_its_pressure_nor_its_drag(tmp_path, faces):
+    samples = [x | {"faces": x["faces"][:, ::-1]} for x in balls(10)]
+    record = "push = integral(p*nz)"
+    data = curvbench.Dataset.from_samples(tmp_path / "d", samples, [], ["p"], record=record)
+    surrogate = curvbench.load(curvbench.evaluate("nearest", data=data, out=tmp_path / "run"))
+    ball, found = icosphere(2), []
+    for order in 1, -1:
+        trimesh.Trimesh(1.5 * ball.vertices, ball.faces[faces, ::order]).export(
+            tmp_path / "new.stl"
+        )
+        found.append(surrogate.rollout(mesh=tmp_path / "new.stl").push.item())
+    assert found[0] == pytest.approx(found[1])
+    assert max(found[0], *data.read("push")) < 0

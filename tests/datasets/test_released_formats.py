@@ -81,6 +81,20 @@ def test_format_2_holds_what_was_stored(name, decay):
         np.testing.assert_array_equal(read.flow, np.multiply.outer(decay, points[:, ::-1]))
 
 
+def test_format_3_holds_what_was_stored():
+    data = curvbench.Dataset(FIXTURES / "v3/cells.zarr")
+    assert curvbench.verify(data.path).ok
+    for load, read in enumerate(map(data.trajectory, range(6)), 1):
+        points, faces = read.vertices.values, read.faces.values
+        np.testing.assert_allclose(read.fibre, points[faces].mean(axis=1))
+        np.testing.assert_allclose(read.p, load * read.fibre[:, 0])
+        np.testing.assert_array_equal(
+            read.onset, np.where(points[:, 2] > 0, np.nan, load * points[:, 1])
+        )
+        assert (read["load"], read.cost) == (load, load**2)
+        assert read.drag.item() == pytest.approx(load * np.linalg.det(points[faces]).sum() / 6)
+
+
 @pytest.mark.parametrize(
     "path", slow_except(ONE_FOR_EACH_DATASET, RUNS), ids=lambda path: path.stem
 )

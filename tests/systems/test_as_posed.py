@@ -152,6 +152,12 @@ def test_a_flux_on_both_sides_of_a_thin_fin_spares_its_tip(solved):
     assert data.read("u").max() == pytest.approx(100 + 1 / 6, rel=1e-3)
 
 
+def test_a_solution_may_vary_only_between_the_vertices(solved):
+    part, flux = sheet(np.linspace(0, 10, 11), [0, 1]), "y == 0 or y == 1: 1"
+    data = solved(part, equation="lap(u) = u", flux=flux)
+    np.testing.assert_allclose(data.read("u"), 1 / np.tanh(0.5), rtol=1e-3)
+
+
 def test_the_ledger_of_a_transient_problem_is_right(solved):
     """A source of 2 on 2000 mm² and a flux of 3 out of 20 mm, for 8 s."""
     options = {"initial": "x/100", "flux": "x == 0: -3", "dt": 4, "steps": 2}

@@ -202,8 +202,10 @@ def _area_of(dataset: Dataset) -> float:
 def _on(polyhedron: Polyhedron, dataset: Dataset) -> Place:
     part = Part(polyhedron.mesh, lambda: polyhedron.in_file) if dataset.header.posed else None
     domain, way = _unheld(polyhedron.mesh, dataset), _way(polyhedron.in_file, polyhedron.mesh)
+    if way and domain.cells:
+        domain = _facing_as(dataset.domains[0], replace(domain, cells=_cells_of(way)))
     return Place(
-        replace(domain, part=part, cells=_cells_of(way) if way and domain.cells else domain.cells),
+        replace(domain, part=part),
         way,
         scale=polyhedron.scale,
         repairs=polyhedron.repairs,
@@ -217,6 +219,17 @@ def _cells_of(way: Correspondence) -> Cells:
     if way.is_remeshed:
         return replace(Cells.of_triangles(len(way.mesh.faces)), flipped=in_file.flipped)
     return Cells(in_file.of_face, in_file.flipped, in_file.count)
+
+
+def _facing_as(home: Domain, domain: Domain) -> Domain:
+    """An integral such as drag was written for the training data's normals, which may face in."""
+    (old, new), cells = (
+        (x.facing(x.tiling.cells.flipped) for x in (home, domain)),
+        domain.tiling.cells,
+    )
+    return (
+        replace(domain, cells=replace(cells, flipped=~cells.flipped)) if old * new < 0 else domain
+    )
 
 
 def _way(original: Original | None, mesh: Mesh) -> Correspondence | None:
@@ -234,7 +247,7 @@ def _as_in(dataset: Dataset, domain: Domain, has_own_mass: bool = False) -> Doma
     home = dataset.domains[0]
     if home.cells and not len(domain.mesh.faces):
         raise CurvbenchError("This model's data have cells or integrals, so the mesh needs faces.")
-    domain = replace(domain, cells=domain.tiling.cells) if home.cells else domain
+    domain = _facing_as(home, replace(domain, cells=domain.tiling.cells)) if home.cells else domain
     if is_same_mesh(domain.mesh, home.mesh) and not has_own_mass:
         domain = replace(
             domain, mass=home.mass, part=home.part if len(dataset.domains) == 1 else None

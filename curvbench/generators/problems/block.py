@@ -47,6 +47,8 @@ class Block:
     frames: int
     ranges: Mapping[str, tuple[float, float]] | None = None
     work: dict[int, float] = field(default_factory=dict)  # that each level has taken
+    # Each field's variation (sample,) at the end of the last solve, between the vertices too.
+    spreads: dict[str, Floats] = field(default_factory=dict)
 
     @cached_property
     def draws(self) -> Draws:
@@ -137,6 +139,9 @@ class Block:
                 if row in self.problem.starts and row in discrete.evolving.names:
                     frames[0][name] = self.at_vertices(row)
         (recorder, *ledger), self.work[grid.refinements] = observers, discrete.work
+        spreads = np.concatenate([grid.variations(x) for x in (state, discrete.constraints)])
+        for name, row in self.problem.state.items():
+            self.spreads[name] = spreads[discrete.compiled.rows.index(row), : len(self.keys)]
         if report is not None:
             report += _extents(discrete) + ledger[0].sentences()
         records = {name: values[:, None] for name, values in recorder.found(state).items()}

@@ -70,4 +70,4 @@ def distance(block: Block, frames: Frames, reference: Frames) -> float:
         targets, reference = (
             {name: x[name][:, -1:] for name in targets} for x in (frames, reference)
         )
-    return max(distances(targets, reference, block.shape.mesh.vertex_areas))
+    return max(distances(targets, reference, block.shape.mesh.vertex_areas, block.spreads))
