@@ -9,6 +9,7 @@ from scipy import sparse
 from curvbench.core.arrays import Floats
 from curvbench.manifolds.subdivision import PARTS
 from curvbench.solvers.fitting import fitted_to_start
+from curvbench.solvers.linalg.simd import in_lanes
 from curvbench.solvers.scene import Points, Scene
 from curvbench.solvers.spaces.grid import Grid
 
@@ -16,7 +17,10 @@ Values = Mapping[str, Floats]  # by row, each (node, sample), or in cells (point
 
 
 class Sampling:
-    def __init__(self, scene: Scene, grid: Grid) -> None:
+    """Unless it `is_fitted`, a start's jumps are placed only to within a cell."""
+
+    def __init__(self, scene: Scene, grid: Grid, is_fitted: bool = True) -> None:
+        self._is_fitted = is_fitted
         self.scene, self.grid, self.problem = scene, grid, scene.problem
         self.nodes = scene.at(grid.nodes.places, grid.points)
 
@@ -39,6 +43,9 @@ class Sampling:
         is_sided = formula.jumps or any(self._is_sided(name) for name in formula.names)
         if not is_sided or problem.regions_end_at_vertices:
             return self.nodes[row]
+        if not self._is_fitted:
+            rule = self.grid.quadrature
+            return rule.projected(in_lanes(self.in_cells[row].reshape(*rule.shape[:2], -1)))
         points, projection = self._at_start
         values = points[row]
         least = values.min(axis=0)  # A projection overshoots, but what is positive must stay so.

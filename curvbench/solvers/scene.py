@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sympy import Piecewise
 from sympy.core.relational import Relational
 
@@ -38,13 +39,16 @@ class Scene:
         self.problem, self.shape, self.noises = problem, shape, noises
         self.numbers = {name: np.array([x]) for name, x in problem.constants.items()}
         self.numbers |= {TIME: np.zeros(1), **numbers}
+        self._distances: dict[str, Floats] = {}  # from each point, if they are known already
         self.site, self._followed = cache(self._site), cache(self._followed_edges)
 
     @classmethod
     def of(cls, problem: BoundaryValueProblem, shape: Shape, inputs: Mapping[str, Floats]) -> Self:
         """With the numbers among a model's inputs (sample, vertex)."""
         numbers = {name: inputs[name][:, 0] for name in problem.numbers if name in inputs}
-        return cls(problem, shape, {TIME: np.zeros(len(next(iter(inputs.values()))))} | numbers)
+        scene = cls(problem, shape, {TIME: np.zeros(len(next(iter(inputs.values()))))} | numbers)
+        scene._distances = {name: inputs[name] for name in problem.points if name in inputs}
+        return scene
 
     def given(self, name: str, time: float = 0.0) -> Floats:
         """(sample, vertex[, xyz]). Of a vector, the tangential part."""
@@ -103,6 +107,8 @@ class Scene:
     def _site(self, name: str) -> tuple[Floats, Floats]:
         """Its positions (sample, xyz), and the detours (vertex, sample) on the way from each."""
         sites = np.transpose([self.numbers[x] for x in coordinates(name)])
+        if name in self._distances:
+            return sites, (self._distances[name] - cdist(sites, self.shape.mesh.vertices)).T
         return sites, np.transpose([self.shape.geodesics.detours(site) for site in sites])
 
 
@@ -150,7 +156,7 @@ class Points:
         scene, problem, (field, _, axis) = self.scene, self.problem, name.partition(" ")
         if name in problem.points:
             sites, detours = scene.site(name)
-            straight = np.linalg.norm(self.positions[:, None] - sites, axis=-1)
+            straight = cdist(self.positions, sites)
             return straight + self.places.weights @ detours
         if field in problem.in_file:
             if self.centres and problem.in_file[field].place == "cell":

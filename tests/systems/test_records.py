@@ -150,3 +150,27 @@ def test_a_formula_for_a_prediction_is_in_the_files_coordinates(solved, tmp_path
     np.testing.assert_allclose(
         found.u[0], np.exp(-((ball.points[:, 0] - 130) ** 2) / 400), atol=1e-5
     )
+
+
+@pytest.mark.slow
+def test_calibrated_follows_fibres_to_an_activation_map(solved, tmp_path):
+    part = sheet(np.linspace(0, 16, 17), np.linspace(0, 16, 17))
+    part.cell_data["fibre"] = np.tile([0.8, 0.6, 0], (part.n_cells, 1))
+    equation = "dt(v) = div(0.3*grad(v) + 0.9*dot(fibre, grad(v))*fibre) + 2*v*(v - 0.1)*(1 - v)"
+    options = {"initial": "where(distance(site) < 4, 1, 0)", "params": {"site": "point"}, "dt": 15}
+    data = solved(
+        part,
+        equation=equation,
+        **options,
+        record="at = first(v > 0.5)",
+        targets="at",
+        steps=3,
+        trajectories=20,
+    )
+    result = curvbench.evaluate(
+        "calibrated", data=data, model_args={"refinements": 0}, out=tmp_path / "run"
+    )
+    assert "substeps" in result.chosen["settings"]
+    assert result.metrics["field_l2"] < 0.05
+    at = curvbench.load(result).rollout(site=(8, 8, 0)).at.values.reshape(17, 17)
+    assert at[2, 16] > 1.8 * at[16, 14] > 0  # Both are 10 mm away, across and along the fibres.

@@ -30,6 +30,7 @@ from curvbench.solvers.spaces.levels import MAX_REFINEMENTS
 
 LEVELS, USUAL_REFINEMENTS = 3, 1
 CHANGES: list[Settings] = [*({"order": k} for k in ORDERS), {"curved": False}]
+STATES = 16  # of a rough solve, from which the scales are taken if the data are records
 STIFF = 200  # explicit steps in a frame, at level 0. Past them, implicit ones cost less.
 
 
@@ -95,6 +96,7 @@ class Calibrated(Simulator):
         self.problem, self.dt = _posed(problem), problem.dt or 0.0
         assert self.problem.posed
         self.posed = self.problem.posed
+        self.dt = math.prod(self.posed.horizon) if self.posed.is_summarised else self.dt
         self._meshes: Callable[[Domain, bool], Diffusion] = cache(self._mesh)
         self._shapes = lru_cache(16)(Domain.shape)
         self.pose(self.problem, {})
@@ -109,16 +111,19 @@ class Calibrated(Simulator):
     def _splitting(self, calibration: Calibration, curved: bool) -> dict[str, Any] | None:
         """The settings to start from, if that suits the problem."""
         posed, domains = self.posed, [x.domain for x in calibration.blocks]
-        if posed.is_summarised or not (
-            system_of(posed) and {*self.problem.targets} == posed.state.keys()
-        ):
+        if not (system_of(posed) and (posed.is_summarised or {*posed.targets} == {*posed.state})):
             return None
         frames = [(x.domain.mesh, fields) for x in calibration.blocks for fields in x.given]
+        if posed.is_summarised:  # The data hold no states.
+            simulation: Any = self.prepared(domains[0])
+            frames = [(domains[0].mesh, x) for x in simulation.passed_through(frames[0][1], STATES)]
         self.scales = scales_of(posed, frames)
         needed = [usual_steps(self._meshes(x, curved), self.dt, self.scales) for x in domains]
         reaction, waves, diffusion = np.median(needed, axis=0)
         reaction = max(reaction, waves, 2)
-        if max(reaction, diffusion) > STIFF * 2**self.refinements:
+        if max(reaction, diffusion) > STIFF * 2**self.refinements * (
+            posed.horizon[1] if posed.is_summarised else 1
+        ):
             return None
         substeps = min(max(round(diffusion / (2 * reaction)), 1), 4)
         steps = math.ceil(max(reaction, diffusion / substeps))

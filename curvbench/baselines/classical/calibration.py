@@ -124,7 +124,7 @@ class Calibration:
         x = np.array([start.get(name, 0.0) for name in names])
         if self._is_fitted and names and rounds and np.isfinite(errors(1, x)).all():
             blocks = FIT / (self.blocks[0].work * (len(names) + TRIED))  # that it can afford
-            counts = [min(n, math.ceil(blocks / len(rounds))) for n in rounds[: math.ceil(blocks)]]
+            counts = [min(n, math.ceil(blocks / len(rounds))) for n in rounds[: round(blocks)]]
             x = fitted(x, [partial(errors, n) for n in counts])
         error = math.hypot(
             np.linalg.norm(errors(len(self.blocks), x), axis=1).mean(), self._least_error

@@ -18,14 +18,15 @@ from curvbench.datasets.shapes import Domain
 
 MOST_SAMPLES, MOST_ROWS = 1000, 2_000_000  # that it keeps, and of their vertices in all
 TUNING_SAMPLES, TUNING_ROWS = 300, 256  # on which the kernel is chosen
+NOISE = 0.005  # of a shape's moments
 BOUNDS = (-3, 7), (-20, 2)  # of the logarithms of the length scales, and of the noise
 
 
 class GaussianProcess(Predictor):
     """A Gaussian process on a sample's input numbers, with a length scale for each.
 
-    It predicts a weighted sum of the training answers. Where the meshes differ, a vertex takes
-    from each the nearest vertex, once both are scaled into one box.
+    It predicts a weighted sum of the training answers. Where the shapes differ, their moments
+    count among the numbers, and a vertex takes the nearest one of each, within one box.
     """
 
     def fit(self, problem: Problem, train: Samples) -> None:
@@ -43,7 +44,7 @@ class GaussianProcess(Predictor):
             is_known = np.ones(len(truth), bool) if batch.known is None else batch.known[0].all(1)
             if not len(some := some[is_known[some]][:most]):
                 continue
-            numbers.append([inputs.fields[name].flat[0] for name in names])
+            numbers.append([*(inputs.fields[x].flat[0] for x in names), *_moments(inputs.domain)])
             rows.append(np.c_[_places(inputs.domain), truth][some])
         if len(rows) < 2:
             raise NotApplicable("gp is not applicable: it needs two samples that are not masked.")
@@ -67,9 +68,9 @@ class GaussianProcess(Predictor):
 
     def predict(self, inputs: Inputs) -> Floats:
         fields, kept = [*inputs.fields.values()], self._kept
-        asked = (
-            np.transpose([fields[k][:, 0, 0] for k in kept["inputs"]]) - self._mean
-        ) / self._unit
+        own_numbers = np.transpose([fields[k][:, 0, 0] for k in kept["inputs"]])
+        numbers = np.c_[own_numbers, np.tile(_moments(inputs.domain), (len(inputs), 1))]
+        asked = (numbers - self._mean) / self._unit
         weights = np.empty((len(self._x), len(inputs), 1, inputs.boundary.shape[-1]))
         for k, own in enumerate(inputs.target_channels.values()):
             scales, (inverse, level) = np.exp(kept["kernels"][k, :-1]), self._inverse(k)
@@ -80,10 +81,10 @@ class GaussianProcess(Predictor):
 
     def _read(self) -> None:
         numbers = self._kept["numbers"]
-        self._mean, self._unit = (
-            numbers.mean(axis=0),
-            np.where(np.ptp(numbers, axis=0), numbers.std(axis=0), 1),
-        )
+        self._mean, spreads = numbers.mean(axis=0), numbers.std(axis=0)
+        size = self._mean[-6:-3].max()  # What varies only as the meshes do counts for nothing.
+        least = np.r_[1e-12 * np.abs(self._mean[:-9]), [NOISE * size] * 6, [NOISE] * 3]
+        self._unit = np.where(spreads > least, spreads, np.inf)
         self._x = (numbers - self._mean) / self._unit
         self._rows = np.split(self._kept["rows"], self._kept["starts"].tolist())
         self._inverse = lru_cache(None)(self._inverted)
@@ -110,6 +111,15 @@ def _places(domain: Domain) -> Floats:
     spans = np.ptp(points, axis=0)
     boxed = (points - points.min(axis=0)) / spans.clip(0.05 * spans.max() or 1)
     return np.c_[boxed, 0.05 * domain.vertex_normals]
+
+
+def _moments(domain: Domain) -> Floats:
+    """The centre, the spread along each axis, and their correlations."""
+    points = domain.mesh.vertices
+    covariance = np.cov(points.T, aweights=domain.mass, bias=True)
+    spreads = np.sqrt(np.diag(covariance) + 1e-6 * covariance.trace())
+    tilts = (covariance / np.outer(spreads, spreads))[np.triu_indices(3, 1)]
+    return np.r_[np.average(points, axis=0, weights=domain.mass), spreads, tilts]
 
 
 def _kernel(a: Floats, b: Floats) -> tuple[Floats, Floats]:

@@ -35,7 +35,7 @@ class Nearest(Predictor):
     def candidates(cls, problem: Problem) -> Sequence[Mapping[str, Any]]:
         return [
             {"neighbours": k, "normal": normal, "inputs": inputs}
-            for k, normal, inputs in product((2, 8, 32), (0.1, 0.5), (0.03, 0.3, 3.0))
+            for k, normal, inputs in product((2, 8, 32), (0.1, 0.5, 2.5), (0.03, 0.3, 1.0, 3.0))
         ]
 
     def fit(self, problem: Problem, train: Samples) -> None:

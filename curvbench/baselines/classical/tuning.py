@@ -30,6 +30,7 @@ CLOSE = 0.25  # in the loss: a kind of steps that is so near the best may yet pa
 LOOSENING = 0.5  # the most that a looser tolerance may bring
 UNSTABLE = 1.0  # an error
 FRAME = 100_000  # operations, which take as long as handing a frame over
+BUDGET = 6e10  # operations, for all trials
 STEPS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32, 48, 64)
 CONDUCTIONS = (1.01, 1.02, 1.04, 1.08, 1.12, 1.2, 1.35, 1.5, 1.75, 2)
 MARGINS = (0.03, 1e-4)  # of logits
@@ -58,9 +59,9 @@ class Trial(NamedTuple):
 class Trials:
     def __init__(self, problem: Problem, train: Samples) -> None:
         assert problem.posed
-        self.problem, self.posed = problem, problem.posed
+        self.problem, self.posed, self._spent = problem, problem.posed, 0.0
         self.least_error = (train.header.estimated_error or {}).get("state", 0) + 1e-7
-        count = 2 if train.windows <= FRAMES else 1
+        count = 1 if train.windows > FRAMES or self.posed.is_summarised else 2
         self.blocks = list(map(list, islice(train.sequences(WIDTH), count)))
         seen = [step.inputs for steps in self.blocks for step in steps]
         self.covers = Coverage.of(seen, self.posed.ranges)
@@ -69,6 +70,8 @@ class Trials:
     def __call__(self, simulator: Any, stiffness: Stiffness | None = None) -> Trial:
         """Free rollouts."""
         errors, work = [], 0.0
+        if self._spent > BUDGET:
+            return Trial(math.inf, 1)
         for steps in self.blocks:
             solver, mass = simulator.prepared(domain := steps[0].inputs.domain), domain.mass
             runs, squares = solver.lift(simulator.given(steps[0].inputs)), list[Floats]()
@@ -86,6 +89,7 @@ class Trials:
                 sizes[:, steps[0].inputs.target_channels[name]] = mass.sum() * spread**2
             errors.append(np.sqrt(np.sum(squares, axis=0) / np.where(sizes, sizes, np.inf)))
             work += sum(run.discrete.work + FRAME * len(steps) for run in runs)
+        self._spent += work
         return Trial(math.hypot(np.concatenate(errors).mean(), self.least_error), work)
 
 

@@ -13,6 +13,7 @@ from sympy import Expr, ImmutableMatrix, Mul, Piecewise, S, Symbol, Tuple, exp, 
 
 from curvbench.pdes.language.calculus import NORMAL, POSITION, ZERO, gradient_of, symbol
 from curvbench.pdes.language.formula import TIME
+from curvbench.pdes.language.records import INTEGRAL
 from curvbench.pdes.problem import BoundaryValueProblem
 from curvbench.solvers.calibrated import diffusion
 from curvbench.solvers.calibrated.kernel import WEIGHT, Assignments, beside, kernel
@@ -51,6 +52,8 @@ class System(NamedTuple):
 def system_of(problem: BoundaryValueProblem) -> System | None:
     """None if it is not of that form, or if anything acts on it from outside."""
     if problem.conditions or problem.is_manufactured or TIME in problem.numbers:
+        return None
+    if any(one.kind == INTEGRAL for one in problem.records) and problem.is_summarised:
         return None
     rows = [*(one.field for one in problem.balances), *problem.system.given]
     slopes = [x for row in rows for x in gradient_of(row)]

@@ -19,8 +19,10 @@ from curvbench.pdes.physics import Fields
 from curvbench.pdes.problem import BoundaryValueProblem
 from curvbench.solvers.calibrated.diffusion import Constants, Diffusion
 from curvbench.solvers.calibrated.scheme import ENDS, STEP, SUBSTEP, Scheme, scale, system_of
+from curvbench.solvers.discrete import CALL
 from curvbench.solvers.kernels.compiled import evaluate
 from curvbench.solvers.linalg.simd import WIDTH, aligned, in_lanes
+from curvbench.solvers.records import History
 from curvbench.solvers.sampling import Sampling
 from curvbench.solvers.scene import Scene
 from curvbench.solvers.simulations.elements import require_affordable
@@ -40,6 +42,8 @@ class Run:
     state: Floats  # (field, node, lane), which is owed half a step of the reaction
     given: Floats
     numbers: list[Floats]  # of the step that comes next, a whole one, and the last
+    scene: Scene
+    found: Fields | None = None  # the records, if the problem has them for its targets
     work: float = 0.0  # about the operations on lanes
 
 
@@ -144,10 +148,12 @@ class Splitting:
             for kind in ("margin", "rise")
         )
         logits = {name: math.exp(MARGIN + 4 * x) for name, x in margins.items()}
-        self._lifting = Lifting(scheme.problem, self.grid, dt, logits, None)
+        self._lifting = Lifting(scheme.problem, self.grid, dt, logits, None, is_fitted=False)
+        self._rises, self._length = {} if scheme.problem.is_summarised else self._rises, step
         self._stated = _in_tensor(scheme.problem, shape)
         work = scheme.reaction_work + self.substeps * scheme.diffusion_work
-        self._work = self.steps * len(mesh.sizes) * work
+        watching = (3 * CALL + 10 * len(self._vertices)) * scheme.problem.is_summarised
+        self._work = self.steps * (len(mesh.sizes) * work + watching)
 
     def lift(self, fields: Fields) -> list[Run]:
         starts = range(0, len(next(iter(fields.values()))), WIDTH)
@@ -158,20 +164,53 @@ class Splitting:
 
     def advance(self, state: list[Run]) -> list[Run]:
         for run in state:
-            arrays = self._shared, run.given, self._stencils, run.state, self._spare
-            for numbers, steps in zip(run.numbers, (1, self.steps - 1), strict=False):
-                self.scheme.kernel(numbers, *arrays, steps, self.substeps)
-            run.numbers[0], run.work = run.numbers[1], run.work + self._work
+            if self.scheme.problem.is_summarised:
+                run.found = self._recorded(run)
+            else:
+                self._step(run, 1)
+                self._step(run, self.steps - 1)
+            run.work += self._work
         return state
 
     def sample(self, state: list[Run]) -> dict[str, Floats]:
-        found = []
+        found, fields = [], self.scheme.fields
         for run in state:
-            given, u = (x.take(self._vertices, axis=1) for x in (run.given, run.state))
-            self.scheme.kernel(run.numbers[2], self._at_vertices, given, self._stencils, u, u, 1, 0)
-            found.append(np.ascontiguousarray(u.mT[:, : run.samples], float))
-        rows, fields = np.concatenate(found, axis=1) if found[1:] else found[0], self.scheme.fields
-        return {n: rows[fields.index(symbol(x))] for n, x in self.scheme.problem.state.items()}
+            rows = np.ascontiguousarray(self._sampled(run).mT[:, : run.samples], float)
+            own = {n: rows[fields.index(symbol(x))] for n, x in self.scheme.problem.state.items()}
+            found.append({**own, **(run.found or {})})
+        return (
+            {n: np.concatenate([x[n] for x in found]) for n in found[0]} if found[1:] else found[0]
+        )
+
+    def _step(self, run: Run, count: int) -> None:
+        arrays = self._shared, run.given, self._stencils, run.state, self._spare
+        self.scheme.kernel(run.numbers[0], *arrays, count, self.substeps)
+        run.numbers[0] = run.numbers[1]
+
+    def _sampled(self, run: Run) -> Floats:
+        """(field, vertex, lane)."""
+        given, u = (x.take(self._vertices, axis=1) for x in (run.given, run.state))
+        self.scheme.kernel(run.numbers[2], self._at_vertices, given, self._stencils, u, u, 1, 0)
+        return u
+
+    def _recorded(self, run: Run) -> Fields:
+        fields, at_vertices = self.scheme.fields, run.scene.vertices
+        known: dict[Any, Any] = dict(zip(POSITION, at_vertices.positions.T[..., None], strict=True))
+        held = {x for one in self.scheme.problem.records for x in one.expression.free_symbols}
+        known |= {x: in_lanes(at_vertices[x.name]) for x in held - {*fields, *POSITION}}
+        history = History(
+            run.scene, known | dict(zip(fields, run.state[:, self._vertices], strict=True))
+        )
+        for step in range(1, 1 + self.steps):
+            self._step(run, 1)
+            known |= zip(
+                [symbol(TIME), *fields], [step * self._length, *self._sampled(run)], strict=True
+            )
+            history.add(self._length, known)
+        is_sound = np.isfinite(run.state.sum())
+        return {
+            name: x if is_sound else np.nan * x for name, x in history.found(run.samples).items()
+        }
 
     def _run(self, fields: Fields) -> Run:
         """A front is a logistic curve, so its logit is smooth. Other fields may rise with it."""
@@ -187,7 +226,7 @@ class Splitting:
         for x, values in zip([*scheme.fields, *scheme.given], rows, strict=True):
             values[:] = in_lanes(start[x.name])
         numbers = self._numbers(scene.numbers) if self._usual is None else self._usual
-        return Run(len(scene.numbers[TIME]), rows[:count], rows[count:], [*numbers])
+        return Run(len(scene.numbers[TIME]), rows[:count], rows[count:], [*numbers], scene)
 
     def _require_stated(self, fields: Fields) -> None:
         """The tensor is made once for each shape."""

@@ -1,6 +1,6 @@
 """The solver of anything that is written in the language."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, ClassVar
@@ -150,6 +150,14 @@ class CompiledSimulation(OnElements):
             if all(name in x for x in found)
         }
 
+    def passed_through(self, fields: Fields, count: int) -> Iterator[Fields]:
+        """So many states on the way to a problem's records, for its first samples."""
+        (run, *_), (dt, steps) = self.lift(fields), self.problem.horizon
+        evolution = Evolution(run.discrete, run.start, dt * steps / count, Stepping(0.01))
+        for _ in range(count):
+            evolution.advance()
+            yield {**run.fields, **at_vertices(run.discrete, evolution.state)}
+
     def _advanced(self, run: Run) -> dict[str, Floats]:
         problem, discrete = self.problem, run.discrete
         if problem.is_steady:
@@ -194,7 +202,9 @@ class CompiledSimulation(OnElements):
         return self._fitted[0]
 
     def _prepared(self, grid: Grid) -> tuple[Lifting, Any, list[Conditions]]:
-        lifting = Lifting(self.problem, grid, self.dt, self._logits, self.bounds)
+        lifting = Lifting(
+            self.problem, grid, self.dt, self._logits, self.bounds, bool(self._features)
+        )
         return (
             lifting,
             mass_excess(grid, self._matrices[0]),

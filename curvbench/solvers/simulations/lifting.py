@@ -39,7 +39,9 @@ class Lifting:
         dt: float,
         logits: Mapping[str, float],
         bounds: tuple[float, float] | None,
+        is_fitted: bool = True,
     ) -> None:
+        self._is_fitted = is_fitted
         self.problem, self.grid, self.dt = problem, grid, dt
         self.logits, self.bounds = logits, bounds
         self.is_driven = TIME in problem.numbers or problem.is_manufactured
@@ -78,7 +80,8 @@ class Lifting:
 
     def start(self, scene: Scene, fields: Fields) -> Values:
         """A state that is the start's formula at the vertices is taken for that everywhere."""
-        problem, own, start = self.problem, Sampling(scene, self.grid), dict[str, Floats]()
+        own = Sampling(scene, self.grid, self._is_fitted)
+        problem, start = self.problem, dict[str, Floats]()
         fields = {**fields, **{x: fields[name] for name, x in problem.first_frames.items()}}
         for name, row in problem.state.items():
             is_stated = row in problem.starts and self._is_known(row, scene)
