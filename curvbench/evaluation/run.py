@@ -88,7 +88,7 @@ def evaluate(
         tensorboard: A folder in which to log the training.
         **options: The other flags of `curvbench evaluate`: `budget`, `seed`, `device`, `epochs`,
             `train_steps`, `batch_size`, `train_size`, `lr`, `weight_decay`, `loss`, `noise`,
-            `unroll`, `augment`, `correct`, `tune`, `literature` and `fine_tune`; and `model_args`,
+            `unroll`, `augment`, `points`, `correct`, `tune`, `literature` and `fine_tune`; and `model_args`,
             a dictionary of arguments for the model's constructor.
 
     Returns:

@@ -23,7 +23,7 @@ from curvbench.solvers.steppers.rosenbrock import Rosenbrock
 
 MAX_STEPS = 20_000  # in a frame
 SHORTEST = 2.0**-20  # of a frame. At a jump, or as a field leaves zero, a few such steps may err.
-LAPSES = 1e-3  # of a field's greatest variation: the sum of their errors in a frame, at most
+LAPSES, LAPSED = 50, 1e-3  # More of those in a frame must err by only this share of a field in all.
 SETTLED = 0.01  # of a field's change in a frame: a smaller variation is not resolved any better
 SWITCHING = 20  # times the tolerance. A node errs only in the step in which its source jumps.
 ROUGH = 0.03  # a tolerance
@@ -156,7 +156,12 @@ class Evolution:
         self.rate()
         discrete, method, forcing = self.discrete, self.method, self.discrete.forcing
         u, after = (discrete.scratch(name, len(self.state)) for name in ("u", "after"))
-        u[:], left, lapses, constraints = self.state, 1.0, np.zeros(1), discrete.constraints.copy()
+        u[:], left, lapses, constraints = (
+            self.state,
+            1.0,
+            list[Floats](),
+            discrete.constraints.copy(),
+        )
         for _ in range(MAX_STEPS):
             longest = forcing.longest(self.time, 1 - left) if forcing.longest else left
             share = method.suited(self._wanted, min(left, longest))
@@ -187,7 +192,7 @@ class Evolution:
                 continue
             u, after, constraints[:] = after, u, discrete.constraints
             if is_lapse:
-                lapses = lapses + errors
+                lapses.append(errors)
             else:  # A step that is cut short to fit says nothing against a longer one.
                 self._wanted = max(self._wanted, share, wanted * (share < wanted / 4))
                 self._largest = np.maximum(self._largest, self._variations)
@@ -195,7 +200,7 @@ class Evolution:
             for observe in self.observers:
                 observe(share * self.dt, u)
             if (left := left - share) < SHORTEST / 4:
-                if (lapses > LAPSES * self._largest + allowed).any():
+                if lapses[LAPSES:] and (sum(lapses) > LAPSED * self._largest + allowed).any():
                     break
                 self.state[:] = u
                 return

@@ -15,6 +15,7 @@ from curvbench.symbolic.intervals import bounds
 LONGEST, SHORTEST = 1 / 16, 2.0**-20  # of a frame
 WATCHED = 64  # points
 SHARE = 1e-4  # of a formula's integral over a frame, that a step may fail to see
+BENT = 0.3  # of what a piece spans
 MAX_PIECES = 4096
 
 
@@ -51,6 +52,8 @@ class Pulses:
                 np.maximum(high - seen.max(axis=0), seen.min(axis=0) - low), posinf=0
             )
             hides = (beyond > HIDDEN * np.ptp(seen, axis=0)) & (length * beyond > SHARE * total)
+            bend = np.abs(seen[1] - (seen[0] + seen[2]) / 2)  # A step may not sample its middle.
+            hides |= (bend > BENT * np.ptp(seen, axis=0)) & (length * bend > SHARE * total)
             starts, length = starts[hides.any(axis=(1, 2))], length / 2
             found += (starts + length).tolist()
             starts = np.r_[starts, starts + length]

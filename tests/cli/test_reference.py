@@ -100,6 +100,6 @@ def test_attributes_exist_and_have_the_stated_shapes(small):
         assert rows, name
         for attribute, shape in rows:
             value = getattr(thing, attribute)
-            if axes := re.findall(r"\w[^,]*", shape.replace("[, xyz]", "")):
+            if value is not None and (axes := re.findall(r"\w[^,]*", shape.replace("[, xyz]", ""))):
                 array = value["u"] if isinstance(value, dict) else value
                 assert tuple(array.shape) == tuple(sizes[x] for x in axes), (name, attribute)

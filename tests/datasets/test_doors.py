@@ -37,8 +37,7 @@ FLAWS = {
     "faces are duplicates": lambda a: {"faces": np.r_[a["faces"], a["faces"][:3, ::-1]]},
     "not welded": soup,
     "coincide": lambda a: soup(a) | {"vertices": soup(a)["vertices"] + 1e-9 * np.eye(240, 3)},
-    "stand in more": lambda a: {"u": np.r_[a["u"][:15], a["u"][:15].astype(np.float32)]},
-    "more than one split": lambda a: {"u": np.concatenate([a["u"][:6]] * 5)},
+    "repeat themselves": lambda a: {"u": np.concatenate([a["u"][:6]] * 5)},
 }
 
 

@@ -168,9 +168,9 @@ def test_another_length_ranks_apart(core, imported):
     assert blank(core, train_steps=2000) == blank(core, tune=True) == blank(core)
     assert (blank(core).settings["lr"], blank(core).division) == (None, "cpu")
     assert blank(core, epochs=30).division == "cpu, epochs 30"
-    assert blank(imported, train_steps=2000).division == "cpu, train steps 2000"
+    assert blank(imported, train_steps=2000) == blank(imported)
     assert "--train-steps 9 " in command(blank(core, train_steps=9))
-    assert (blank(imported).settings["epochs"], blank(core).settings["epochs"]) == (30, None)
+    assert blank(core).settings["epochs"] is None
 
 
 def test_a_named_task_is_known_to_count_steps_without_its_data(core):

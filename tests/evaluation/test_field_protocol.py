@@ -13,7 +13,7 @@ from curvbench import CurvbenchError, Dataset, Geometry, Predictor, TorchDataset
 from curvbench.evaluation.registry import BUILT_IN, find_model
 from curvbench.evaluation.saved import SavedRun
 from curvbench.evaluation.scoring.stepping import roll_out
-from curvbench.evaluation.training import geometries, loop
+from curvbench.evaluation.training import geometries, loop, scaling
 from curvbench.evaluation.training.fitting import fit_model
 from curvbench.evaluation.training.options import Options
 from curvbench.manifolds.triangulations import icosphere
@@ -97,7 +97,7 @@ def test_on_a_sphere_the_one_band_of_curvature_has_the_whole_score(tmp_path):
     x, _, z = ball.vertices.T
     mesh = {"vertices": ball.vertices, "faces": ball.faces}
     given = [
-        mesh | {"s": [k * z, k * z + x], "split": min(i, 2)} for i, k in enumerate([2, 3, 1, 100])
+        mesh | {"s": [k * z, k * z + x], "split": min(i, 2)} for i, k in enumerate([30, 60, 1, 100])
     ]
     result = evaluate(
         "persistence", data=store(tmp_path / "d", given, 1, [], ["s"]), probes="curvature"
@@ -206,13 +206,14 @@ def test_a_steps_gradient_does_not_depend_on_its_division_among_shapes(tmp_path,
         gradients.append(torch.cat([p.grad.flatten() for p in parameters]))
 
     monkeypatch.setattr(torch.nn.utils, "clip_grad_norm_", record)
+    monkeypatch.setattr(scaling, "columns_for", lambda *_: np.zeros(0, int))  # They see the shift.
     for i, shifts in enumerate([[0] * 7, [0, 0, 0, 0, 0, 1, 2], range(7)]):
         given = [
             part(2 * k) | {"vertices": part(0)["vertices"] + shift, "split": 0}
             for k, shift in enumerate(shifts)
         ]
         data = store(tmp_path / str(i), [*given, part(20) | {"split": 1}])
-        fit_model(find_model(Pointwise), data, Options(epochs=1, batch_size=7))
+        fit_model(find_model(Pointwise), data, Options(epochs=1, batch_size=7, lr=0.005))
     assert len(gradients) == 3
     assert gradients[0].norm() > 0.01
     for other in gradients[1:]:
@@ -234,7 +235,7 @@ class Equivariant(nn.Module):
 
     def forward(self, x, geometry):
         scalar, gain = self.map(x[..., :2]).split(1, dim=-1)
-        return torch.cat([scalar, gain * x[..., 2:]], dim=-1)
+        return torch.cat([scalar, gain * x[..., 2:5]], dim=-1)
 
 
 def test_vectors_turn_with_the_shape(few, tmp_path):
@@ -276,7 +277,7 @@ def test_gradients_pass_through_a_rollout(moving):
 def test_an_early_rollout_that_blows_up_does_not_end_the_training(moving, monkeypatch):
     scores = iter([np.nan, 0.5])
     monkeypatch.setattr(loop, "main_score", lambda *_: next(scores))
-    result = evaluate(Pointwise, data=moving, epochs=2, noise=0.1)
+    result = evaluate(Pointwise, data=moving, epochs=2, noise=0.1, lr=0.005)
     assert (result.status, result.chosen["epoch"]) == ("ok", 2)
 
 

@@ -76,7 +76,7 @@ def test_a_field_that_is_no_target_is_hidden_from_models(solved):
 
 def test_a_distance_is_along_the_surface(solved, tmp_path):
     options = {"equation": "u - lap(u) = 3*cos(distance(site))", "params": {"site": "point"}}
-    data = solved(surface="sphere", **options, trajectories=10)
+    data = solved(surface="sphere", resolution=3, **options, trajectories=10)
     sites = np.transpose([data.read(f"site_{axis}") for axis in "xyz"])
     np.testing.assert_allclose(np.linalg.norm(sites, axis=1), 1, rtol=1e-6)
     cosines = sites @ data.read("vertices").T
