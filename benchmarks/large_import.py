@@ -1,7 +1,8 @@
 """Time and peak memory of importing a surface of two million cells, and of a tenth of that.
 
 As in a CFD solver's output, the cells are quads and triangles in single precision, with a hanging
-node in some, and the fields are on the cells. Memory is the sum over the command's processes.
+node in some, and the fields are on the cells. Memory is the sum over the command's processes. Then
+a network is trained on points of three such surfaces, and scored on every cell of one.
 """
 
 import argparse
@@ -22,7 +23,7 @@ import curvbench
 MOST_GIGABYTES, MOST_RATIO = 4, 12
 
 
-def write_torus(path: Path, cells: int) -> float:
+def write_torus(path: Path, cells: int, phase: float = 0) -> float:
     """Returns its drag. Its normals point inwards."""
     rings = round((cells / 2.2) ** 0.5)
     phi, theta = np.mgrid[: 2 * rings, :rings].reshape(2, -1) * np.pi / rings * [[1], [2]]
@@ -48,8 +49,9 @@ def write_torus(path: Path, cells: int) -> float:
     centres = np.concatenate([x.mean(axis=1) for x in corners])
     faces = [np.insert(group, 0, group.shape[1], axis=1).ravel() for group in groups]
     surface = pyvista.PolyData(points, np.concatenate(faces))
-    surface.cell_data["p"] = pressure = np.sin(centres @ [1, 0.3, 0.2]).astype(np.float32)
+    surface.cell_data["p"] = pressure = np.sin(centres @ [1, 0.3, 0.2] + phase).astype(np.float32)
     surface.cell_data["tau"] = np.cos(centres).astype(np.float32)
+    surface.field_data["phase"] = [phase]
     surface.save(path)
     return float(pressure.astype(float) @ areas[:, 0])
 
@@ -65,8 +67,26 @@ def measure(command: list[str]) -> tuple[float, float, float]:
                 spent |= {each.pid: sum(each.cpu_times()[:2]) for each in family}
             time.sleep(0.02)
     if process.returncode:
-        sys.exit("The import failed.")
+        sys.exit(f"{command[3]} failed.")
     return time.perf_counter() - start, sum(spent.values()), peak / 1e9
+
+
+def train(cells: int) -> float:
+    """Its gigabytes."""
+    with tempfile.TemporaryDirectory() as folder:
+        for run in range(3):
+            write_torus(Path(folder, f"run{run}.vtp"), cells, run / 100)
+        program, data = [sys.executable, "-m", "curvbench"], f"{folder}/data.zarr"
+        measure(
+            [*program, "import", "meshes", folder, "--inputs=phase", "--targets=p", "--out", data]
+        )
+        options = "--model transolver --points 4096 --train-steps 100 --lr 0.01"
+        _, seconds, size = measure(
+            [*program, "evaluate", *options.split(), "--data", data, "--out", folder]
+        )
+        score = curvbench.Result.load(next(Path(folder).glob("*.json"))).metrics["field_l2"]
+    print(f"{options}: field_l2 {score:.3f}, in {seconds:.0f} s of CPU and {size:.2f} GB.")
+    return size
 
 
 def main() -> None:
@@ -100,7 +120,7 @@ def main() -> None:
             )
     clock, processor, _ = np.divide(*results[::-1])
     print(f"Ten times the cells take {clock:.1f} times as long, and {processor:.1f} times the CPU.")
-    sys.exit(bool(results[1][2] >= MOST_GIGABYTES or clock > MOST_RATIO))
+    sys.exit(bool(max(results[1][2], train(cells)) >= MOST_GIGABYTES or clock > MOST_RATIO))
 
 
 if __name__ == "__main__":
