@@ -12,6 +12,10 @@ from curvbench.datasets.fields import Field
 from curvbench.datasets.given import RESERVED, Given
 from curvbench.datasets.integrals import Integral
 from curvbench.datasets.shapes import Domain
+from curvbench.symbolic.formulas import names_in
+
+ROUND_OFF = 1e-7  # of an integral's terms. A millionth of that, of another number.
+FEW = 3  # samples, which show the size of those terms
 
 
 class Contents:
@@ -53,6 +57,7 @@ class Contents:
         self.masked = list[str]()
         self._uniform = list(targets)  # those that have not varied so far
         self._first: dict[str, float] = {}  # of each number
+        self._facing, self._terms = dict[int, str](), dict.fromkeys(made, 0.0)
         self._peaks, self._labels = {name: list[float]() for name in fields}, list[str]()
 
     @property
@@ -77,6 +82,7 @@ class Contents:
         for name, integral in made.items():
             found[name] = _value(integral, domain, {x: values[x] for x in self.integrals[integral]})
         self._labels.append(given.label)
+        self._note_integrals(domain, values)
         for field in self.fields:
             self._peaks[field.name].append(np.fmax.reduce(np.abs(found[field.name]), None))
             if field.name in self.targets:
@@ -94,6 +100,17 @@ class Contents:
                     f"In {self._labels[place]}, {name} is {peaks[place]:.3g} in size, which stands "
                     "for a missing value. Leave that sample out, or in a target, make it NaN."
                 )
+        numbers = [x.name for x in self.fields if x.kind == "number" and x.name in self.targets]
+        sizes = {name: np.fmax.reduce(self._peaks[name]) for name in numbers}
+        for name, size in sizes.items():
+            if (
+                0
+                < size
+                < ROUND_OFF * self._terms.get(name, np.fmax.reduce([*sizes.values()]) / 1e6)
+            ):
+                raise CurvbenchError(
+                    f"The target {name} is at most {size:.2g}, which is round-off. Leave it out."
+                )
         for name in self._uniform:
             if np.isnan(self._peaks[name]).all():
                 raise CurvbenchError(f"The target {name} is masked everywhere. Leave it out.")
@@ -106,6 +123,21 @@ class Contents:
                 raise CurvbenchError(
                     f"The target {name} is {self._first[name]:.3g} in every sample, so it has no "
                     "relative error. Leave it out."
+                )
+
+    def _note_integrals(self, domain: Domain, values: Mapping[Field, Floats]) -> None:
+        for integral, fields in self.integrals.items():
+            if integral.name in self.targets and len(self._labels) <= FEW:
+                size = replace(integral, formula=f"abs({integral.formula})").of(
+                    domain, {x: values[x] for x in fields}
+                )
+                self._terms[integral.name] = max(self._terms[integral.name], float(size.max()))
+        if signed := [x for x in self.integrals if names_in(x.formula) & {"n", "nx", "ny", "nz"}]:
+            self._facing.setdefault(domain.facing(domain.tiling.cells.flipped), self._labels[-1])
+            if self._facing.keys() >= {1, -1}:
+                raise CurvbenchError(
+                    f"The normals of {self._facing[1]} face out, and those of {self._facing[-1]} "
+                    f"in, so {signed[0]} would change its sign. Save them all one way."
                 )
 
     def _note_mask(self, field: Field, values: Floats, domain: Domain, window: int) -> None:

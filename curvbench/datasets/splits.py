@@ -9,7 +9,7 @@ from curvbench.core.errors import CurvbenchError
 from curvbench.datasets.kinship import Kinship, families
 from curvbench.datasets.schema import Split, default_split, with_validation
 
-FEWEST_LIKELY = 5  # families, if they are to be believed on weak evidence
+FEWEST_LIKELY = 4  # families, if they are to be believed on weak evidence
 
 Label = Callable[[int], str]
 
@@ -17,7 +17,7 @@ Label = Callable[[int], str]
 def drawn_split(kinship: Kinship, count: int, seed: int | None) -> Indices:
     """Without a seed, and for the frames of only one or two runs, the last are for the test."""
     runs, overlaps, copies = (links for _, links in kinship.sure())
-    family = families(count, [runs, overlaps, copies, kinship.likely()])
+    family = families(count, [runs, overlaps, copies, *kinship.likely()])
     if family.max() + 1 < FEWEST_LIKELY:
         family = families(count, [runs, overlaps, copies])
     if family.max() + 1 < min(len(Split), count):

@@ -16,6 +16,7 @@ from curvbench.manifolds.mesh import Mesh
 MARGIN = 0.5  # of a range's width, on either side
 ROUNDING = 1e-5  # of its largest value
 SIZE_FACTOR = 2.0  # of lengths
+SHIFT = 0.3  # of a shape's radius
 SAME_PLACE = 1e-5  # of a mesh's extent
 READ_VALUES = 5e7  # frames times vertices, over the trajectories that are read
 READ_SHAPES = 64
@@ -30,6 +31,7 @@ class Experience:
     vectors: Sequence[str]
     sizes: Sequence[float]  # the least and the greatest radius of a shape
     has_one_mesh: bool
+    centres: Sequence[Sequence[float]] = ()  # the corners of the box round the shapes' centres
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
@@ -46,7 +48,9 @@ class Experience:
         sizes = np.array([_size_of(dataset.domains[shape]) for shape in shapes])
         # Fixed regions may vary on one mesh.
         is_one = all(is_same_mesh(x.mesh, dataset.domains[0].mesh) for x in dataset.domains)
-        return cls(ranges, vectors, _ends(sizes), is_one)
+        centres = np.array([_centre_of(dataset.domains[shape]) for shape in shapes])
+        box = centres.min(axis=0).tolist(), centres.max(axis=0).tolist()
+        return cls(ranges, vectors, _ends(sizes), is_one, box)
 
     def range_of(self, name: str, values: Floats) -> tuple[float, float]:
         return _ends(values, name in self.vectors)
@@ -62,13 +66,23 @@ class Experience:
                     f"{span(low, high)}. {UNTESTED}"
                 )
 
-    def doubts_of_size(self, domain: Domain) -> Iterator[Flaw]:
+    def doubts_of_size(self, domain: Domain, reads_position: bool) -> Iterator[Flaw]:
         size, (low, high) = _size_of(domain), self.sizes
         if not low / SIZE_FACTOR < size < high * SIZE_FACTOR:
             yield Flaw(
                 f"The mesh has a radius of {size:.4g}, far outside the training data, where it is "
                 f"{span(low, high)}. {UNTESTED}"
             )
+        elif reads_position and self.centres:
+            centre, box = _centre_of(domain), np.array(self.centres)
+            margin = MARGIN * np.ptp(box, axis=0) + SHIFT * size
+            if (np.abs(centre - centre.clip(*box)) > margin).any():
+                move = ", ".join(f"{x:.4g}" for x in box.mean(axis=0) - centre)
+                yield Flaw(
+                    "This model reads positions, and the mesh lies elsewhere than the training "
+                    f"shapes did. Give it their origin: that is about a move by ({move}).",
+                    is_fatal=True,
+                )
 
 
 def is_same_mesh(one: Mesh, other: Mesh) -> bool:
@@ -90,6 +104,9 @@ def _ends(values: Floats, is_vector: bool = False) -> tuple[float, float]:
 
 def _size_of(domain: Domain) -> float:
     """The radius of gyration, which a point cloud has too."""
-    vertices, mass = domain.mesh.vertices, domain.mass
-    offsets = vertices - np.average(vertices, axis=0, weights=mass)
-    return float(np.sqrt(np.average((offsets**2).sum(axis=1), weights=mass)))
+    offsets = domain.mesh.vertices - _centre_of(domain)
+    return float(np.sqrt(np.average((offsets**2).sum(axis=1), weights=domain.mass)))
+
+
+def _centre_of(domain: Domain) -> Floats:
+    return np.average(domain.mesh.vertices, axis=0, weights=domain.mass)

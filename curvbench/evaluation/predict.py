@@ -84,6 +84,8 @@ def predict(
         A `Dataset` of one trajectory, or the path of ParaView's file.
     """
     out = Path(out)
+    if mesh and out.exists() and Path(mesh).exists() and out.samefile(mesh):
+        raise CurvbenchError(f"{out} is the --mesh, which is never replaced. Choose another --out.")
     if not (is_export := out.suffix.lower() in EXPORTS):
         if out.suffix.lower() in NOT_WRITTEN:
             raise CurvbenchError(

@@ -68,7 +68,8 @@ class SavedRun:
         (path,) = run_files(run, model)
         result = Result.load(path)
         if result.status != "ok" or result.self_reported:
-            raise CurvbenchError(f"{path} holds no model: the run failed, or was self-reported.")
+            cause = "it was self-reported." if result.self_reported else result.message
+            raise CurvbenchError(f"{path} holds no model: {cause or 'the run failed.'}")
         reference = result.settings.get("model")
         model = None if is_label_of(result, model) else model
         if model is None and reference not in registered_models():

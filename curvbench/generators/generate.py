@@ -28,7 +28,7 @@ from curvbench.generators.polyhedra import (
     load_polyhedron,
     scaling_notice,
 )
-from curvbench.generators.problems.files import fields_in, names_wanted
+from curvbench.generators.problems.files import Wanted, fields_in
 from curvbench.generators.problems.recipe import POSING, STATEMENTS, ProblemRecipe, posed_by
 from curvbench.generators.problems.rims import renumbered
 from curvbench.generators.recipe import Recipe
@@ -186,7 +186,7 @@ def _on_meshes(
             raise
         formulas = ()
     has_waves = any(None in formula.wavelengths for formula in formulas)
-    wanted = names_wanted(options) if is_own else ()
+    wanted = Wanted(options) if is_own else ()
     meshes = Polyhedra.load(
         path, remesh, options.get("seed", 0), for_waves=has_waves, fields=wanted
     )

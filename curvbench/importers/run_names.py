@@ -54,9 +54,14 @@ def _key(
         for own in labels
     ]
     keys = {key: found for key, column in enumerate(columns) if (found := KEY.fullmatch(column))}
-    if 2 * max(hits) > len(samples) or (max(hits) and not keys):
-        return (key := hits.index(max(hits))), labels[key], names
     numbered = [key for key in keys if any(map(NUMBERED.fullmatch, labels[key]))]
+    words = {word for name in known for word in re.findall(r"([^\W\d_]+)[\W_]*\d", name)}
+    # Another column may name runs too, such as the one that each was restarted from.
+    stated = [key for key in numbered if _word(keys[key]) in words]
+    best = max(range(len(hits)), key=lambda key: (hits[key], key in keys))
+    is_named = 2 * hits[best] > len(samples) and (best in keys or not stated)
+    if is_named or (hits[best] and not keys):
+        return best, labels[best], names
     if not numbered:
         if keys:
             return (key := max(keys, key=hits.__getitem__)), labels[key], names
@@ -64,7 +69,14 @@ def _key(
             f"None of its columns has names such as {samples[0]}, and none is called run, case "
             f"or id. Its columns are: {', '.join(columns)}."
         )
-    key = min(numbered, key=lambda key: (_word(keys[key]) != "run", not _word(keys[key])))
+    distinct = [key for key in numbered if len({*labels[key]}) == len(rows)]
+    key, *others = (
+        stated or [x for x in numbered if _word(keys[x]) == "run"] or distinct or numbered
+    )
+    for other in (x for x in others if x in distinct and labels[x] != labels[key]):
+        raise CurvbenchError(
+            f"Both {columns[key]} and {columns[other]} may number its runs. Call that column run."
+        )
     numbers = [found[1] if (found := NUMBERED.fullmatch(x)) else x for x in labels[key]]
     return key, numbers, _run_numbers(samples, _word(keys[key]) or "run")
 

@@ -16,6 +16,7 @@ from curvbench.manifolds.files.fields import Surface, unsigned
 from curvbench.manifolds.files.names import by_any_name
 from curvbench.manifolds.files.polygons import FileField
 from curvbench.manifolds.files.scanning import collected_warnings
+from curvbench.manifolds.imprinting import imprinted
 from curvbench.manifolds.limits import check_arrays
 from curvbench.manifolds.original import Original
 from curvbench.manifolds.quality import complaints, quality
@@ -43,7 +44,9 @@ def load_mesh(
         remeshing.check_count(remesh)
     with _using(path):
         cleaned = _read_and_clean(Path(path), fields)
-    return _remeshed(make_manifold(cleaned), remesh)
+    loaded = make_manifold(cleaned)
+    is_split = "imprinted_edges" in loaded.repairs  # Then some vertices are not the file's.
+    return _remeshed(replace(loaded, file_vertex=None) if is_split else loaded, remesh)
 
 
 def load_result(
@@ -106,7 +109,12 @@ def inspect_mesh(path: str | PathLike[str]) -> dict[str, Any]:
 
 def _read_and_clean(path: Path, fields: Container[str] = ()) -> LoadedMesh:
     polygons = read_polygons(path)
-    return replace(clean(*triangles_of(polygons)), in_file=Original.in_file(path, polygons, fields))
+    cleaned = clean(*triangles_of(polygons))
+    triangles, count = imprinted(cleaned.mesh)
+    if count:
+        mesh = clean(triangles.reshape(-1, 3), np.arange(triangles.size // 3).reshape(-1, 3)).mesh
+        cleaned = LoadedMesh(mesh, None, cleaned.repairs | {"imprinted_edges": count})
+    return replace(cleaned, in_file=Original.in_file(path, polygons, fields))
 
 
 def _remeshed(loaded: LoadedMesh, count: int | None) -> LoadedMesh:

@@ -26,6 +26,7 @@ SENTENCES = {
     "nonmanifold_vertices": "Cut at {} where the surface is pinched.",
     "added_vertices": "Cutting added {}.",
     "added_components": "Cutting added {}.",
+    "imprinted_edges": "Joined {} to the faces that they lay on.",
     "seam_vertices": "Kept {} apart, at seams where a field jumps.",
     "rewound_faces": "Reversed the winding of {}.",
     "remeshed_vertices": "Remeshed to {}.",

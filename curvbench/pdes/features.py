@@ -9,6 +9,7 @@ from sympy import Expr, S, Symbol
 
 from curvbench.pdes.language.calculus import SPACE, symbol
 from curvbench.pdes.language.formula import TIME, Formula
+from curvbench.pdes.language.records import INTEGRAL
 from curvbench.pdes.problem import BoundaryValueProblem
 
 
@@ -26,7 +27,7 @@ class Features:
         self._places = {*SPACE.values(), *map(symbol, (*problem.points, *problem.in_file))}
         self._known = {*self._places, *map(symbol, (*problem.ranges, TIME))}
         on_cells = {name for name, x in problem.in_file.items() if x.place == "cell"}
-        self.labels = sorted(name for name in on_cells if not problem.in_file[name].is_vector)
+        self.labels = sorted(on_cells)
         gaps: list[tuple] = [
             (gap, not one.is_fixed, one.region.has_curves)
             for one in problem.conditions
@@ -44,10 +45,14 @@ class Features:
             if gap.expression.free_symbols & self._places and on_cells.isdisjoint(gap.names)
         ]
         terms = [x for one in problem.balances for x in (one.source, one.capacity, *one.flux)]
-        terms += [one.value for one in problem.conditions]
+        terms += [one.value for one in problem.conditions if one.is_fixed]
+        terms += [one.expression for one in problem.records if one.kind == INTEGRAL]
         terms += [x for formula in problem.fields.values() for x in _branches(formula)]
         parts = dict.fromkeys(x for term in terms for x in self._parts(term))
+        fluxes = [x for one in problem.conditions for x in self._parts(one.value) if x not in parts]
+        parts |= dict.fromkeys(fluxes)
         self.peaks = [Formula.of(x) for x in parts if self._has_peaks(x)]
+        self.on_boundary = [one for one in self.peaks if one.expression in fluxes]
         self.pulses = [Formula.of(x) for x in parts if x.has(symbol(TIME))]
         if problem.is_manufactured or problem.regions_end_at_vertices:
             self.labels, self.interfaces, self.peaks = [], [], []

@@ -15,7 +15,7 @@ from curvbench.pdes.language.calculus import SPACE, Point, components, coordinat
 from curvbench.pdes.language.conditions import CONVECTION, FIXED, FLUX, Condition, named
 from curvbench.pdes.language.equations import Balance, System, split_at_equals
 from curvbench.pdes.language.formula import RANDOM, TIME, Formula
-from curvbench.pdes.language.records import TIMES, Record
+from curvbench.pdes.language.records import INTEGRAL, TIMES, Record
 from curvbench.pdes.language.regions import RIMS
 from curvbench.pdes.named import SOURCE, USUAL_FIELD
 from curvbench.pdes.shorthand import Shorthand
@@ -135,6 +135,10 @@ class BoundaryValueProblem:
         self.cell_rows = self._in_cells()  # those that jump between cells
         if not self.is_manufactured:
             self.balances = list(map(self._with_cell_rows, self.balances))
+            self.records = [
+                replace(x, expression=self._sided(x.expression)) if x.kind == INTEGRAL else x
+                for x in self.records
+            ]
         self.starts, self.solutions = self._starts(initial), self._solutions(solution)
 
     @classmethod
@@ -179,27 +183,30 @@ class BoundaryValueProblem:
         return not self.is_steady and not self.state.keys() >= {*self.targets}
 
     def _with_cell_rows(self, balance: Balance) -> Balance:
-        """Each side of a jump is known by its cells, and a capacity is their mean at a node."""
-
-        def row(name: str, expression: Expr) -> Expr:
-            self.known[name] = Formula.of(expression)
-            self.cell_rows += [name] * (name not in self.cell_rows)
-            return symbol(name)
-
-        on_points = (name for name, field in self.in_file.items() if field.place == "point")
-        places = {*SPACE.values(), *map(symbol, (*self.points, *on_points))}
-        static = places | {*map(symbol, self.ranges)}
-        terms = [balance.capacity, balance.flux, balance.source]
-        found = sorted({x for term in terms for x in term.atoms(Relational)}, key=str)
-        jumps = [x for x in found if x.free_symbols & places and x.free_symbols <= static]
-        sides = {x: row(f"where {x}", Piecewise((1, x), (0, True))) > 0.5 for x in jumps}
-        capacity, flux, source = (term.xreplace(sides) for term in terms)
+        """A capacity that jumps is its cells' mean at a node."""
+        capacity, flux, source = map(self._sided, (balance.capacity, balance.flux, balance.source))
         stepped, rest = capacity.as_independent(
             *map(symbol, (*self.state.values(), TIME)), as_Add=False
         )
         if stepped.has(*map(symbol, self.cell_rows)):
-            capacity = rest * row(f"the capacity of {balance.field}", stepped)
+            capacity = rest * self._cell_row(f"the capacity of {balance.field}", stepped)
         return Balance(balance.field, capacity, flux, source)
+
+    def _sided(self, term: Any) -> Any:
+        """Each side of a jump in space is known by its cells."""
+        places = {*SPACE.values(), *map(symbol, (*self.points, *self.in_file))}
+        static, found = (
+            places | {*map(symbol, self.ranges)},
+            sorted(term.atoms(Relational), key=str),
+        )
+        jumps = [x for x in found if x.free_symbols & places and x.free_symbols <= static]
+        rows = {x: self._cell_row(f"where {x}", Piecewise((1, x), (0, True))) for x in jumps}
+        return term.xreplace({jump: row > 0.5 for jump, row in rows.items()})
+
+    def _cell_row(self, name: str, expression: Expr) -> Expr:
+        self.known[name] = Formula.of(expression)
+        self.cell_rows += [name] * (name not in self.cell_rows)
+        return symbol(name)
 
     def _in_cells(self) -> list[str]:
         on_cells = {name for name, x in self.in_file.items() if x.place == "cell" or x.is_vector}

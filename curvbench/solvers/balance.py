@@ -35,8 +35,13 @@ class Ledger:
 
     def sentences(self) -> list[str]:
         names, found = [self.discrete.compiled.rows[e] for e in self._rows], []
-        for name, (entered, left, stored) in zip(names, self._sums, strict=True):
-            if scale := max(entered, left):
+        for name, values, (entered, left, stored) in zip(
+            names, self._values, self._sums, strict=True
+        ):
+            is_noise = not self.discrete.evolving and np.ptp(values) <= 1e-9 * np.abs(values).max()
+            if (scale := max(entered, left := abs(left))) and not (
+                is_noise and abs(entered - left) > scale / 100
+            ):
                 kept = f", and {stored:.4g} was stored" if self.discrete.evolving else ""
                 gap = abs(entered - left - stored) / scale
                 found.append(

@@ -40,7 +40,9 @@ def fitted(scene: Scene, tiles: Subdivision, level: int, duration: float) -> Sub
     features, arc = Features(scene.problem), ARC / 1.5**level
     labels = [scene.problem.in_file[name].name for name in features.labels]
     seams = {name: own for name in labels if len((own := scene.shape.seams(name))[0])}
-    marks: dict[object, Marks] = {x: Peak(x, SHARE / 2**level, duration) for x in features.peaks}
+    marks: dict[object, Marks] = {
+        x: Peak(x, SHARE / 2**level, duration, x in features.on_boundary) for x in features.peaks
+    }
     for one in (one for one in features.interfaces if _may_curve(scene, one)):
         marks[one.gap] = partial(_curved, one, arc * (ROUGHLY if one.only_at_start else 1))
     marks |= {name: partial(_near_seams, name, *own, arc) for name, own in seams.items()}
@@ -109,6 +111,12 @@ class Cells:
         self.positions = self.shaped(self.points.positions)
         self.radii = np.linalg.norm(self.positions - self.positions[-1], axis=-1).max(axis=0)
 
+    @property
+    def is_on_boundary(self) -> Mask:
+        """(cell, 1)."""
+        is_open = self.tiles.edges.face_counts[self.tiles.sides[self.cells]] == 1
+        return np.asarray(is_open.any(axis=1, keepdims=True))
+
     def shaped(self, values: Floats) -> Floats:
         return values.reshape(len(PARTS), len(self.cells), -1)
 
@@ -140,22 +148,29 @@ class Peak:
     Of a formula that moves, it takes the least and the most that each point sees.
     """
 
-    def __init__(self, formula: Formula, share: float, duration: float) -> None:
+    def __init__(self, formula: Formula, share: float, duration: float, on_boundary: bool) -> None:
+        self._on_boundary = on_boundary
         self.formula, self.share, self._totals = formula, share, dict[int, Floats]()
         self._slabs: Sequence = (
             [*pairwise(np.linspace(0, duration, 1 + SLABS))] if formula.moves else [None]
         )
 
     def __call__(self, cells: Cells) -> tuple[Mask, Mask]:
-        found = np.zeros((2, len(cells.cells)), bool)
+        found, sizes = np.zeros((2, len(cells.cells)), bool), cells.areas
+        if self._on_boundary:
+            sizes = np.sqrt(sizes) * cells.is_on_boundary
         for k, (seen, limit) in enumerate(self._envelopes(cells)):
             seen = np.nan_to_num(seen, posinf=0, neginf=0)
-            mean = (cells.areas * seen.mean(axis=0)).sum(axis=0) / cells.tiles.mesh.area
-            total = (cells.areas * np.abs(seen - mean).mean(axis=0)).sum(axis=0)
+            mean = (
+                (sizes * seen.mean(axis=0)).sum(axis=0)
+                / cells.tiles.mesh.area
+                * (not self._on_boundary)
+            )
+            total = (sizes * np.abs(seen - mean).mean(axis=0)).sum(axis=0)
             total = self._totals[k] = np.maximum(self._totals.get(k, 0), total)
             beyond = np.nan_to_num(np.maximum(limit - seen.max(axis=0), 0), posinf=0)
             hidden = beyond * (beyond > HIDDEN * np.ptp(seen, axis=0) + 1e-9 * np.abs(seen[-1]))
-            missed = np.array([np.maximum(_bend(seen), hidden), hidden]) * cells.areas
+            missed = np.array([np.maximum(_bend(seen), hidden), hidden]) * sizes
             found |= (missed > self.share * total).any(axis=-1)
         return found[0], found[1]
 
@@ -184,8 +199,7 @@ def _curved(interface: Interface, arc: float, cells: Cells) -> tuple[Mask, Mask]
     is_polynomial = interface.gap.expression.is_polynomial()
     is_marked = (is_near & (bend > arc / 8 * span)) | (is_hidden & (not is_polynomial))
     if interface.only_on_boundary:
-        is_open = cells.tiles.edges.face_counts[cells.tiles.sides[cells.cells]] == 1
-        may_cross &= is_open.any(axis=1, keepdims=True)
+        may_cross &= cells.is_on_boundary
     return (may_cross & is_marked).any(axis=1), np.zeros(len(cells.cells), bool)
 
 
@@ -204,7 +218,7 @@ def _gap(scene: Scene, formula: Formula, sample: int, places: Places, is_vertex:
 
 
 def _label(scene: Scene, name: str, places: Places, is_vertex: bool = False) -> Floats:
-    return scene.shape.field_at(name, places)[:, 0]
+    return scene.shape.piece_at(name, places)
 
 
 def _cut(

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
-from sympy import Piecewise
+from sympy import Expr, Piecewise
 from sympy.core.relational import Relational
 
 from curvbench.core.arrays import Floats
@@ -85,6 +85,8 @@ class Scene:
         return np.where(np.abs(gap) <= self.slack * slope, 0, gap)
 
     def _sloped(self, formula: Formula, points: "Points") -> tuple[Floats, Floats]:
+        if (mismatch := points.mismatch(formula.expression, formula.is_equality)) is not None:
+            return mismatch, 0 * mismatch
         known, gap = points.known(formula), points.of(formula)
         nudged = (formula(points.positions + step, known) for step in self.slack * np.eye(3))
         slope = np.sum([np.abs(x - gap) for x in nudged], axis=0) / self.slack
@@ -143,10 +145,25 @@ class Points:
         return known | {TIME: self.scene.numbers[TIME] + time}
 
     def of(self, formula: Formula, time: float = 0.0, noises: Sequence[Floats] = ()) -> Floats:
-        sides = [
-            self._from_centres(self.centres.of(_side(x))) for x in formula.jumps if self.centres
-        ]
+        sides = [self._from_centres(self.centres._side(x)) for x in formula.jumps if self.centres]
         return formula(self.positions, self.known(formula, time), noises, sides)
+
+    def mismatch(self, gap: Expr, is_equality: bool) -> Floats | None:
+        """If a gap compares labels on the file's points: zero only amid points with that label."""
+        label, rest = gap.as_coeff_Add()
+        label, name = (label, -rest) if rest.could_extract_minus_sign() else (-label, rest)
+        field = self.problem.in_file.get(str(name))
+        if not (is_equality and field and field.place == "point"):
+            return None
+        return self.scene.shape.mismatch(field.name, float(label), self.places)
+
+    def _side(self, jump: Relational) -> Floats:
+        mismatch = self.mismatch(jump.lhs - jump.rhs, jump.rel_op in ("==", "!="))
+        return (
+            self.of(_side(jump))
+            if mismatch is None
+            else 1.0 * ((mismatch == 0) == (jump.rel_op == "=="))
+        )
 
     def require_finite(self, rows: Iterable[str]) -> None:
         for formula in map(self.problem.fields.__getitem__, rows):
@@ -157,7 +174,9 @@ class Points:
         if name in problem.points:
             sites, detours = scene.site(name)
             straight = cdist(self.positions, sites)
-            return straight + self.places.weights @ detours
+            weights = self.places.weights  # A detour grows with the cube of a short distance.
+            around = weights @ cdist(scene.shape.mesh.vertices, sites) + np.finfo(float).tiny
+            return straight + weights @ detours * np.minimum(straight / around, 1) ** 3
         if field in problem.in_file:
             if self.centres and problem.in_file[field].place == "cell":
                 return self._from_centres(self.centres[name])

@@ -73,11 +73,34 @@ def test_gp_finds_the_noise_and_the_number_that_does_not_matter():
     assert 0.002 < noise < 0.02
 
 
-def test_gp_needs_numbers(tmp_path):
-    assert (
-        curvbench.evaluate("gp", data=stored(tmp_path, [], ["p"], count=5)).status
-        == "not-applicable"
+def test_gp_takes_its_numbers_from_the_shapes_and_one_mask_spoils_no_other_target(tmp_path):
+    samples = [x | {"q": y["p"]} for x, y in zip(balls(), balls(is_masked=True), strict=True)]
+    data = curvbench.Dataset.from_samples(tmp_path / "d", samples, [], ["p", "q"])
+    scores = curvbench.evaluate("gp", data=data).metrics
+    assert max(scores["field_l2/p"], scores["field_l2/q"]) < 0.01
+
+
+def test_a_mesh_with_another_origin_is_refused(tmp_path):
+    run = curvbench.evaluate(
+        "nearest", data=stored(tmp_path, [], ["p"], count=5), out=tmp_path / "run"
     )
+    ball = icosphere(2)
+    with pytest.raises(curvbench.CurvbenchError, match=r"a move by \(-2, "):
+        curvbench.load(run).rollout(mesh=(1.5 * ball.vertices + [2, 0, 0], ball.faces))
+
+
+@pytest.mark.parametrize(
+    ("change", "record", "cause"),
+    [
+        (lambda k, x: {"side": 1e-17 * k}, (), "side is at most .* round-off"),
+        (lambda k, x: {}, "side = integral(p*ny)", "side is at most .* round-off"),
+        (lambda k, x: {"faces": x["faces"][:, :: (-1) ** k]}, "side = integral(p*nz)", "one way"),
+    ],
+)
+def test_a_number_that_means_nothing_is_refused(tmp_path, change, record, cause):
+    samples = [x | change(k, x) for k, x in enumerate(balls(5))]
+    with pytest.raises(curvbench.CurvbenchError, match=cause):
+        curvbench.Dataset.from_samples(tmp_path / "d", samples, [], ["drag", "side"], record=record)
 
 
 @pytest.mark.parametrize("is_masked", [False, True])

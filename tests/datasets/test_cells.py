@@ -72,11 +72,13 @@ def test_polygons_are_integrated_as_they_were_oriented(tmp_path, monkeypatch):
     turned = np.where(flipped[:, None], sample["faces"][:, ::-1], sample["faces"])
     given = [
         sample,
-        sample | {"faces": sample["faces"][:, ::-1], "p": 2 * sample["p"]},
         sample | {"faces": turned, "face_flipped": flipped, "p": 3 * sample["p"]},
     ]
     data = store(tmp_path, [x | {"split": 0} for x in given], on_cells=["p"], record=DRAG)
-    np.testing.assert_allclose(data.read("drag"), drag * np.array([1, -2, 3]), rtol=1e-12)
+    np.testing.assert_allclose(data.read("drag"), drag * np.array([1, 3]), rtol=1e-12)
+    inwards = [sample | {"faces": sample["faces"][:, ::-1]}]
+    other = store(tmp_path / "inwards", inwards, on_cells=["p"], record=DRAG)
+    assert other.read("drag") == pytest.approx(-drag, rel=1e-12)
     with pytest.raises(CurvbenchError, match="as many cells as vertices"):
         store(tmp_path / "other", given)
 

@@ -28,10 +28,17 @@ RELATIVES = {
     "renumbered": lambda a, u, run: [sample(a, u), sample(a, u, slice(None, None, -1))],
     "slow frames": lambda a, u, run: [sample(a * (1 + t / 100), u * 0.99**t) for t in range(10)],
     "faster frames": lambda a, u, run: [sample(a * (1 + t / 15), u * 0.93**t) for t in range(6)],
+    "numbered files": lambda a, u, run: [
+        sample(np.roll(a, t), np.roll(u, t), file=f"run{run}/0.{t}5/wall.vtp") for t in range(4)
+    ],
+    "pairs": lambda a, u, run: [sample(np.roll(a, t), np.roll(a, t + 1)) for t in range(4)],
     "named frames": lambda a, u, run: [
         sample(np.roll(a, t), np.roll(u, t), file=f"run{run}_step{t}.vtp") for t in range(4)
     ],
 }
+
+
+ONLY_LIKELY = "faster frames", "numbered files", "pairs"
 
 
 def stored(path, samples, inputs=("a",), **options):
@@ -57,7 +64,7 @@ def test_relatives_share_a_split(kind, tmp_path):
         ).tolist() == [13, 1, 4]
 
 
-@pytest.mark.parametrize("kind", [x for x in RELATIVES if x != "faster frames"])
+@pytest.mark.parametrize("kind", [x for x in RELATIVES if x not in ONLY_LIKELY])
 def test_given_splits_that_overlap_are_refused(kind, tmp_path):
     groups = [RELATIVES[kind](a, u, run) for run, (a, u) in enumerate(RUNS)]
     samples = [x | {"split": 2 * (k == 1)} for group in groups for k, x in enumerate(group)]
@@ -112,3 +119,23 @@ def test_a_dense_sweep_and_runs_with_one_start_are_no_relatives(tmp_path, count)
         for j, k in enumerate(rng.uniform(1, 2, 9))
     ]
     assert len(stored(tmp_path, settling, [], dt=1)) == 9
+
+
+def test_a_folder_of_a_split_hides_no_run(tmp_path):
+    names = ["train/run0/frame_1.vtp", "train/run1/frame_1.vtp", "test/run0/frame_2.vtp"]
+    samples = [sample(*RUNS[k], file=x, split=x.split("/")[0]) for k, x in enumerate(names)]
+    with pytest.raises(CurvbenchError, match="frames of one run"):
+        stored(tmp_path, samples)
+
+
+def test_honest_designs_are_not_refused(tmp_path):
+    (a, u), times = RUNS[0], np.arange(12)[:, None]
+    sets = {
+        "speeds": ([sample(a, np.sin(u - 0.1 * k * times), k=k) for k in range(1, 11)], ["k"], 1),
+        "steps": ([sample(*RUNS[k], k=k, file=f"step_{k}.vtp") for k in range(10)], ["k"], None),
+        "decades": ([sample(k * a, k * u) for k in np.geomspace(1e-4, 1e4, 40)], ["a"], None),
+        "outlier": ([sample(k * a, k * u) for k in (*np.linspace(1, 1.2, 29), 10)], ["a"], None),
+    }
+    for samples, inputs, dt in sets.values():
+        given = [x | {"split": k % 3} for k, x in enumerate(samples)]
+        assert len(stored(tmp_path, given, inputs, dt=dt)) == len(samples)

@@ -72,6 +72,33 @@ def test_sheets_that_meet_at_a_junction_exchange_flux(solved, remesh):
     np.testing.assert_allclose(tip, 293 + at_junction / np.cosh(30 * m), atol=0.01)
 
 
+@pytest.mark.parametrize("remesh", [None, 300])
+def test_a_rib_that_shares_no_vertex_with_its_plate_is_joined_to_it(solved, remesh):
+    plate, m = sheet(np.linspace(0, 100, 4), [0, 20]), 0.01
+    rib = sheet([0, 7, 20], [0, 30], lambda y, z: (50 + 0 * y, y, z))
+    part = together(plate, rib).rotate_vector((1, 0, 0), 30)
+    data = solved(part, ".stl", remesh=remesh, equation="lap(u) = 1e-4*u", fixed="x == 0: 1")
+    at_junction = 1 / (np.cosh(50 * m) + np.sinh(50 * m) * (np.tanh(50 * m) + np.tanh(30 * m)))
+    _, y, z = coordinates(data)
+    (tip,) = np.nonzero(z * np.cos(np.pi / 6) - y / 2 > 29.99)
+    assert len(tip)
+    np.testing.assert_allclose(data.read("u")[0, tip], at_junction / np.cosh(30 * m), rtol=1e-3)
+    assert data.header.repairs["imprinted_edges"] >= 2
+
+
+def test_sheets_with_hanging_nodes_are_joined(solved):
+    part = together(sheet([0, 50], np.linspace(0, 20, 4)), sheet([50, 100], np.linspace(0, 20, 3)))
+    data = solved(part, equation="lap(u) = 0", fixed=["x == 0: 0", "x == 100: 100"])
+    np.testing.assert_allclose(data.read("u")[0], coordinates(data)[0], atol=1e-4)
+
+
+def test_a_narrow_flux_on_a_rim(solved):
+    flux = "x == 0: 100*exp(-(y - 7.3)^2/0.001)"
+    data = solved(STRIP, equation="lap(u) = 0", flux=flux, fixed="x == 100: 0")
+    is_far = coordinates(data)[0] == 50
+    np.testing.assert_allclose(data.read("u")[0, is_far], 250 * np.sqrt(1e-3 * np.pi), rtol=3e-3)
+
+
 def test_the_heat_of_a_narrow_source_arrives(solved):
     """Averaged over y, it is a point source on a rod."""
     source, fixed = "2e5*exp(-((x - 50.8)^2 + (y - 50.8)^2)/0.04)", ["x == 0: 0", "x == 100: 0"]

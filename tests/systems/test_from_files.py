@@ -70,6 +70,43 @@ def test_a_measured_start(solved, name):
     np.testing.assert_allclose(data.read("T")[0], exact, atol=2e-3)
 
 
+def test_labels_on_points_make_no_region_between_two_others(solved):
+    part = sheet(np.arange(5.0), [0, 1])
+    part["part"] = np.array([3, 3, 1, 1, 2], np.int32).repeat(2)
+    data = solved(part, equation="lap(u) = 0", fixed=["part == 3: 3", "part == 2: 0"])
+    np.testing.assert_allclose(data.read("u")[0, ::2], [3, 3, 2, 1, 0], atol=1e-6)
+
+
+def test_a_value_in_single_precision_and_a_name_with_a_space(solved):
+    part = strip()
+    part.cell_data["Wall Thickness"] = np.where(part["k"] == 1, 1.2, 0.8).astype("f4")
+    data = solved(part, equation="-lap(u) = where(Wall_Thickness == 1.2, 1, 0)", fixed="x == 0: 0")
+    assert data.read("u").max() == pytest.approx(50**2 / 2, rel=1e-6)
+
+
+def test_a_field_that_a_constant_would_hide_is_refused(solved):
+    part = strip()
+    part["e"] = part["thickness"]
+    with pytest.raises(CurvbenchError, match="e is Euler's number"):
+        solved(part, equation="u - div(e*grad(u)) = x")
+
+
+@pytest.mark.parametrize("field", ["fibre", "k"])
+def test_remeshing_keeps_the_jump_of_fibres_and_of_a_graded_material(solved, field):
+    part = sheet(np.linspace(0, 1, 101), np.linspace(0, 1, 21))
+    x = part.cell_centers().points[:, 0]
+    part.cell_data["fibre"] = np.where((x < 0.53)[:, None], [1.0, 0, 0], [0, 1, 0])
+    part.cell_data["k"] = np.where(x < 0.53, 10, 1) * (1 + 1e-6 * np.arange(len(x)) / len(x))
+    flux = {"fibre": "grad(u) + 9*dot(fibre, grad(u))*fibre", "k": "k*grad(u)"}[field]
+    data = solved(
+        part, remesh=150, equation=f"div({flux}) = 0", fixed=["x == 0: 0", "x == 1: 0.523"]
+    )
+    x = data.read("vertices")[:, 0]
+    np.testing.assert_allclose(
+        data.read("u")[0], x.clip(max=0.53) / 10 + (x - 0.53).clip(0), atol=2e-4
+    )
+
+
 def test_a_name_that_the_file_lacks_is_refused_with_those_that_it_has(solved):
     with pytest.raises(CurvbenchError, match=r"depth.*fields are: .*thickness"):
         solved(strip(), equation="u - div(depth*grad(u)) = x")

@@ -33,6 +33,41 @@ def test_records_come_from_the_solvers_steps_and_not_from_the_frames(solved):
     assert one.energy.item() == pytest.approx(4 * np.pi, rel=1e-3)
 
 
+def test_a_condition_may_hold_only_within_a_step(solved):
+    """u = t + z/100."""
+    record = ["a = first(0.3 < u < 0.301)", "b = first(u == 0.3)", "c = last(u < 0.7 and z > 0.4)"]
+    options = {"equation": "dt(u) = lap(u) + 1 + z/50", "initial": "z/100", "dt": 1, "steps": 1}
+    one = solved(**SPHERE, **options, record=record).trajectory(0)
+    z = one.vertices.values[:, 2]
+    np.testing.assert_allclose([one.a, one.b], [0.3 - z / 100] * 2, atol=1e-4)
+    np.testing.assert_allclose(one.c, (0.7 - z / 100) * (z > 0.4), atol=1e-4)
+
+
+def test_an_integral_resolves_its_own_regions_and_peaks(solved):
+    spot = "((x - 0.4)^2 + (y - 0.6)^2)"
+    record = [f"m = integral(where({spot} < 4e-4, u, 0))", f"g = integral(u*exp(-{spot}/1e-4))"]
+    options = {"equation": "lap(u) = 0", "fixed": ["x == 0: 0", "x == 1: 1"], "record": record}
+    one = solved(sheet(*[np.linspace(0, 1, 5)] * 2), **options).trajectory(0)
+    assert [one.m.item(), one.g.item()] == pytest.approx(0.4 * np.pi * np.array([4e-4, 1e-4]), 5e-3)
+
+
+def test_a_distance_is_right_within_a_coarse_face(solved):
+    options = {
+        "equation": "u - 100*lap(u) = where(distance(site) < 5, 1, 0)",
+        "params": {"site": "point"},
+    }
+    data = solved(
+        sheet([0, 100], [0, 100]),
+        **options,
+        record="m = integral(u)",
+        trajectories=8,
+        refinements=5,
+    )
+    is_inside = (np.abs([data.read("site_x") - 50, data.read("site_y") - 50]) < 45).all(axis=0)
+    assert is_inside.any()
+    np.testing.assert_allclose(data.read("m")[is_inside], 25 * np.pi, rtol=3e-3)
+
+
 def test_with_records_alone_a_dataset_is_steady(solved, tmp_path):
     options = {"equation": "dt(u) = lap(u) + q*(1 - t) + 2*z", "params": {"q": (1, 2)}}
     data = solved(

@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 from curvbench.baselines.predictor import Predictor
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import NotApplicable
-from curvbench.datasets.inputs import Inputs, Problem
+from curvbench.datasets.inputs import Batch, Inputs, Problem
 from curvbench.datasets.samples import Samples
 from curvbench.datasets.shapes import Domain
 
@@ -31,27 +31,23 @@ class GaussianProcess(Predictor):
 
     def fit(self, problem: Problem, train: Samples) -> None:
         names = [x for x in train.header.inputs if train.fields[x].kind == "number"]
-        if problem.dt or not names:
+        if problem.dt or not (names or len(problem.domains) > 1):
             raise NotApplicable(
-                "gp is not applicable: it needs steady data with numbers among the inputs."
+                "gp is not applicable: it needs steady data, with input numbers or many shapes."
             )
         rng, self._kept = np.random.default_rng(0), dict[str, Floats]()
         chosen = np.sort(rng.permutation(len(train))[:MOST_SAMPLES])
         numbers, rows, most = [], [], MOST_ROWS // len(chosen)
         for batch in map(train.batch, chosen):
-            inputs, truth = batch.inputs, batch.truth[0]
-            some = np.random.default_rng(0).permutation(len(truth))
-            is_known = np.ones(len(truth), bool) if batch.known is None else batch.known[0].all(1)
-            if not len(some := some[is_known[some]][:most]):
-                continue
+            inputs, places = batch.inputs, _places(batch.inputs.domain)
+            some = np.random.default_rng(0).permutation(len(places))[:most]
             numbers.append([*(inputs.fields[x].flat[0] for x in names), *_moments(inputs.domain)])
-            rows.append(np.c_[_places(inputs.domain), truth][some])
-        if len(rows) < 2:
-            raise NotApplicable("gp is not applicable: it needs two samples that are not masked.")
+            rows.append(np.c_[places, _unmasked(batch, places)][some])
+        kept = np.concatenate(rows)
         self._kept = {
-            "inputs": np.array([train.header.inputs.index(name) for name in names]),
+            "inputs": np.array([train.header.inputs.index(name) for name in names], int),
             "numbers": np.array(numbers),
-            "rows": np.concatenate(rows),
+            "rows": np.where(np.isnan(kept), np.nanmean(kept, axis=0), kept),
             "starts": np.cumsum([len(x) for x in rows[:-1]], dtype=int),
         }
         self._read()
@@ -68,7 +64,7 @@ class GaussianProcess(Predictor):
 
     def predict(self, inputs: Inputs) -> Floats:
         fields, kept = [*inputs.fields.values()], self._kept
-        own_numbers = np.transpose([fields[k][:, 0, 0] for k in kept["inputs"]])
+        own_numbers = np.reshape([fields[k][:, 0, 0] for k in kept["inputs"]], (-1, len(inputs))).T
         numbers = np.c_[own_numbers, np.tile(_moments(inputs.domain), (len(inputs), 1))]
         asked = (numbers - self._mean) / self._unit
         weights = np.empty((len(self._x), len(inputs), 1, inputs.boundary.shape[-1]))
@@ -111,6 +107,17 @@ def _places(domain: Domain) -> Floats:
     spans = np.ptp(points, axis=0)
     boxed = (points - points.min(axis=0)) / spans.clip(0.05 * spans.max() or 1)
     return np.c_[boxed, 0.05 * domain.vertex_normals]
+
+
+def _unmasked(batch: Batch, places: Floats) -> Floats:
+    """A masked value is that of the nearest known one, or NaN if there is none."""
+    truth = batch.truth[0].copy()
+    for values, is_known in zip(
+        truth.T, () if batch.known is None else batch.known[0].T, strict=False
+    ):
+        near = KDTree(places[is_known]).query(places[~is_known])[1]
+        values[~is_known] = np.r_[values[is_known], np.nan][near]
+    return truth
 
 
 def _moments(domain: Domain) -> Floats:

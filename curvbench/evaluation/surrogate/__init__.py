@@ -19,7 +19,7 @@ from curvbench.datasets.shapes import Domain, Shapes
 from curvbench.evaluation.excerpt import Excerpt
 from curvbench.evaluation.experience import Experience, is_same_mesh
 from curvbench.evaluation.needs import require_applicable
-from curvbench.evaluation.registry import Given
+from curvbench.evaluation.registry import DATA_REFERENCES, Given
 from curvbench.evaluation.results.lookup import Run, run_files
 from curvbench.evaluation.saved import SavedRun
 from curvbench.evaluation.surrogate.divergence import Bounds
@@ -176,7 +176,7 @@ class Surrogate:
         from curvbench.evaluation.surrogate.module import Step  # It imports torch.
 
         self._require_suited(place.domain)
-        heed(self.experience.doubts_of_size(place.domain))
+        heed(self.experience.doubts_of_size(place.domain, self._reads_position))
         return Step(self.members, place, self.experience)
 
     def place(self, mesh: Any, remesh: int | None, dirichlet: Any) -> Place:
@@ -204,7 +204,7 @@ class Surrogate:
         """Its place has any vertices that a posed problem fixes."""
         data, header = self.excerpt, self.excerpt.header
         self._require_suited(place.domain)
-        heed(self.experience.doubts_of_size(place.domain))  # It may explain a refusal below.
+        heed(self.experience.doubts_of_size(place.domain, self._reads_position))
         limits.require_trajectory(len(times), place.domain.mesh.vertex_count)
         if data.problem.posed:
             from curvbench.evaluation.surrogate.posed import posed_frames  # slow to import
@@ -278,6 +278,13 @@ class Surrogate:
         if not (latest and latest.fingerprint == domain.fingerprint and latest.part is domain.part):
             self._latest = domain
         return self._latest or domain
+
+    @property
+    def _reads_position(self) -> bool:
+        """In a posed problem, the formulas say where things are."""
+        settings = self.result.settings
+        is_placed = settings.get("scaling") == 3 and not settings.get("augment")
+        return not self.excerpt.header.posed and (is_placed or self._model.name in DATA_REFERENCES)
 
     def _require_suited(self, domain: Domain) -> None:
         model, problem = self._model, self.excerpt.problem

@@ -142,6 +142,7 @@ class Block:
         spreads = np.concatenate([grid.variations(x) for x in (state, discrete.constraints)])
         for name, row in self.problem.state.items():
             self.spreads[name] = spreads[discrete.compiled.rows.index(row), : len(self.keys)]
+        self.spreads.update(recorder.sizes(state))
         if report is not None:
             report += _extents(discrete) + ledger[0].sentences()
         records = {name: values[:, None] for name, values in recorder.found(state).items()}

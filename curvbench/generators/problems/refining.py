@@ -4,7 +4,7 @@ from itertools import count
 
 import numpy as np
 
-from curvbench.generators.accuracy import WRONG, Estimate, Frames, distances
+from curvbench.generators.accuracy import SETTLED, WRONG, Estimate, Frames, distances
 from curvbench.generators.problems.block import Block
 from curvbench.manifolds.mesh import Mesh
 from curvbench.solvers.spaces.levels import MAX_REFINEMENTS, node_count
@@ -64,10 +64,16 @@ def against_exact(block: Block) -> tuple[Estimate, Frames]:
 
 
 def distance(block: Block, frames: Frames, reference: Frames) -> float:
-    """Of the target that is the least accurate."""
-    targets = {name: x for name, x in frames.items() if name in block.problem.targets}
+    """Of the target or the record that is the least accurate."""
+    problem, mass = block.problem, block.shape.mesh.vertex_areas
+    records = [one.name for one in problem.records]
+    targets = {name: x for name, x in frames.items() if name in (*problem.targets, *records)}
+    # A number that is not scored counts by its size, and not by how little the samples differ.
+    apart = [x for x in records if x not in problem.targets and targets[x].ndim == 2]
+    sizes = {x: max(np.abs(reference[x]).max(), SETTLED * block.spreads[x].max()) for x in apart}
+    others = [np.abs(targets.pop(x) - reference[x]).max() / (sizes[x] or 1) for x in apart]
     if block.problem.is_summarised:
         targets, reference = (
             {name: x[name][:, -1:] for name in targets} for x in (frames, reference)
         )
-    return max(distances(targets, reference, block.shape.mesh.vertex_areas, block.spreads))
+    return float(max([*distances(targets, reference, mass, block.spreads), *others]))

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from curvbench.core.arrays import Floats, Indices
+from curvbench.core.arrays import Floats, Indices, Mask
 from curvbench.manifolds.families.shapes import Shape
 from curvbench.manifolds.files.polygons import FileField
 from curvbench.manifolds.junctions import open_edges
@@ -16,9 +16,10 @@ from curvbench.manifolds.nearest import barycentric, sampling
 from curvbench.manifolds.original import Correspondence, Original
 from curvbench.manifolds.remeshing.projection import Projector
 from curvbench.manifolds.subdivision import Places
-from curvbench.manifolds.topology import Edges
+from curvbench.manifolds.topology import Edges, connect
 
-MOST_LABELS = 32  # A field on cells with more values has no regions to resolve.
+MOST_PIECES = 100  # of a field on cells. With more, only its large jumps count, or else none.
+JUMP = 0.2  # of its value
 
 
 def part_of(mesh: Mesh, original: Original | None) -> Shape:
@@ -27,8 +28,16 @@ def part_of(mesh: Mesh, original: Original | None) -> Shape:
     way, fields = Correspondence(original, mesh), {}
     for name, field in original.polygons.fields.items():
         read = way.surface.on_faces if field.place == "cell" else way.surface.carry
-        fields[name] = FileField(field.place, read(name, field))
+        fields[name] = FileField(field.place, _as_typed(read(name, field)))
     return Remeshed(mesh, way.surface.mesh, fields) if way.is_remeshed else Shape(mesh, fields)
+
+
+def _as_typed(values: Floats) -> Floats:
+    """Single precision's 1.2 becomes the 1.2 of a formula, so that the two are equal."""
+    distinct, which = np.unique(values, return_inverse=True)
+    if len(distinct) > 10_000 or (distinct.astype(np.float32) != distinct).any():
+        return values
+    return distinct.astype(np.float32).astype(str).astype(float)[which].reshape(values.shape)
 
 
 class Remeshed(Shape):
@@ -62,20 +71,38 @@ class Remeshed(Shape):
         feet, faces = self._onto_surface.nearest(points)
         return faces, barycentric(self._onto_surface.triangles[faces], feet)
 
+    def piece_at(self, name: str, places: Places) -> Floats:
+        return 1.0 * self._pieces(name)[0][self.in_source(places)[0]]
+
     def seams(self, name: str) -> tuple[Floats, Floats]:
-        """Points where a field on cells changes, and at each the size of the lesser region."""
-        if self.fields[name].place != "cell":
-            return super().seams(name)
-        labels = np.unique(self.fields[name].values, axis=0, return_inverse=True)[1]
-        edges = Edges(self.source.faces)
-        sides = labels[edges.sides // 3]
-        is_seam = (sides[:, 0] != sides[:, 1]) & (labels.max() < MOST_LABELS)
-        sizes = np.sqrt(np.bincount(labels, self.source.face_areas))[sides[is_seam]].min(axis=1)
-        ends, shares = (
-            self.source.vertices[edges.ends[is_seam]],
-            np.linspace(0, 1, 5)[:, None, None],
-        )
+        """Points where a field on cells jumps, and at each the size of the lesser piece."""
+        pieces, is_seam = self._pieces(name)
+        sides = pieces[self._edges.sides[is_seam] // 3]
+        sizes = np.sqrt(np.bincount(pieces, self.source.face_areas))[sides].min(axis=1)
+        ends = self.source.vertices[self._edges.ends[is_seam]]
+        shares = np.linspace(0, 1, 5)[:, None, None]
         return ((1 - shares) * ends[:, 0] + shares * ends[:, 1]).reshape(-1, 3), np.tile(sizes, 5)
+
+    def _pieces(self, name: str) -> tuple[Indices, Mask]:
+        """Each face's, and the edges between them. A vector's sign is no jump."""
+        field, sides = self.fields[name], self._edges.sides // 3
+        if field.place != "cell":
+            return np.zeros(len(self.source.faces), int), np.zeros(len(sides), bool)
+        a, b = field.values[sides.T]
+        signs = np.where((np.vecdot(a, b) < 0) & (a.shape[1] > 1), -1, 1)[:, None]
+        jumps, *sizes = (np.linalg.norm(x, axis=1) for x in (a - signs * b, a, b))
+        for least in 0, JUMP:
+            is_seam = jumps > least * np.maximum(*sizes)
+            pieces = np.unique(connect(len(field.values), *sides[~is_seam].T), return_inverse=True)[
+                1
+            ]
+            if pieces.max() < MOST_PIECES:
+                return pieces, is_seam
+        return 0 * pieces, is_seam & False
+
+    @cached_property
+    def _edges(self) -> Edges:
+        return Edges(self.source.faces)
 
     def _in_units(self, points: Floats) -> Floats:
         return (points - self._centre) / self._unit

@@ -75,6 +75,18 @@ class Shape:
         sizes = (shares * np.linalg.norm(values, axis=-1, keepdims=True)).sum(axis=1)
         return sizes * mean / np.linalg.norm(mean, axis=1, keepdims=True).clip(np.finfo(float).tiny)
 
+    def mismatch(self, name: str, label: float, places: Places) -> Floats | None:
+        """(point, 1): the share of other labels round each. None unless the field is of labels."""
+        if ((values := self.fields[name].values[:, 0]) % 1).any():
+            return None
+        faces, shares = self.in_source(places)
+        shares = shares * (shares > 1e-9) * (values[self.source.faces[faces]] != label)
+        return shares.sum(axis=1, keepdims=True)
+
+    def piece_at(self, name: str, places: Places) -> Floats:
+        """A number for each part of the surface that the `seams` of a field bound."""
+        return np.zeros(len(places.faces))
+
     def in_source(self, places: Places) -> tuple[Indices, Floats]:
         """Each one's face, and its barycentric coordinates there."""
         rows = np.arange(len(places.faces)).repeat(3)

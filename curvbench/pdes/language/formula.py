@@ -33,6 +33,8 @@ class Formula:
     Each `random(LOW, HIGH)` is LOW + (HIGH − LOW) times a noise of its own, between 0 and 1.
     """
 
+    is_equality = False  # whether it is the gap of a comparison by == or !=
+
     def __init__(self, option: str, text: str, variables: Mapping[str, Expr]) -> None:
         self.option, self.text = option, text
         self.wavelengths: list[float | None] = []  # the shortest in each noise, if it is given

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import sympy
 from sympy import Expr
@@ -17,7 +17,7 @@ INTEGRAL, TIMES = "integral", ("first", "last")
 
 @dataclass(frozen=True)
 class Record:
-    """A condition's `expression` is positive where it holds."""
+    """For `first` and `last`, the `expression` is a condition."""
 
     name: str
     kind: str
@@ -35,7 +35,8 @@ class Record:
         if kind in TIMES:
             if not isinstance(expression, sympy.Piecewise):
                 raise CurvbenchError(f"The condition of --record {text[:80]!r} never changes.")
-            expression = _margin(expression.args[0].cond) * (2 * expression.args[0].expr - 1)
+            (holds, condition), _ = expression.args
+            expression = condition if holds else ~condition
         if kind != INTEGRAL and any(
             str(x)[0] == "∇" or "normal" in str(x).split() for x in expression.free_symbols
         ):
@@ -44,16 +45,3 @@ class Record:
                 'Give that part a field of its own, as in --equation "w = norm(grad(u))".'
             )
         return cls(plain_name(name), kind, expression)
-
-
-def _margin(condition: Any) -> Expr:
-    """By how much it holds. Its zero is interpolated between steps."""
-    if isinstance(condition, sympy.Not):
-        return -_margin(condition.args[0])
-    if isinstance(condition, sympy.And | sympy.Or):
-        first, rest = _margin(condition.args[0]), _margin(condition.func(*condition.args[1:]))
-        takes_first = first < rest if isinstance(condition, sympy.And) else first > rest
-        return sympy.Piecewise((first, takes_first), (rest, True))
-    if isinstance(condition, sympy.Eq | sympy.Ne):
-        return sympy.Piecewise((1e30, condition), (-1e30, True))
-    return condition.gts - condition.lts

@@ -90,6 +90,7 @@ class Region:
             Formula(self.option, ast.unparse(side), self._variables)
         gap, place = f"({ast.unparse(left)}) - ({ast.unparse(right)})", len(self.gaps)
         self.gaps.append(Formula(self.option, gap, self._variables))
+        self.gaps[-1].is_equality = isinstance(sign, ast.Eq | ast.NotEq)
         self.has_curves |= isinstance(sign, ast.Eq)
         return lambda gaps, rim, signs: signs[type(sign)](gaps[place], 0)
 
