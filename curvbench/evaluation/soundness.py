@@ -21,6 +21,7 @@ def malformed_part(run: Result) -> str | None:
         "cost": _are_amounts,
         "settings": _are_settings,
         "self_reported": lambda flag: isinstance(flag, bool),
+        "rivals": lambda names: isinstance(names, list) and all(map(str.isprintable, names)),
         "samples": lambda samples: all(map(_are_terms, samples.values())),
         "history": lambda curves: curves is None or all(map(_is_curve, curves.values())),
         "groups": lambda groups: groups is None or all(map(is_count, groups)),

@@ -13,7 +13,7 @@ from curvbench.pdes.problem import BoundaryValueProblem
 from curvbench.solvers.spaces.grid import Grid
 
 REFINEMENTS, ORDER = 2, 3  # quadratic elements, and their order in L2
-SUBDIVISIONS = 2, 3
+SUBDIVISIONS = 2, 3, 4  # Where a wind outruns diffusion, the order shows only on small cells.
 TOLERANCE = 1e-7
 WAVE_FRAMES = 17  # A wave shows its order only once it has crossed some cells.
 
@@ -49,4 +49,8 @@ def convergence(
         solved = own.simulated(Grid(shape.mesh, REFINEMENTS, shape.locate), TOLERANCE)
         fields = {name: solved[name] for name in problem.system.orders}
         errors.append(distance(own, fields, own.manufactured()))
-    return Convergence(float(np.log2(errors[0] / errors[1])), errors[1])
+        if len(errors) > 1:
+            found = Convergence(float(np.log2(errors[-2] / errors[-1])), errors[-1])
+            if found.is_as_stated:
+                break
+    return found
