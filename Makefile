@@ -41,5 +41,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/.everything: pyproject.toml constraints.txt | $(BIN)/pip
-	$(PIP) --editable ".[cluster,flat,mesh,onnx,dev,docs]"
+	$(PIP) --editable ".[cluster,flat,onnx,dev,docs]"
 	touch $@ .venv/.product

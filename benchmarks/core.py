@@ -8,10 +8,10 @@ import argparse
 import curvbench
 from curvbench.evaluation.probes.clock import Racer, timed
 from curvbench.evaluation.probes.levels import BATCH, SOLVERS
-from curvbench.evaluation.registry import find_model
 from curvbench.evaluation.suites import SUITES
-from curvbench.evaluation.training.fitting import fit_model
-from curvbench.evaluation.training.options import Options
+from curvbench.models.registry import find_model
+from curvbench.training.fitting import fit_model
+from curvbench.training.options import Options
 
 
 def levels(name: str, dataset: curvbench.Dataset) -> None:

@@ -21,10 +21,10 @@ import torch
 from neuralop.training import AdamW
 
 import curvbench
-from curvbench.evaluation.registry import find_model
-from curvbench.evaluation.training.budgets import BUDGETS
-from curvbench.evaluation.training.losses import relative_loss
 from curvbench.layers.grid import MARGIN
+from curvbench.models.registry import find_model
+from curvbench.training.budgets import BUDGETS
+from curvbench.training.losses import relative_loss
 
 OURS, EPOCHS, SEED = find_model("fno"), BUDGETS["cpu"].epochs, 0
 TUTORIAL_RATE, TUTORIAL_DECAY, TUTORIAL_BATCH = 8e-3, 1e-4, 32

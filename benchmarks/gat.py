@@ -12,9 +12,9 @@ import torch
 
 from curvbench.baselines.graph.gat import GAT
 from curvbench.core.allocator import keep_freed_memory
-from curvbench.evaluation.training.budgets import BUDGETS
 from curvbench.layers.geometry import Geometry
 from curvbench.manifolds.surfaces import SURFACES
+from curvbench.training.budgets import BUDGETS
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.baselines.gat_reference import with_torch_geometric

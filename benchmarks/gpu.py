@@ -10,8 +10,8 @@ import sys
 import torch
 from zoo import RESOLUTIONS, measure
 
-from curvbench.evaluation.registry import BUILT_IN, find_model
-from curvbench.evaluation.training.stepper import choose_device
+from curvbench.models.registry import BUILT_IN, find_model
+from curvbench.training.stepper import choose_device
 
 BATCH_SIZE = 8
 

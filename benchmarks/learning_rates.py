@@ -18,14 +18,14 @@ import torch
 
 from curvbench.core.atomic import write_text
 from curvbench.datasets.reader import Dataset
-from curvbench.evaluation import registry
-from curvbench.evaluation.run import validation_score
-from curvbench.evaluation.training.budgets import BUDGETS
-from curvbench.evaluation.training.building import build_network
-from curvbench.evaluation.training.scaling import Scaling
+from curvbench.evaluation.evaluate import validation_score
 from curvbench.generators.tasks import load_task
 from curvbench.layers.geometry import Geometry
 from curvbench.manifolds.surfaces import Torus
+from curvbench.models import registry
+from curvbench.training.budgets import BUDGETS
+from curvbench.training.building import build_network
+from curvbench.training.scaling import Scaling
 
 TASK, ON_A_SPHERE, BUDGET, SEED = "torus/heat", "sphere/heat", "cpu", 0
 RECORD = Path(registry.__file__).with_name("learning_rates.json")

@@ -10,15 +10,15 @@ from functools import partial
 
 import numpy as np
 
-from curvbench.evaluation.registry import find_model
 from curvbench.evaluation.results import machine
-from curvbench.evaluation.training.fitting import fit_model
-from curvbench.evaluation.training.options import Options
 from curvbench.generators.tasks import load_task
 from curvbench.manifolds.stencils import fit_stencils
 from curvbench.manifolds.surfaces import Torus
+from curvbench.models.registry import find_model
 from curvbench.solvers.spaces.differences import Differences
 from curvbench.solvers.steppers.screening import screened
+from curvbench.training.fitting import fit_model
+from curvbench.training.options import Options
 
 TASKS = ("wrinkle/heat", "wrinkle/p-laplacian", "wrinkle/wave")
 RESOLUTIONS = (112, 224, 448)  # up to 100,352 vertices

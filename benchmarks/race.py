@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 
 import curvbench
-from curvbench.evaluation.probes.front import SPEEDUPS, front_time
+from curvbench.evaluation.probes.work_precision import SPEEDUPS, time_at_error
 from curvbench.generators.tasks import task_or_dataset
 
 ROOT = Path(__file__).parents[1]
@@ -44,7 +44,7 @@ def against_simulator(run: curvbench.Result, data: str) -> None:
     errors, seconds = (np.array([x[key] for x in simulator]) for key in ("error", "seconds"))
     print(f"  calibrated's default level is fitted in {run.cost['training_seconds']:.0f} s")
     for level in front:
-        rival, beyond = front_time(errors.clip(least), seconds, max(level["error"], least))
+        rival, beyond = time_at_error(errors.clip(least), seconds, max(level["error"], least))
         print(
             f"  {level['solver']} {level['refinements']}: {level['error']:.3g} in "
             f"{1e3 * level['seconds']:.3g} ms, {rival / level['seconds']:.3g}× as fast as simulator"

@@ -23,7 +23,7 @@ from processes import ROOT, checkout
 
 import curvbench
 from curvbench.baselines.classical.simulator import Simulator
-from curvbench.evaluation.probes.front import front_time
+from curvbench.evaluation.probes.work_precision import time_at_error
 
 GALLERY = ROOT / "examples/problems"
 WRITTEN = {
@@ -148,7 +148,7 @@ def by_hand(*commits: str) -> None:
                 errors, times = np.transpose(elsewhere(curve, task, "named", code=code))
             for how, points in curves.items():
                 ratios = (
-                    f"{t / front_time(errors, times, e)[0]:.2f}× at {e:.2g}" for e, t in points
+                    f"{t / time_at_error(errors, times, e)[0]:.2f}× at {e:.2g}" for e, t in points
                 )
                 print(f"{task}, {how}, over {commit}: {', '.join(ratios)}", flush=True)
 

@@ -15,8 +15,8 @@ import subprocess
 import sys
 import time
 
-from curvbench.evaluation.registry import BUILT_IN, find_model
 from curvbench.evaluation.results import machine
+from curvbench.models.registry import BUILT_IN, find_model
 
 RESOLUTIONS = (50, 158)  # 2,500 and 24,964 vertices
 TIMED_SECONDS = 0.3  # steps are taken until this has passed

@@ -17,16 +17,16 @@ _HOMES = {
     "load_task": "generators.tasks",
     "inspect_mesh": "manifolds.loading",
     "verify": "evaluation.verify",
-    "evaluate": "evaluation.run",
-    "validation_score": "evaluation.run",
+    "evaluate": "evaluation.evaluate",
+    "validation_score": "evaluation.evaluate",
     "check_network": "evaluation.checks",
     "sweep": "evaluation.sweep",
-    "load": "evaluation.surrogate",
-    "predict": "evaluation.predict",
-    "export": "evaluation.export",
-    "score_predictions": "evaluation.scoring.predictions",
-    "mass_weighted_loss": "evaluation.training.losses",
-    "TorchDataset": "evaluation.training.torch_data",
+    "load": "inference.surrogate",
+    "predict": "inference.predict",
+    "export": "inference.export",
+    "score_predictions": "scoring.predictions",
+    "mass_weighted_loss": "training.losses",
+    "TorchDataset": "training.torch_data",
     "as_graph": "layers.pyg",
     "plot": "plotting.plot",
     "write_leaderboard": "leaderboard.report",
@@ -50,9 +50,9 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'curvbench' has no attribute {name!r}")
     found = getattr(importlib.import_module(f"curvbench.{_HOMES[name]}"), name)
     if not isinstance(found, type) and name not in ("mass_weighted_loss", "as_graph"):
-        from curvbench.core.doors import door
+        from curvbench.core.entry_points import entry_point
 
-        found = door(found)
+        found = entry_point(found)
         found.__module__ = __name__  # where pickle will look for it
     globals()[name] = found
     return found

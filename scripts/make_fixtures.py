@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 
 import curvbench
-from curvbench.evaluation.registry import BUILT_IN, find_model
 from curvbench.evaluation.results.record import Result
-from curvbench.evaluation.revisions import is_superseded
 from curvbench.manifolds.triangulations import icosphere
+from curvbench.models.registry import BUILT_IN, find_model
+from curvbench.models.revisions import is_superseded
 
 TINY = {"width": 6, "heads": 1, "layers": 2, "modes": 2, "rank": 4, "sensors": 4}
 TINY_ON_GRIDS = TINY | {

@@ -10,22 +10,24 @@ import sys
 from dataclasses import replace
 
 from curvbench import Result, load_task
-from curvbench.evaluation.probes import Subject, run_probes, summary
+from curvbench.evaluation.probes import FittedModel, run_probes, summary
 from curvbench.evaluation.results.published import published_folder
 from curvbench.evaluation.results.record import storable
 from curvbench.evaluation.saved import SavedRun
 from curvbench.evaluation.suites import SUITES
-from curvbench.evaluation.training.fitting import fit_model
-from curvbench.evaluation.training.options import Options
+from curvbench.training.fitting import fit_model
+from curvbench.training.options import Options
 
 
-def subject(saved: SavedRun) -> Subject:
+def subject(saved: SavedRun) -> FittedModel:
     run, dataset = saved.result, load_task(saved.result.task)
     if saved.weights.exists() or not saved.model.is_network:
-        return Subject(saved.model, saved.predictor(dataset, "cpu"), dataset, run)
+        return FittedModel(saved.model, saved.predictor(dataset, "cpu"), dataset, run)
     arguments, correct = saved.model.arguments_in(run.settings), "correct" in run.settings
     options = Options(device="cpu", model_args=arguments, correct=correct, train_steps=1, lr=1e-9)
-    return Subject(saved.model, fit_model(saved.model, dataset, options).predictor, dataset, run)
+    return FittedModel(
+        saved.model, fit_model(saved.model, dataset, options).predictor, dataset, run
+    )
 
 
 def main(pattern: str = "*") -> None:

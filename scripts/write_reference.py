@@ -23,16 +23,16 @@ PYTHON = {
     "Making data": """generate load_task import_meshes import_plaid import_dataset inspect_mesh
         Dataset Mesh""",
     "Training and scoring": """evaluate validation_score sweep score_predictions Result
-        evaluation.training.callbacks.Round""",
+        training.callbacks.Round""",
     "Writing a network": """Geometry layers.eigenbasis.Eigenbasis layers.geometry.invariant as_graph
         check_network evaluation.checks.CHECKS""",
-    "Writing a loss or a loop": """evaluation.training.loss_batch.LossBatch TorchDataset
+    "Writing a loss or a loop": """training.loss_batch.LossBatch TorchDataset
         mass_weighted_loss""",
     "Writing a solver": """Predictor datasets.inputs.Problem datasets.inputs.Inputs
         datasets.samples.Samples datasets.inputs.Batch datasets.shapes.Domain pdes.base.Equation""",
-    "Using a trained model": "load evaluation.surrogate.Surrogate predict export",
+    "Using a trained model": "load inference.surrogate.Surrogate predict export",
     "Reports and checks": """write_leaderboard read_results draw_results plot catalogue verify
-        evaluation.findings.Report evaluation.findings.Check CurvbenchError CurvbenchWarning""",
+        evaluation.report.Report evaluation.report.Check CurvbenchError CurvbenchWarning""",
 }
 BLOCKS = {
     "Sparse operations": "layers.graph.Graph layers.graph.mesh_graph layers.sparse.SparseMatrix",

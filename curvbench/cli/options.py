@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from curvbench.core.errors import CurvbenchError, flag
-from curvbench.evaluation.training.options import TRAINING
+from curvbench.training.options import TRAINING
 
 TOKEN = re.compile(r'"(?:\\.|[^"\\])*"' + r"|(?<!\w)'[^']*'|.", re.S)  # a quotation or a character
 DEEPEST = 20  # brackets

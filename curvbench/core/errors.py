@@ -20,7 +20,7 @@ class CurvbenchWarning(UserWarning):
     """The category of curvbench's warnings, for `warnings.filterwarnings`. The work goes on."""
 
 
-class Flaw(NamedTuple):
+class Diagnostic(NamedTuple):
     """What a check of data found. Its message names the cause and the remedy."""
 
     message: str
@@ -31,11 +31,11 @@ def warn(message: str) -> None:
     warnings.warn(message, CurvbenchWarning, stacklevel=2)
 
 
-def heed(flaws: Iterable[Flaw]) -> None:
-    for flaw in flaws:
-        if flaw.is_fatal:
-            raise CurvbenchError(flaw.message)
-        warn(flaw.message)
+def report_diagnostics(diagnostics: Iterable[Diagnostic]) -> None:
+    for diagnostic in diagnostics:
+        if diagnostic.is_fatal:
+            raise CurvbenchError(diagnostic.message)
+        warn(diagnostic.message)
 
 
 def unknown(kind: str, name: str, known: Iterable[str], listed: int = 25) -> CurvbenchError:

@@ -15,7 +15,7 @@ from curvbench.datasets.checking import checked_domain, checked_floats, require_
 from curvbench.datasets.fields import Field
 from curvbench.datasets.kinship import Kinship
 from curvbench.datasets.schema import Header, Split
-from curvbench.datasets.source import Held
+from curvbench.datasets.source import InMemory
 from curvbench.datasets.splits import drawn_split, given_split
 from curvbench.datasets.writer import write_dataset
 from curvbench.pdes import make_equation
@@ -102,7 +102,9 @@ def write_arrays(
         equation=settings,
     )
     dtype = np.result_type(*fields.values()).name
-    write_dataset(out, Held(header, [domain], values, times, splits, dtype), overwrite=overwrite)
+    write_dataset(
+        out, InMemory(header, [domain], values, times, splits, dtype), overwrite=overwrite
+    )
 
 
 def _by_name(values: Any) -> ArrayLike:

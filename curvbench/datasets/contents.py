@@ -9,7 +9,7 @@ from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError, unknown
 from curvbench.datasets.checking import fill_values
 from curvbench.datasets.fields import Field
-from curvbench.datasets.given import RESERVED, Given
+from curvbench.datasets.given import RESERVED, GivenSample
 from curvbench.datasets.integrals import Integral
 from curvbench.datasets.shapes import Domain
 from curvbench.symbolic.formulas import names_in
@@ -18,12 +18,12 @@ ROUND_OFF = 1e-7  # of an integral's terms. A millionth of that, of another numb
 FEW = 3  # samples, which show the size of those terms
 
 
-class Contents:
+class SampleContents:
     """The `first` sample decides the kinds of the fields."""
 
     def __init__(
         self,
-        first: Given,
+        first: GivenSample,
         inputs: Sequence[str],
         targets: Sequence[str],
         directions: Sequence[str],
@@ -66,11 +66,11 @@ class Contents:
         marked = (repr(x) for x in self.fields if x.on_cells or x.is_direction)
         return [*marked, *map(str, self.integrals)]
 
-    def domain_of(self, given: Given) -> Domain:
+    def domain_of(self, given: GivenSample) -> Domain:
         return replace(given.domain, cells=given.cells) if self.has_cells else given.domain
 
     def values_of(
-        self, given: Given, domain: Domain, frames: int, window: int
+        self, given: GivenSample, domain: Domain, frames: int, window: int
     ) -> dict[str, Floats]:
         made = {integral.name: integral for integral in self.integrals}
         values = {

@@ -30,7 +30,7 @@ TIME_LIKE = ("t", "times", "step", "timestep", "time_step", "frame")
 FILL_KEYS = {"_FillValue", "missing_value"}  # by which netCDF states a fill value
 
 
-class Given:
+class GivenSample:
     def __init__(self, sample: Any, place: int, on_cells: Collection[str] | None = None) -> None:
         """Without `on_cells`, a field's shape says where it lies."""
         if not isinstance(sample, Mapping):

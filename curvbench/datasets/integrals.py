@@ -13,7 +13,7 @@ from curvbench.core.errors import CurvbenchError
 from curvbench.datasets.fields import Field
 from curvbench.datasets.schema import Header
 from curvbench.datasets.shapes import Domain
-from curvbench.pdes.language.calculus import Calculus
+from curvbench.pdes.language.calculus import SymbolicCalculus
 from curvbench.pdes.language.records import INTEGRAL, RECORD
 from curvbench.symbolic.formulas import VECTOR, is_vector, names_in, parse_formula, plain_name
 from curvbench.symbolic.numeric import vectorize
@@ -121,7 +121,7 @@ def _integrand(formula: str, fields: tuple[Field, ...]) -> tuple[Arguments, Expr
         arguments += (own := [Dummy(f"{name} {k}", real=True) for k in range(1 if is_one else 3)])
         parts = {} if is_one else {part: own[k] for part, k in _components(name).items()}
         variables = parts | variables | {name: own[0] if is_one else ImmutableMatrix(own)}
-    functions = Calculus((), ()).functions
+    functions = SymbolicCalculus((), ()).functions
     expression = parse_formula(formula, variables, {x: functions[x] for x in FUNCTIONS})
     if is_vector(expression):
         raise CurvbenchError(

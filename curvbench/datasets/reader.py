@@ -10,11 +10,11 @@ import numpy as np
 import zarr
 
 from curvbench.core.arrays import Floats, Indices
-from curvbench.core.doors import door
+from curvbench.core.entry_points import entry_point
 from curvbench.core.errors import CurvbenchError, lookup
 from curvbench.core.fingerprints import fingerprint
 from curvbench.core.limits import require_count
-from curvbench.datasets.flaws import warn_of_flaws
+from curvbench.datasets.diagnostics import report_data_diagnostics
 from curvbench.datasets.formats import READERS
 from curvbench.datasets.formats.base import GEOMETRY, axes_of
 from curvbench.datasets.formats.variables import COPYING, Variables, reading
@@ -76,7 +76,7 @@ class Dataset:
             self._variables.require(is_known.all(), f"{name} holds values past 0 to {count - 1}")
 
     @classmethod
-    @door
+    @entry_point
     def from_arrays(cls, out: str | PathLike[str], **arrays: Any) -> Self:
         """Store the output of your own solver, for scalar fields on one mesh.
 
@@ -110,11 +110,11 @@ class Dataset:
         from curvbench.datasets.arrays import write_arrays
 
         write_arrays(Path(out), **arrays)
-        warn_of_flaws(dataset := cls(out))
+        report_data_diagnostics(dataset := cls(out))
         return dataset
 
     @classmethod
-    @door
+    @entry_point
     def from_samples(
         cls,
         out: str | PathLike[str],
@@ -172,7 +172,7 @@ class Dataset:
             record=record,
         )
         write_dataset(Path(out), stream, overwrite=overwrite)
-        warn_of_flaws(dataset := cls(out))
+        report_data_diagnostics(dataset := cls(out))
         return dataset
 
     def __len__(self) -> int:

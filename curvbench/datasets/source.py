@@ -91,7 +91,7 @@ class Source(ABC):
 
 
 @dataclass
-class Held(Source):
+class InMemory(Source):
     """Arrays in memory, each with the trajectories along its first axis."""
 
     header: Header

@@ -13,9 +13,9 @@ from curvbench.core import limits
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.fingerprints import fingerprint
-from curvbench.datasets.contents import Contents
+from curvbench.datasets.contents import SampleContents
 from curvbench.datasets.formats.ragged import OWNERS, RaggedReader
-from curvbench.datasets.given import RESERVED, Given
+from curvbench.datasets.given import RESERVED, GivenSample
 from curvbench.datasets.kinship import Kinship
 from curvbench.datasets.originals import GROUP
 from curvbench.datasets.schema import Header
@@ -66,7 +66,7 @@ class Stream(Source):
         with self._sample() as first:
             self.vertex_count, self.has_faces = len(first.domain.mass), first.has_faces
             self.first_times, is_timed = first.times, dt is not None or first.times is not None
-            self.contents = Contents(
+            self.contents = SampleContents(
                 first, inputs, targets, _listed(directions), _listed(record), is_timed
             )
             self.fields, frames = self.contents.fields, self.contents.frames
@@ -106,12 +106,12 @@ class Stream(Source):
             return [Trajectory(domain, values, given.file_vertex)]
 
     def original(self, row: int) -> "Original | None":
-        return Given(self._next, row).sample.get(GROUP)
+        return GivenSample(self._next, row).sample.get(GROUP)
 
     @contextmanager
-    def _sample(self) -> Iterator[Given]:
+    def _sample(self) -> Iterator[GivenSample]:
         """The present one. An error says which that is."""
-        given = Given(self._next, len(self.files), self.on_cells)
+        given = GivenSample(self._next, len(self.files), self.on_cells)
         try:
             yield given
         except CurvbenchError as error:

@@ -1,1 +1,1 @@
-"""Metrics, training, the model registry and result records."""
+"""Runs: one or many, their probes, their records and their verification."""

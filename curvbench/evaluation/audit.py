@@ -10,22 +10,22 @@ from pathlib import Path
 
 import numpy as np
 
-from curvbench.core.doors import seed_globals
+from curvbench.core.entry_points import seed_globals
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.progress import progress
 from curvbench.datasets.protocols import PROTOCOLS
 from curvbench.datasets.reader import Dataset
-from curvbench.evaluation.findings import Check, Report
-from curvbench.evaluation.registry import registered_models
+from curvbench.evaluation.report import Check, Report
 from curvbench.evaluation.results.choice import OwnCode, result_files
 from curvbench.evaluation.results.pictures import Scene
 from curvbench.evaluation.results.record import Result
 from curvbench.evaluation.saved import ROUND_OFF, TOLERANCE, SavedRun, is_same_score
-from curvbench.evaluation.scoring.scores import Scores, score, score_truth
 from curvbench.evaluation.soundness import malformed_part, terms_give_scores
-from curvbench.evaluation.training.budgets import BUDGETS
-from curvbench.evaluation.training.fitting import checked_prediction
 from curvbench.generators.tasks import TASKS, open_data, task_recipe
+from curvbench.models.registry import registered_models
+from curvbench.scoring.scores import Scores, score, score_truth
+from curvbench.training.budgets import BUDGETS
+from curvbench.training.fitting import checked_prediction
 
 TRUTH_TOLERANCE = 1e-3  # of a norm: simulated truth differs a little between processors
 NAMED = 3  # files, of those that share a finding which is no failure

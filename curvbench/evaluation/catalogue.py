@@ -6,7 +6,6 @@ from inspect import getdoc
 from typing import Any
 
 from curvbench.core.errors import CurvbenchError, lookup
-from curvbench.evaluation.registry import find_model, plain_defaults, registered_models
 from curvbench.evaluation.results.record import storable
 from curvbench.evaluation.suites import SUITES
 from curvbench.generators.families import LEVEL_SETS, USUAL_VERTICES
@@ -16,6 +15,7 @@ from curvbench.generators.tasks import TASKS, task_recipe
 from curvbench.manifolds.bunny import bunny
 from curvbench.manifolds.surfaces import SURFACES
 from curvbench.manifolds.surfaces.shapes import RandomShape
+from curvbench.models.registry import find_model, plain_defaults, registered_models
 from curvbench.pdes import EQUATIONS, PHYSICS
 
 Entries = list[dict[str, Any]]

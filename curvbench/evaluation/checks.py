@@ -15,13 +15,13 @@ import torch
 from torch import Tensor, nn
 
 from curvbench.core.errors import CurvbenchError
-from curvbench.evaluation.blame import blame
-from curvbench.evaluation.registry import Given, Model, find_model
-from curvbench.evaluation.training.building import fit_for_calls
-from curvbench.evaluation.training.weights import load_weights, weights_of
+from curvbench.core.user_errors import user_errors
 from curvbench.layers.geometry import Geometry
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.triangulations import grid_faces
+from curvbench.models.registry import Model, ModelLike, find_model
+from curvbench.training.building import fit_for_calls
+from curvbench.training.weights import load_weights, weights_of
 
 __all__ = [
     "CHECKS",
@@ -39,7 +39,7 @@ TOLERANCE = 1e-8  # as a share of the greatest output: well above rounding in fl
 NORMS_ACROSS_VERTICES = (nn.GroupNorm, nn.InstanceNorm1d, nn.InstanceNorm2d, nn.InstanceNorm3d)
 
 
-def check_mixing(network: Given, /, **model_args: Any) -> None:
+def check_mixing(network: ModelLike, /, **model_args: Any) -> None:
     """The input at some vertices changes the output at others.
 
     Torch's group and instance norms are bypassed, since their statistics alone would pass this.
@@ -57,7 +57,7 @@ def check_mixing(network: Given, /, **model_args: Any) -> None:
             )
 
 
-def check_batch_independence(network: Given, /, **model_args: Any) -> None:
+def check_batch_independence(network: ModelLike, /, **model_args: Any) -> None:
     """In evaluation mode, a sample's output does not depend on the rest of its batch."""
     with _trial(network, model_args) as trial:
         alone = torch.cat([trial.run(sample) for sample in trial.x.split(1)])
@@ -69,7 +69,7 @@ def check_batch_independence(network: Given, /, **model_args: Any) -> None:
         )
 
 
-def check_repeatability(network: Given, /, **model_args: Any) -> None:
+def check_repeatability(network: ModelLike, /, **model_args: Any) -> None:
     """In evaluation mode, two calls give the same answer."""
     with _trial(network, model_args) as trial:
         trial.compare(
@@ -80,7 +80,7 @@ def check_repeatability(network: Given, /, **model_args: Any) -> None:
         )
 
 
-def check_relabelling(network: Given, /, **model_args: Any) -> None:
+def check_relabelling(network: ModelLike, /, **model_args: Any) -> None:
     """Renumbering the vertices only renumbers the output. Grid and fixed-mesh models are exempt."""
     if {"grid", "fixed-mesh"} & set(find_model(network).needs):
         return
@@ -96,7 +96,7 @@ def check_relabelling(network: Given, /, **model_args: Any) -> None:
         )
 
 
-def check_gradients(network: Given, /, **model_args: Any) -> None:
+def check_gradients(network: ModelLike, /, **model_args: Any) -> None:
     """Every trainable parameter gets a gradient that is finite and not all zero."""
     with _trial(network, model_args) as trial:
         output = trial.run(training=True)
@@ -115,7 +115,7 @@ def check_gradients(network: Given, /, **model_args: Any) -> None:
             )
 
 
-def check_saving(network: Given, /, **model_args: Any) -> None:
+def check_saving(network: ModelLike, /, **model_args: Any) -> None:
     """Its `state_dict`, saved with safetensors, makes a newly built network into the same one."""
     with _trial(network, model_args) as trial:
         trial.run(training=True)  # so that running statistics leave their first values
@@ -147,7 +147,7 @@ CHECKS: tuple[Callable[..., None], ...] = (
 )
 
 
-def check_network(network: Given, /, **model_args: Any) -> None:
+def check_network(network: ModelLike, /, **model_args: Any) -> None:
     """Look for faults that training would hide, such as attention along the wrong axis.
 
     It runs all of `CHECKS`, and raises one `CurvbenchError` that lists every fault.
@@ -208,7 +208,7 @@ class _Trial:
 
 
 @contextmanager
-def _trial(network: Given, model_args: Mapping[str, Any]) -> Iterator[_Trial]:
+def _trial(network: ModelLike, model_args: Mapping[str, Any]) -> Iterator[_Trial]:
     """A seeded trial, after which the caller's random numbers go on as before."""
     found = find_model(network)
     if not found.is_network:
@@ -216,7 +216,7 @@ def _trial(network: Given, model_args: Mapping[str, Any]) -> Iterator[_Trial]:
     if found.trained is not None:
         raise CurvbenchError("These checks build the network: pass its class, not an instance.")
     found.check_arguments(model_args)
-    with torch.random.fork_rng(devices=[]), blame(f"Running {found.name} in float64"):
+    with torch.random.fork_rng(devices=[]), user_errors(f"Running {found.name} in float64"):
         torch.default_generator.manual_seed(0)
         yield _Trial(found, model_args)
 

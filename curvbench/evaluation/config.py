@@ -11,8 +11,8 @@ from typing import Any, TypeVar, get_args
 
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.toml import BACKSLASH, IN_WORDS, read_toml
-from curvbench.evaluation.training.options import TRAINING
 from curvbench.generators.tasks import is_task
+from curvbench.training.options import TRAINING
 
 T = TypeVar("T")
 

@@ -27,9 +27,9 @@ from curvbench.datasets.reader import Dataset
 from curvbench.datasets.samples import Samples
 from curvbench.datasets.schema import Split
 from curvbench.datasets.shapes import Domain, Shapes
-from curvbench.datasets.source import Held, Trajectory
+from curvbench.datasets.source import InMemory, Trajectory
 from curvbench.datasets.writer import write_dataset
-from curvbench.evaluation.experience import Experience
+from curvbench.evaluation.training_range import TrainingRange
 
 DATA, NOTES, ANSWER, FITTED = "first.zarr", "notes.json", "answer.npy", "fitted"
 
@@ -44,7 +44,7 @@ class Excerpt(Dataset):
             with zipfile.ZipFile(file) as archive:
                 archive.extractall(folder)
             notes = json.loads((folder / NOTES).read_bytes())
-            self.experience = Experience(**notes["experience"])
+            self.training_range = TrainingRange(**notes["experience"])
             self.answer: Floats = np.load(folder / ANSWER, allow_pickle=False)
             times, counts = np.array(notes["times"]), np.array(notes["vertex_counts"])
         except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile, zlib.error) as error:
@@ -65,7 +65,7 @@ class Excerpt(Dataset):
         return _refuse() if shape else self._first
 
 
-class Copied(Held):
+class Copied(InMemory):
     def stored(self, rows: Sequence[int]) -> list[Trajectory]:
         """They were checked when they were first stored, and may be masked."""
         return self.made(rows)
@@ -79,12 +79,12 @@ def first_case(dataset: Dataset) -> Batch:
 def write_excerpt(
     file: Path,
     dataset: Dataset,
-    experience: Experience,
+    training_range: TrainingRange,
     answer: Floats,
     save_fitted: Callable[[Path], None] | None,
 ) -> None:
     notes = {
-        "experience": asdict(experience),
+        "experience": asdict(training_range),
         "times": dataset.times.tolist(),
         "vertex_counts": dataset.domains.vertex_counts.tolist(),
     }
@@ -104,7 +104,7 @@ def write_excerpt(
         (scratch / file.name).replace(file)
 
 
-def _first_step(dataset: Dataset) -> Held:
+def _first_step(dataset: Dataset) -> InMemory:
     header, frames = dataset.header, slice(dataset.header.window + 1)
     samples = dataset.samples("train")
     values = {

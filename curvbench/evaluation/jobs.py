@@ -8,14 +8,14 @@ from pathlib import Path
 from safetensors import SafetensorError, safe_open
 from threadpoolctl import threadpool_limits
 
-from curvbench.core.doors import isolated
+from curvbench.core.entry_points import isolated
 from curvbench.core.errors import CurvbenchError
-from curvbench.evaluation.registry import Given, find_model
+from curvbench.evaluation.evaluate import run_model
 from curvbench.evaluation.results.record import Result
-from curvbench.evaluation.run import run_model
 from curvbench.evaluation.saved import SavedRun
-from curvbench.evaluation.training.options import Options
 from curvbench.generators.tasks import task_or_dataset
+from curvbench.models.registry import ModelLike, find_model
+from curvbench.training.options import Options
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Job:
     data: str  # a task's name, or a dataset's path
     options: Options
     probes: list[str]
-    model: Given
+    model: ModelLike
 
     @property
     def code(self) -> tuple[str, str | None]:

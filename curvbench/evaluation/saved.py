@@ -13,32 +13,32 @@ import numpy as np
 from curvbench.baselines.predictor import Predictor
 from curvbench.core.arrays import Floats
 from curvbench.core.atomic import atomic_file
-from curvbench.core.doors import seed_globals
+from curvbench.core.entry_points import seed_globals
 from curvbench.core.errors import CurvbenchError
+from curvbench.core.user_errors import user_errors
 from curvbench.datasets.inputs import Inputs
 from curvbench.datasets.reader import Dataset
-from curvbench.evaluation.blame import blame
 from curvbench.evaluation.excerpt import Excerpt, first_case, write_excerpt
-from curvbench.evaluation.experience import Experience
-from curvbench.evaluation.probes import Subject, run_probes
+from curvbench.evaluation.probes import FittedModel, run_probes
 from curvbench.evaluation.probes.clock import children
-from curvbench.evaluation.provenance import released_digest
-from curvbench.evaluation.registry import Given, Model, find_model, registered_models
 from curvbench.evaluation.results.lookup import Run, is_label_of, is_run_of, run_files
 from curvbench.evaluation.results.record import Result, path_from, storable
-from curvbench.evaluation.scoring.metrics import METRICS, protocol_of, reduce
-from curvbench.evaluation.scoring.scores import score_forecast
-from curvbench.evaluation.scoring.stepping import roll_out, stepped
-from curvbench.evaluation.training.correction import SOLVER
-from curvbench.evaluation.training.fitting import (
+from curvbench.evaluation.training_range import TrainingRange
+from curvbench.generators.tasks import Data, open_data
+from curvbench.models.provenance import released_digest
+from curvbench.models.registry import Model, ModelLike, find_model, registered_models
+from curvbench.scoring.metrics import METRICS, protocol_of, reduce
+from curvbench.scoring.scores import score_forecast
+from curvbench.scoring.stepping import roll_out, stepped
+from curvbench.training.correction import SOLVER
+from curvbench.training.fitting import (
     checked_prediction,
     correction_by,
     fit_predictor,
     new_predictor,
 )
-from curvbench.evaluation.training.options import Options
-from curvbench.evaluation.training.subsets import with_train_size
-from curvbench.generators.tasks import Data, open_data
+from curvbench.training.options import Options
+from curvbench.training.subsets import with_train_size
 
 CHECKED_TRAJECTORIES = 16
 REDRAWS = 6
@@ -63,7 +63,7 @@ class SavedRun:
     model: Model
 
     @classmethod
-    def open(cls, run: Run, model: Given | None = None) -> Self:
+    def open(cls, run: Run, model: ModelLike | None = None) -> Self:
         """A result file may come from anyone, so code that it names runs only if `model` does."""
         (path,) = run_files(run, model)
         result = Result.load(path)
@@ -106,12 +106,12 @@ class SavedRun:
             fitted = self._solver(dataset).save_to
         elif not self.result.weights:
             fitted = predictor.save_to
-        write_excerpt(self.excerpt, dataset, self.experience(dataset), answer, fitted)
+        write_excerpt(self.excerpt, dataset, self.training_range(dataset), answer, fitted)
 
-    def experience(self, dataset: Dataset) -> Experience:
+    def training_range(self, dataset: Dataset) -> TrainingRange:
         if isinstance(dataset, Excerpt):
-            return dataset.experience
-        return Experience.of(with_train_size(dataset, self.result.settings.get("train_size")))
+            return dataset.training_range
+        return TrainingRange.of(with_train_size(dataset, self.result.settings.get("train_size")))
 
     def excerpt_or_dataset(self, data: Data | None) -> Dataset:
         """A model that saves nothing is fitted again, on its dataset while there is one."""
@@ -175,7 +175,7 @@ class SavedRun:
             gap, error, new_error = (
                 _size(x[..., channels]) for x in (now - then, then - case.truth, now - case.truth)
             )
-            if gap <= TOLERANCE * error + ROUND_OFF * np.ptp(excerpt.experience.ranges[name]):
+            if gap <= TOLERANCE * error + ROUND_OFF * np.ptp(excerpt.training_range.ranges[name]):
                 continue
             if self.model.source_digest is None and not self.result.weights and new_error < error:
                 continue  # A built-in solver has become more accurate.
@@ -203,10 +203,10 @@ class SavedRun:
             correction_by(self._solver(dataset)) if result.settings.get("correct") else None
         )
         seed_globals(result.seed)  # so that what a constructor draws is drawn again
-        with blame(f"Loading {self.model.name}"):
+        with user_errors(f"Loading {self.model.name}"):
             predictor: Predictor
             if self.model.is_network:
-                from curvbench.evaluation.training.neural import NeuralPredictor
+                from curvbench.training.neural import NeuralPredictor
 
                 arguments = self.model.arguments_in(result.settings)
                 options = Options(device=device, model_args=arguments)
@@ -230,7 +230,7 @@ class SavedRun:
         elif not model.saves_itself:
             train = dataset.unread()
         else:
-            with blame(f"Loading {model.name}"):
+            with user_errors(f"Loading {model.name}"):
                 predictor = new_predictor(model, settings)
                 predictor.load_from(dataset.fitted, dataset.problem)
             return predictor
@@ -244,8 +244,8 @@ class SavedRun:
         if not self.excerpt.exists():  # as in a run of an earlier release
             moved = replace(self, path=(out or self.path.parent) / self.path.name)
             moved.keep_excerpt(predictor, dataset)
-        subject = Subject(self.model, predictor, dataset, self.result, bystanders)
-        probes = self.result.probes | storable(run_probes(subject, list(names)))
+        fitted = FittedModel(self.model, predictor, dataset, self.result, bystanders)
+        probes = self.result.probes | storable(run_probes(fitted, list(names)))
         result = replace(self.result, probes=probes)
         if out is None or out.resolve() == self.path.resolve().parent:
             result.write(self.path)

@@ -9,7 +9,7 @@ import numpy as np
 from curvbench.evaluation import probes
 from curvbench.evaluation.results.pictures import unpack
 from curvbench.evaluation.results.record import Result, is_amount, is_count
-from curvbench.evaluation.scoring.metrics import reduce
+from curvbench.scoring.metrics import reduce
 
 STORED_PRECISION = 1e-4  # of the terms, which keep six digits
 

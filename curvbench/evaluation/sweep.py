@@ -9,25 +9,25 @@ from typing import Any
 
 from curvbench.core.arrays import Indices
 from curvbench.core.atomic import require_writable
-from curvbench.core.doors import plain
+from curvbench.core.entry_points import plain
 from curvbench.core.errors import CurvbenchError, lookup, warn
 from curvbench.core.progress import progress
 from curvbench.core.workers import Workers, usable_cores
 from curvbench.datasets.schema import Header
 from curvbench.evaluation.config import configurable
-from curvbench.evaluation.entrants import Entrant
+from curvbench.evaluation.evaluate import File, with_paths
 from curvbench.evaluation.jobs import Job, record_failure, run_job
+from curvbench.evaluation.model_spec import ModelSpec
 from curvbench.evaluation.probes import probe_names
-from curvbench.evaluation.registry import Given, Model
 from curvbench.evaluation.results.identity import blank_result
 from curvbench.evaluation.results.lookup import Run
 from curvbench.evaluation.results.record import Result
 from curvbench.evaluation.results.searches import search_key
-from curvbench.evaluation.run import File, with_paths
 from curvbench.evaluation.suites import SUITES, Suite
-from curvbench.evaluation.training.callbacks import Callback, checked_callbacks
-from curvbench.evaluation.training.subsets import require_train_size
 from curvbench.generators.tasks import is_task, load_task, task_or_dataset, task_recipe
+from curvbench.models.registry import Model, ModelLike
+from curvbench.training.callbacks import Callback, checked_callbacks
+from curvbench.training.subsets import require_train_size
 
 MAX_RUNS = 100_000
 
@@ -37,7 +37,7 @@ def sweep(
     out: File = "runs",
     *,
     suite: str | None = None,
-    models: Sequence[Given] = (),
+    models: Sequence[ModelLike] = (),
     tasks: Sequence[str] = (),
     seeds: Sequence[int] | None = None,
     model_args: Mapping[str, Sequence[Any]] | None = None,
@@ -83,7 +83,7 @@ def sweep(
     """
     folder, team = Path(out).absolute(), Workers(workers, scheduler)
     usual = Suite() if suite is None else lookup("suite", suite, SUITES)
-    entrants = _entrants(_several(models or ()), usual.models, _several(weights or ()), name)
+    entrants = _specs(_several(models or ()), usual.models, _several(weights or ()), name)
     grid = {k: x for k, x in usual.model_args.items() if any(e.model.takes(k) for e in entrants)}
     options["callbacks"] = checked_callbacks(callbacks, None if dry_run else tensorboard)
     # Without seeds, a saved run keeps its own.
@@ -141,21 +141,21 @@ def _several(given: Any) -> list[Any]:
     return [given] if is_one else [plain(item) for item in given]
 
 
-def _entrants(
-    models: Sequence[Given], usual: Sequence[str], weights: Sequence[Run], name: str | None
-) -> list[Entrant]:
+def _specs(
+    models: Sequence[ModelLike], usual: Sequence[str], weights: Sequence[Run], name: str | None
+) -> list[ModelSpec]:
     if weights and len(models) > 1:
         raise CurvbenchError("With --weights, --models names only your own model's code: one.")
     if name and len(models or usual) > 1 and not weights:
         raise CurvbenchError("--name names one model. Sweep the others in a command of their own.")
     if weights:
-        return [Entrant.find(models[0] if models else None, run, name) for run in weights]
-    return [Entrant.find(model, None, name) for model in models or usual]
+        return [ModelSpec.find(models[0] if models else None, run, name) for run in weights]
+    return [ModelSpec.find(model, None, name) for model in models or usual]
 
 
 def _plan(
     out: Path,
-    entrants: Sequence[Entrant],
+    entrants: Sequence[ModelSpec],
     tasks: Sequence[str],
     variants: Sequence[Mapping[str, Any]],
     grid: Mapping[str, Sequence[Any]],
@@ -165,25 +165,25 @@ def _plan(
     if not (entrants and tasks and variants):
         raise CurvbenchError("Give a --suite, or both --models and --tasks, and at least one seed.")
     for key in grid:
-        if not any(entrant.model.takes(key) for entrant in entrants):
+        if not any(spec.model.takes(key) for spec in entrants):
             entrants[-1].model.check_arguments({key: None})
     identities = {task: _identify(task) for task in tasks}
     jobs, split_of = {}, cache(_split_of)
-    for options, task, entrant in product(variants, tasks, entrants):
-        keys = [key for key in grid if entrant.model.takes(key)]
+    for options, task, spec in product(variants, tasks, entrants):
+        keys = [key for key in grid if spec.model.takes(key)]
         for values in product(*(grid[key] for key in keys)):
-            asked = entrant.options(**options, model_args=dict(zip(keys, values, strict=True)))
-            blank = blank_result(entrant.model, asked, *identities[task], entrant.name)
+            asked = spec.options(**options, model_args=dict(zip(keys, values, strict=True)))
+            blank = blank_result(spec.model, asked, *identities[task], spec.name)
             if asked.train_size:
                 require_train_size(asked.train_size, split_of(task), blank.task)
             blank = with_paths(blank, asked, None if is_task(task) else Path(task), out)
-            jobs[blank.stem] = Job(blank, task, asked, probes, _for_a_worker(entrant.model))
+            jobs[blank.stem] = Job(blank, task, asked, probes, _for_a_worker(spec.model))
             if len(jobs) > MAX_RUNS:
                 raise CurvbenchError(f"This sweep is past the limit of {MAX_RUNS:,} runs.")
     return jobs
 
 
-def _for_a_worker(model: Model) -> Given:
+def _for_a_worker(model: Model) -> ModelLike:
     """What was given as an object may have no name to be found by."""
     if "<" not in model.reference:
         return model.reference

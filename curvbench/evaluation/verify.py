@@ -10,7 +10,7 @@ import numpy as np
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.progress import progress
-from curvbench.datasets.flaws import repeats
+from curvbench.datasets.diagnostics import repeats
 from curvbench.datasets.formats.variables import DamagedDataset
 from curvbench.datasets.inputs import Batch
 from curvbench.datasets.kinship import Kinship
@@ -19,13 +19,9 @@ from curvbench.datasets.samples import Samples
 from curvbench.datasets.schema import Split
 from curvbench.datasets.splits import first_leak
 from curvbench.evaluation.audit import verify_results
-from curvbench.evaluation.findings import Check, Report
-from curvbench.evaluation.registry import Given, find_model
+from curvbench.evaluation.report import Check, Report
 from curvbench.evaluation.results.choice import OwnCode, result_files
 from curvbench.evaluation.results.published import is_published, published_run
-from curvbench.evaluation.scoring.scores import Scores, score, score_forecast
-from curvbench.evaluation.training.fitting import fit_model
-from curvbench.evaluation.training.options import Options
 from curvbench.generators.build import generator_of
 from curvbench.generators.generator import Generator
 from curvbench.generators.manufactured import UNRESOLVED, Manufactured
@@ -33,7 +29,11 @@ from curvbench.generators.on_families import FamilyGenerator
 from curvbench.generators.problems.generator import ProblemGenerator
 from curvbench.generators.problems.order import ORDER
 from curvbench.generators.tasks import Data, is_cut, is_task, load_task
+from curvbench.models.registry import ModelLike, find_model
 from curvbench.pdes.named import SOURCE
+from curvbench.scoring.scores import Scores, score, score_forecast
+from curvbench.training.fitting import fit_model
+from curvbench.training.options import Options
 
 TOLERANCE = {"float32": 1e-5, "float64": 1e-9}
 SIMULATION_TOLERANCE = 1e-4  # Newton's method may stop an iteration sooner on another processor.
@@ -41,7 +41,9 @@ MAX_SCORED_VERTICES = 100_000
 MAX_MESHFREE_VERTICES = 10_000  # Its stencils take a few milliseconds a vertex.
 
 
-def verify(path: Data, *, model: Given | Sequence[Given] = (), quick: bool = False) -> Report:
+def verify(
+    path: Data, *, model: ModelLike | Sequence[ModelLike] = (), quick: bool = False
+) -> Report:
     """Check a dataset against its recipe, or check saved results against their data.
 
     For the checks, see docs/verification.md.
@@ -147,18 +149,20 @@ def _against_recipe(dataset: Dataset, generator: Generator) -> Iterator[Check]:
 
 def _independently(dataset: Dataset, generator: Generator) -> Iterator[Check]:
     """A recipe gives the same values again even if they are wrong, so these checks ask more."""
-    yield from (Check.of("truth", flaw) for flaw in generator.flaws)
-    if isinstance(generator, Manufactured) and not generator.flaws:
+    yield from (Check.of("truth", diagnostic) for diagnostic in generator.diagnostics)
+    if isinstance(generator, Manufactured) and not generator.diagnostics:
         space, time = generator.discretisation_errors
         detail = f"finite elements differ by {space:.1%}, and differences in time by {time:.1%}"
         yield Check("truth", True, detail, "warning" if max(space, time) > UNRESOLVED else "ok")
-    if isinstance(generator, FamilyGenerator) and not generator.flaws:
+    if isinstance(generator, FamilyGenerator) and not generator.diagnostics:
         estimate = generator.estimate
         how = "finite elements differ by" if estimate.is_exact else "refining puts its error at"
         yield Check("truth", True, f"{how} {estimate.error:.1e}")
     if isinstance(generator, ProblemGenerator):
         yield from _order(dataset, generator)
-    yield from (Check.of("usefulness", flaw) for flaw in generator.flaws_in(dataset))
+    yield from (
+        Check.of("usefulness", diagnostic) for diagnostic in generator.diagnostics_in(dataset)
+    )
 
 
 def _order(dataset: Dataset, generator: ProblemGenerator) -> Iterator[Check]:

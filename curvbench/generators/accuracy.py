@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from curvbench.core.arrays import Floats
-from curvbench.core.errors import Flaw
+from curvbench.core.errors import Diagnostic
 
 Frames = Mapping[
     str, Floats
@@ -28,11 +28,11 @@ class Estimate:
     share: float = 0.0  # of the error, that a refinement leaves
     report: Sequence[str] = ()  # on the first trajectory's regions and balance
 
-    def flaws(self, promised: float) -> Iterator[Flaw]:
+    def diagnostics(self, promised: float) -> Iterator[Diagnostic]:
         if self.error <= promised:
             return
         if self.is_exact:
-            yield Flaw(
+            yield Diagnostic(
                 f"The solution is under-resolved: finite elements differ from it by "
                 f"{self.error:.2g} in field_l2. It may be too fine for the mesh, unstable, or not "
                 "smooth. Use a higher --resolution, fewer --steps, or a milder solution."
@@ -42,7 +42,7 @@ class Estimate:
             " It converges slowly, as happens at a lone fixed vertex, where a fixed region ends "
             "along a rim, and at a jump or a narrow peak in a formula."
         )
-        yield Flaw(
+        yield Diagnostic(
             f"The truth has an estimated error of {self.error:.1%}. It is under-resolved: use a "
             "finer mesh (--resolution or --remesh), more --refinements, fewer --steps, or milder "
             f"constants.{singular * (self.share > SLOW)}",

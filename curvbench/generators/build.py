@@ -42,7 +42,7 @@ def _problem(recipe: ProblemRecipe, meshes: Polyhedra | None) -> Generator:
     return ProblemGenerator(recipe, meshes and meshes.in_own_units()).resolved()
 
 
-Given = Polyhedron | Polyhedra | None  # the user's mesh or meshes
+UserMeshes = Polyhedron | Polyhedra | None  # the user's mesh or meshes
 
 GENERATORS: dict[type[StoredRecipe], Callable[[Any, Any], Generator]] = {
     Recipe: _on_surface,
@@ -52,7 +52,7 @@ GENERATORS: dict[type[StoredRecipe], Callable[[Any, Any], Generator]] = {
 }
 
 
-def make_generator(recipe: StoredRecipe, polyhedron: Given = None) -> Generator:
+def make_generator(recipe: StoredRecipe, polyhedron: UserMeshes = None) -> Generator:
     return GENERATORS[type(recipe)](recipe, polyhedron)
 
 
@@ -67,7 +67,7 @@ def generator_of(dataset: Dataset) -> Generator | None:
     return recipe and make_generator(recipe, stored_polyhedron(dataset))
 
 
-def stored_polyhedron(dataset: Dataset) -> Given:
+def stored_polyhedron(dataset: Dataset) -> UserMeshes:
     """The user's mesh or meshes, if the recipe is on any."""
     if not dataset.header.recipe.get("mesh"):
         return None
@@ -79,7 +79,7 @@ def stored_polyhedron(dataset: Dataset) -> Given:
 def build(
     out: Path,
     recipe: StoredRecipe,
-    polyhedron: Given = None,
+    polyhedron: UserMeshes = None,
     *,
     workers: Workers = ALL_CORES,
     overwrite: bool = False,
@@ -88,6 +88,6 @@ def build(
     require_vacant(out, overwrite)
     generator = make_generator(recipe, polyhedron)
     write_dataset(out, generator, workers=workers, overwrite=overwrite, name=name)
-    for flaw in generator.flaws_in(dataset := Dataset(out)):
-        warn(flaw.message)
+    for diagnostic in generator.diagnostics_in(dataset := Dataset(out)):
+        warn(diagnostic.message)
     return dataset

@@ -13,7 +13,7 @@ from curvbench.generators.recipe import Recipe
 from curvbench.generators.stored import StoredRecipe
 from curvbench.manifolds.families.blobs import Blob
 from curvbench.manifolds.families.handles import LEAST_VERTICES, Handles
-from curvbench.manifolds.families.shapes import Chart, ExactShape, LevelSet, Sphere
+from curvbench.manifolds.families.shapes import ChartShape, ExactShape, LevelSet, SphereShape
 from curvbench.manifolds.surfaces.shapes import RandomShape
 from curvbench.solvers.spaces.levels import MAX_REFINEMENTS
 
@@ -53,8 +53,8 @@ class Family:
             least = LEAST_VERTICES if self.kind is Handles else 0
             return LevelSet(exact.mesh(rng, max(count, least)), exact)
         if self.kind.name == SPHERE:
-            return Sphere(self.resolution)
-        return Chart(self.kind.draw(rng) if self.varies else self.kind, self.resolution)
+            return SphereShape(self.resolution)
+        return ChartShape(self.kind.draw(rng) if self.varies else self.kind, self.resolution)
 
 
 def family_of(

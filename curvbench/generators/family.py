@@ -33,7 +33,7 @@ def highest_wavenumber(area: float) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Family:
+class SolutionFamily:
     recipe: Recipe
     equation: Equation
     area: float

@@ -16,7 +16,7 @@ from curvbench.core.errors import CurvbenchError, flag, unknown, warn
 from curvbench.core.workers import Workers
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.writer import require_vacant
-from curvbench.generators.build import Given, build
+from curvbench.generators.build import UserMeshes, build
 from curvbench.generators.config import configured
 from curvbench.generators.core_suite.recipe import CoreRecipe
 from curvbench.generators.families import LEVEL_SETS, FamilyRecipe
@@ -116,7 +116,7 @@ def generate(
     options = {key: x for key, x in options.items() if key not in STATED or x not in (False, [])}
     if remesh is not None and mesh is None:
         raise CurvbenchError("--remesh goes with --mesh. Symbolic surfaces take --resolution.")
-    polyhedron: Given = None
+    polyhedron: UserMeshes = None
     recipe: StoredRecipe
     if task is not None:
         if others := [*options, *["mesh"] * bool(mesh), *["name"] * bool(name)]:

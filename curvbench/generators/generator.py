@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from curvbench.core import limits
 from curvbench.core.arrays import Floats
-from curvbench.core.errors import Flaw, heed
+from curvbench.core.errors import Diagnostic, report_diagnostics
 from curvbench.core.workers import Footprint
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.shapes import Domain
@@ -52,12 +52,12 @@ class Generator(Source):
         """Each field for each key. One that does not move may still have a time axis."""
 
     @property
-    def flaws(self) -> Sequence[Flaw]:
+    def diagnostics(self) -> Sequence[Diagnostic]:
         """What independent checks find in the recipe, before anything is written."""
         return []
 
     def check(self) -> None:
-        heed(self.flaws)
+        report_diagnostics(self.diagnostics)
 
     @property
     def node_count(self) -> float:
@@ -69,7 +69,7 @@ class Generator(Source):
         working, outcome = super().footprint
         return Footprint(working + BYTES_PER_NODE * self.node_count, outcome)
 
-    def flaws_in(self, dataset: Dataset) -> Iterator[Flaw]:
+    def diagnostics_in(self, dataset: Dataset) -> Iterator[Diagnostic]:
         """What can make a correctly generated dataset useless for scoring."""
         return iter(())
 

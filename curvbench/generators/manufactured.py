@@ -7,10 +7,10 @@ from itertools import groupby
 import numpy as np
 
 from curvbench.core.arrays import Floats
-from curvbench.core.errors import CurvbenchError, Flaw
+from curvbench.core.errors import CurvbenchError, Diagnostic
 from curvbench.datasets.shapes import Domain
 from curvbench.generators.exact import exact_operator
-from curvbench.generators.family import CALIBRATION, Family, random_stream
+from curvbench.generators.family import CALIBRATION, SolutionFamily, random_stream
 from curvbench.generators.on_surfaces import SurfaceGenerator
 from curvbench.generators.recipe import Recipe
 from curvbench.generators.stored import Key
@@ -41,7 +41,9 @@ class Manufactured(SurfaceGenerator):
         mass = np.concatenate([mesh.vertex_areas for mesh in meshes])[::count]
         equation = recipe.equation(area)
         operator = partial(exact_operator, equation, geometry)
-        self.set_family(Family(recipe, equation, area).balanced(operator, geometry.positions, mass))
+        self.set_family(
+            SolutionFamily(recipe, equation, area).balanced(operator, geometry.positions, mass)
+        )
 
     def shape(self, key: Key) -> ParametricSurface:
         if not isinstance(self.surface, RandomShape):
@@ -59,18 +61,18 @@ class Manufactured(SurfaceGenerator):
             return parts[0]
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
-    def unresolved(self) -> Iterator[Flaw]:
+    def unresolved(self) -> Iterator[Diagnostic]:
         if not self.recipe.formulas:  # Random fields suit their own surfaces and steps.
             return
         space, time = self.discretisation_errors
         if space > UNRESOLVED:
-            yield Flaw(
+            yield Diagnostic(
                 f"Finite elements miss the exact operator by {space:.0%}: the mesh does not "
                 "resolve the formulas. Raise --resolution. If that does not help, one of them is "
                 "singular, and the truth is wrong."
             )
         if time > UNRESOLVED:
-            yield Flaw(
+            yield Diagnostic(
                 f"Differences of the frames miss the exact time derivative by {time:.0%}: the "
                 "solution changes too fast for the time step. Use a smaller --dt."
             )

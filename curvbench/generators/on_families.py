@@ -12,7 +12,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from curvbench.core import limits
-from curvbench.core.errors import Flaw
+from curvbench.core.errors import Diagnostic
 from curvbench.core.progress import progress
 from curvbench.datasets.schema import Header, Split
 from curvbench.datasets.source import Trajectory
@@ -131,11 +131,11 @@ class FamilyGenerator(Generator):
     def shape_of(self, keys: Sequence[Key]) -> Shape:
         return self._shape(self.name_of(keys[0]))
 
-    def unused_meshes(self) -> Iterator[Flaw]:
+    def unused_meshes(self) -> Iterator[Diagnostic]:
         count = len(list(self.polyhedra or ()))
         used = len({self.name_of(self.keys(rows)[0]) for rows in self.chunks()})
         if self.polyhedra and used < count:
-            yield Flaw(
+            yield Diagnostic(
                 f"Only {used} of the {count} meshes are used. Ask for "
                 f"{self.polyhedra.trajectories_for_all:,} --trajectories to use all."
             )

@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from curvbench.core.errors import CurvbenchError, Flaw
+from curvbench.core.errors import CurvbenchError, Diagnostic
 from curvbench.datasets.fields import Field
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.schema import Header
 from curvbench.generators.accuracy import WRONG
-from curvbench.generators.family import Family
+from curvbench.generators.family import SolutionFamily
 from curvbench.generators.generator import WORRYING_ERROR, Generator
 from curvbench.generators.polyhedra import length_unit_of
 from curvbench.generators.recipe import Recipe
@@ -25,9 +25,9 @@ UNCONFIRMED = "An independent check did not confirm this truth. `curvbench verif
 
 class SurfaceGenerator(Generator):
     recipe: Recipe
-    family: Family
+    family: SolutionFamily
 
-    def set_family(self, family: Family, skipped_steps: int = 0) -> None:
+    def set_family(self, family: SolutionFamily, skipped_steps: int = 0) -> None:
         self.family, equation = family, family.equation
         self.times = family.dt * (skipped_steps + np.arange(self.recipe.frames))
         self.fields = [Field(name, moves=True) for name in (*equation.fields, SOURCE)]
@@ -68,34 +68,34 @@ class SurfaceGenerator(Generator):
             scale=polyhedron.scale if polyhedron else 1.0,
             length_unit=length_unit_of(self.family.area) if recipe.keep_units else None,
             repairs=polyhedron.repairs if polyhedron else None,
-            note=UNCONFIRMED if self.flaws else None,
+            note=UNCONFIRMED if self.diagnostics else None,
         )
 
     @cached_property
-    def flaws(self) -> list[Flaw]:
+    def diagnostics(self) -> list[Diagnostic]:
         with threadpool_limits(1):
             found = rough_formulas(self)
             if self.recipe.probe:  # The dataset that it varies has given the warnings.
-                return [flaw for flaw in found if flaw.is_fatal]
+                return [diagnostic for diagnostic in found if diagnostic.is_fatal]
             return found or list(self.unresolved())
 
-    def unresolved(self) -> Iterator[Flaw]:
+    def unresolved(self) -> Iterator[Diagnostic]:
         """What the mesh or the time step is too coarse for."""
         return iter(())
 
-    def flaws_in(self, dataset: Dataset) -> Iterator[Flaw]:
+    def diagnostics_in(self, dataset: Dataset) -> Iterator[Diagnostic]:
         recipe, header, free = self.recipe, dataset.header, ~dataset.read("dirichlet")
         finer = "a higher --resolution"
         if self.polyhedron:
             finer = "a finer or better-shaped --mesh (--remesh N)"
         if not free.any():
-            yield Flaw(
+            yield Diagnostic(
                 "Every vertex is on the rim and so prescribed, which leaves nothing to predict. "
                 f"Use {finer}, or --unforced."
             )
             return
         if (error := header.estimated_error) and error["change"] > WORRYING_ERROR:
-            yield Flaw(
+            yield Diagnostic(
                 f"The truth's one-step change has an estimated error of {error['change']:.1%}. "
                 f"Raise --refinements, or use {finer}."
             )
@@ -106,11 +106,13 @@ class SurfaceGenerator(Generator):
             if np.spacing(np.abs(values).max()) > WORRYING_ERROR * change / 10:
                 what = f"{name} changes" if header.order == 1 else f"the change of {name} changes"
                 precision = "--dtype float64, " if values.dtype == np.float32 else ""
-                yield Flaw(
+                yield Diagnostic(
                     f"In one step {what} by at most {change:.2g}, which is little beside its "
                     f"rounding in {values.dtype}. Use {precision}a longer --dt, or a solution that "
                     "moves more."
                 )
         varied = {name for name, (low, high) in recipe.params.items() if low < high}
         if recipe.solution and len(dataset) > 1 and not varied & recipe.symbols_in(recipe.solution):
-            yield Flaw("No --param varies the solution, so it is the same in all three splits.")
+            yield Diagnostic(
+                "No --param varies the solution, so it is the same in all three splits."
+            )

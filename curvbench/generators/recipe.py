@@ -85,12 +85,6 @@ class Recipe(StoredRecipe):
         }
         return fingerprint([GENERATOR_VERSION, options])
 
-    def to_attributes(self) -> dict[str, Any]:
-        attributes = super().to_attributes()
-        if not self.keep_units:  # A release without the option can then share the cache.
-            del attributes["keep_units"]
-        return attributes
-
     @property
     def formulas(self) -> dict[str, str]:
         """The user's own, by option."""

@@ -15,7 +15,7 @@ from curvbench.core.arrays import Floats, Indices
 from curvbench.core.errors import CurvbenchError
 from curvbench.datasets.schema import Split
 from curvbench.datasets.shapes import Domain
-from curvbench.generators.family import Family
+from curvbench.generators.family import SolutionFamily
 from curvbench.generators.fields import SmoothField
 from curvbench.generators.on_surfaces import SurfaceGenerator
 from curvbench.generators.stored import Key
@@ -52,7 +52,9 @@ class Simulated(SurfaceGenerator):
         self._terms = vectorize(State(), [kappa[0], reaction[0]])
         few = slice(None, None, 1 + reference.vertex_count // CALIBRATION_POINTS)
         points = reference.vertices[few], reference.vertex_areas[few]
-        family = Family(recipe, equation, reference.area).balanced(self._rough_operator, *points)
+        family = SolutionFamily(recipe, equation, reference.area).balanced(
+            self._rough_operator, *points
+        )
         self.conductivity = family.typical(lambda u, a: self._rough_terms(u, a)[0], *points)
         self.skipped = equation.settling_steps if equation.order == 1 else 0
         self.set_family(family, self.skipped)

@@ -11,13 +11,13 @@ import numpy as np
 from sympy import Expr, Symbol
 
 from curvbench.core.arrays import Floats
-from curvbench.core.errors import Flaw
-from curvbench.generators.family import Family
+from curvbench.core.errors import Diagnostic
+from curvbench.generators.family import SolutionFamily
 from curvbench.generators.fields import parse_field
 from curvbench.generators.stored import Key
 from curvbench.manifolds.operators import face_gradient
 from curvbench.manifolds.surfaces.base import CHART, ParametricSurface
-from curvbench.manifolds.surfaces.immersion import chart_flaws
+from curvbench.manifolds.surfaces.immersion import chart_diagnostics
 from curvbench.pdes.base import State
 from curvbench.symbolic.singularities import CELLS, MARGIN, Box, guards, worst_singularity
 
@@ -33,22 +33,24 @@ DERIVATIVES = {
 TOGETHER = 512  # trajectories
 
 
-def rough_formulas(generator: "SurfaceGenerator") -> list[Flaw]:
+def rough_formulas(generator: "SurfaceGenerator") -> list[Diagnostic]:
     """The worst flaw of each formula that has one."""
-    flaws = {option: _worst(_flaws(generator, option)) for option in generator.recipe.formulas}
-    return [flaw for flaw in flaws.values() if flaw]
+    diagnostics = {
+        option: _worst(_diagnostics(generator, option)) for option in generator.recipe.formulas
+    }
+    return [diagnostic for diagnostic in diagnostics.values() if diagnostic]
 
 
-def _worst(flaws: Iterator[Flaw]) -> Flaw | None:
+def _worst(diagnostics: Iterator[Diagnostic]) -> Diagnostic | None:
     first = None
-    for flaw in flaws:
-        if flaw.is_fatal:
-            return flaw
-        first = first or flaw
+    for diagnostic in diagnostics:
+        if diagnostic.is_fatal:
+            return diagnostic
+        first = first or diagnostic
     return first
 
 
-def _flaws(generator: "SurfaceGenerator", option: str) -> Iterator[Flaw]:
+def _diagnostics(generator: "SurfaceGenerator", option: str) -> Iterator[Diagnostic]:
     recipe, family = generator.recipe, generator.family
     if (surface := recipe.symbolic_surface) is None:
         return
@@ -60,7 +62,7 @@ def _flaws(generator: "SurfaceGenerator", option: str) -> Iterator[Flaw]:
         for entry in surface.embed(*CHART):
             yield from _judge(family, option, entry, names, box)
         if option == "chart":
-            yield from chart_flaws(surface)
+            yield from chart_diagnostics(surface)
     elif option in ("solution", "coefficient"):
         variables, formula = parse_field(recipe.formulas[option], tuple(sorted(recipe.params)))
         for shape, keys in _groups(generator) if guards(formula) else ():
@@ -74,8 +76,8 @@ def _flaws(generator: "SurfaceGenerator", option: str) -> Iterator[Flaw]:
 
 
 def _judge(
-    family: Family, option: str, formula: Expr, names: Mapping[Symbol, str], box: Box
-) -> Iterator[Flaw]:
+    family: SolutionFamily, option: str, formula: Expr, names: Mapping[Symbol, str], box: Box
+) -> Iterator[Diagnostic]:
     recipe, derivatives = family.recipe, DERIVATIVES[option]
     if not (found := worst_singularity(formula, list(names), box, derivatives)):
         return
@@ -85,7 +87,7 @@ def _judge(
         is_fatal = False  # Each of these values is reached, but perhaps not together.
     place = ", ".join(f"{names[x]} = {round(value, 6) + 0:.4g}" for x, value in found.place.items())
     harm = "the truth would be wrong" if is_fatal else "scores may not converge with the mesh"
-    yield Flaw(
+    yield Diagnostic(
         f"The --{option} {recipe.formulas[option]!r} {found.kind} at {place}, or is too sharp to "
         f"tell, so {harm}. Keep denominators, roots and logarithms away from zero, as in "
         "sqrt(x^2 + 0.01), and the arguments of asin and acos away from ±1.",
@@ -102,7 +104,7 @@ def _groups(generator: "SurfaceGenerator") -> Iterator[tuple[ParametricSurface, 
 
 
 def _space_and_time(
-    family: Family, shape: ParametricSurface, keys: Sequence[Key], times: Floats
+    family: SolutionFamily, shape: ParametricSurface, keys: Sequence[Key], times: Floats
 ) -> Box:
     """x, y, z, t, and the parameters that each trajectory drew."""
     drawn = np.unique([list(family.parameters(key).values()) for key in keys], axis=0)
@@ -115,7 +117,9 @@ def _space_and_time(
     return Box((*shape.wraps, False), arguments, len(drawn), cells)
 
 
-def _states(family: Family, shape: ParametricSurface, keys: Sequence[Key], times: Floats) -> Box:
+def _states(
+    family: SolutionFamily, shape: ParametricSurface, keys: Sequence[Key], times: Floats
+) -> Box:
     """u, the slope and a, over the ranges that each trajectory covers."""
     mesh = shape.mesh(family.recipe.resolution)
     gradient, ranges = face_gradient(mesh), []

@@ -15,7 +15,7 @@ from curvbench.core.errors import CurvbenchError, lookup, warn
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.samples import Samples
 from curvbench.datasets.schema import layout_of
-from curvbench.generators.build import Given, build, recipe_of
+from curvbench.generators.build import UserMeshes, build, recipe_of
 from curvbench.generators.core_suite.recipe import CoreRecipe
 from curvbench.generators.families import BLOBS
 from curvbench.generators.flat.recipe import FLAT, FlatRecipe
@@ -61,7 +61,7 @@ def task_recipe(name: str) -> AnyRecipe:
     return Recipe(surface=task["surface"], pde=task["pde"], task=versioned)
 
 
-def cached_dataset(label: str, recipe: StoredRecipe, polyhedron: Given = None) -> Dataset:
+def cached_dataset(label: str, recipe: StoredRecipe, polyhedron: UserMeshes = None) -> Dataset:
     path = cache_folder() / f"{label}--{recipe.fingerprint}.zarr"
     with suppress(CurvbenchError):
         return _whole(path)

@@ -10,10 +10,10 @@ from curvbench.core.fingerprints import fingerprint
 from curvbench.datasets.fields import Field
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.schema import Header, Split
-from curvbench.datasets.source import Held
+from curvbench.datasets.source import InMemory
 from curvbench.datasets.writer import require_vacant, write_dataset
 from curvbench.importers.download import Download
-from curvbench.importers.layouts import LAYOUTS, Contents
+from curvbench.importers.layouts import LAYOUTS, FlatContents
 
 IMPORTER_VERSION = 1
 
@@ -44,12 +44,12 @@ def import_dataset(
     values = {Field(key, moves=x.ndim > 1 + len(layout.points)): x for key, x in fields.items()}
     validation = len(layout.train) // 10
     split = np.repeat(list(Split), [len(layout.train) - validation, validation, len(layout.test)])
-    source = Held(_header(name, contents), contents.domains, values, contents.times, split)
+    source = InMemory(_header(name, contents), contents.domains, values, contents.times, split)
     write_dataset(Path(out), source, overwrite=overwrite)
     return Dataset(out)
 
 
-def _header(name: str, contents: Contents) -> Header:
+def _header(name: str, contents: FlatContents) -> Header:
     recipe = {"imported": name, "version": IMPORTER_VERSION}
     identity = fingerprint(recipe, *(contents.inputs | contents.targets).values())
     grid_shape = contents.domains[0].grid_shape

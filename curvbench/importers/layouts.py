@@ -19,7 +19,7 @@ NEURALOPERATOR = (
 
 
 @dataclass(frozen=True)
-class Contents:
+class FlatContents:
     """Fields are (sample, [time,] point) or (sample, [time,] i, j), training samples first."""
 
     domains: list[Domain]
@@ -31,7 +31,7 @@ class Contents:
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    load: Callable[..., Contents]  # of this layout, and a Download for each of `files`
+    load: Callable[..., FlatContents]  # of this layout, and a Download for each of `files`
     files: tuple[str, ...]
     address: str
     points: tuple[int, ...]  # the shape of a field in the files
@@ -46,19 +46,19 @@ class Layout:
         return np.array([*self.train, *self.test])
 
 
-def _elasticity(layout: Layout, xy: Download, stress: Download) -> Contents:
+def _elasticity(layout: Layout, xy: Download, stress: Download) -> FlatContents:
     points = xy.read((*layout.points, 2, layout.samples), {2: layout.rows}).transpose(2, 0, 1)
     u = stress.read((*layout.points, layout.samples), {1: layout.rows}).T
-    return Contents(cloud_domains(points), {"x": points[..., 0], "y": points[..., 1]}, {"u": u})
+    return FlatContents(cloud_domains(points), {"x": points[..., 0], "y": points[..., 1]}, {"u": u})
 
 
-def _plasticity(layout: Layout, file: Download) -> Contents:
+def _plasticity(layout: Layout, file: Download) -> FlatContents:
     (length, height), times = layout.points, np.linspace(0, 1, 20)
     die = file.read((layout.samples, length), {0: layout.rows}, "input")
     output = file.read((layout.samples, length, height, len(times), 4), {0: layout.rows}, "output")
     channels = output.transpose(4, 0, 3, 1, 2)
     names = ["deformed_x", "deformed_y", "displacement_x", "displacement_y"]
-    return Contents(
+    return FlatContents(
         _grid(np.arange(length) / 2, np.arange(height) / 2),
         {
             "die": np.broadcast_to(die[..., None], (*die.shape, height)),
@@ -70,34 +70,34 @@ def _plasticity(layout: Layout, file: Download) -> Contents:
     )
 
 
-def _airfoil(layout: Layout, *files: Download) -> Contents:
+def _airfoil(layout: Layout, *files: Download) -> FlatContents:
     """The Mach number, of density, two velocities, pressure and Mach number."""
     return _flow(layout, *files, channel=4, channels=5)
 
 
-def _pipe(layout: Layout, *files: Download) -> Contents:
+def _pipe(layout: Layout, *files: Download) -> FlatContents:
     """The velocity along the pipe, of two velocities and pressure."""
     return _flow(layout, *files, channel=0, channels=3)
 
 
-def _flow(layout: Layout, *files: Download, channel: int, channels: int) -> Contents:
+def _flow(layout: Layout, *files: Download, channel: int, channels: int) -> FlatContents:
     x, y = (file.read((layout.samples, *layout.points), {0: layout.rows}) for file in files[:2])
     shape = (layout.samples, channels, *layout.points)
     u = files[2].read(shape, {0: layout.rows, 1: np.array([channel])})[:, 0]
-    return Contents(grid_domains(np.stack([x, y], axis=-1)), {"x": x, "y": y}, {"u": u})
+    return FlatContents(grid_domains(np.stack([x, y], axis=-1)), {"x": x, "y": y}, {"u": u})
 
 
-def _navier_stokes(layout: Layout, file: Download) -> Contents:
+def _navier_stokes(layout: Layout, file: Download) -> FlatContents:
     times = np.arange(1.0, 21)
     u = file.read((layout.samples, *layout.points, len(times)), {0: layout.rows}, "u")
     fields = {"u": np.moveaxis(u, -1, 1)}
     header = {"window": 10, "order": 1, "dt": 1.0, "rollout": True, "periodic": True}
-    return Contents(
+    return FlatContents(
         _grid(*(np.arange(n) / n for n in layout.points)), fields, fields, times, header
     )
 
 
-def _darcy(layout: Layout, train: Download, test: Download) -> Contents:
+def _darcy(layout: Layout, train: Download, test: Download) -> FlatContents:
     i, j = (np.arange(0, n, 5) for n in layout.points)
     shape = (layout.samples, *layout.points)
     splits = [(train, np.array(layout.train)), (test, np.array(layout.test))]
@@ -105,17 +105,17 @@ def _darcy(layout: Layout, train: Download, test: Download) -> Contents:
         np.concatenate([file.read(shape, {0: rows, 1: i, 2: j}, key) for file, rows in splits])
         for key in ("coeff", "sol")
     )
-    return Contents(_grid(i / i[-1], j / j[-1]), {"a": a}, {"u": u})
+    return FlatContents(_grid(i / i[-1], j / j[-1]), {"a": a}, {"u": u})
 
 
-def _darcy_small(layout: Layout, train: Download, test: Download) -> Contents:
+def _darcy_small(layout: Layout, train: Download, test: Download) -> FlatContents:
     splits = [(train, len(layout.train)), (test, len(layout.test))]
     a, u = (
         np.concatenate([file.read((count, *layout.points), {}, key) for file, count in splits])
         for key in ("x", "y")
     )
     # The first row and column lie on the boundary, and the last stop a step short of it.
-    return Contents(_grid(*(np.arange(n) / n for n in layout.points)), {"a": a}, {"u": u})
+    return FlatContents(_grid(*(np.arange(n) / n for n in layout.points)), {"a": a}, {"u": u})
 
 
 def _grid(x: Floats, y: Floats) -> list[Domain]:

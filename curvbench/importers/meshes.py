@@ -20,7 +20,7 @@ from curvbench.datasets.writer import require_vacant
 from curvbench.importers.folder import find_samples, importing
 from curvbench.importers.results import Choice, Results
 from curvbench.importers.split_names import split_by_folders, split_by_words
-from curvbench.importers.table import Table
+from curvbench.importers.table import SampleTable
 from curvbench.manifolds.files import Frame, read_frames
 from curvbench.manifolds.files.fields import differ
 from curvbench.manifolds.files.polygons import FileField
@@ -72,7 +72,7 @@ def import_meshes(
     require_vacant(Path(out), overwrite)
     choice = Choice(*map(several, (inputs, targets, directions, record)))
     files = find_samples(Path(folder), several(only))
-    tables = [Table(Path(path), list(files)) for path in several(table)]
+    tables = [SampleTable(Path(path), list(files)) for path in several(table)]
     asked = {
         x.strip() for text in (*choice.inputs, *choice.targets) for x in (text, *text.split(","))
     }
@@ -90,7 +90,7 @@ def list_fields(
 ) -> tuple[int, Counter[tuple[str, str, str]]]:
     """The number of samples, and in how many of them each (name, place, kind) occurs."""
     files, found = find_samples(Path(folder), only), Counter[tuple[str, str, str]]()
-    tables = [Table(Path(path), list(files)) for path in table]
+    tables = [SampleTable(Path(path), list(files)) for path in table]
     with progress("Reading", len(files)) as advance:
         for name, path in files.items():
             with importing(name), collected_warnings():
@@ -106,7 +106,7 @@ def several(given: Any) -> list[Any]:
 
 
 def _frames(
-    path: Path, sample: str, tables: Sequence[Table], asked: Collection[str]
+    path: Path, sample: str, tables: Sequence[SampleTable], asked: Collection[str]
 ) -> Iterator[Frame]:
     """With the sample's numbers from the tables, under the spelling in which they are `asked`."""
     for frame in read_frames(path):
@@ -128,7 +128,7 @@ def _frames(
         yield replace(frame, polygons=replace(frame.polygons, fields=fields, unreadable=unreadable))
 
 
-def _splits(samples: Sequence[str], tables: Sequence[Table]) -> dict[str, Split]:
+def _splits(samples: Sequence[str], tables: Sequence[SampleTable]) -> dict[str, Split]:
     """From a table's column, or else from the folders. Both must agree."""
     splits = split_by_folders(samples)
     for table in tables:

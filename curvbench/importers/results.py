@@ -22,7 +22,7 @@ from curvbench.importers.folder import importing, without_last_number
 from curvbench.importers.round_off import Component, round_off
 from curvbench.importers.runs import Run, read_run
 from curvbench.manifolds.files import Frame
-from curvbench.manifolds.files.fields import Surface, not_finite, unsigned
+from curvbench.manifolds.files.fields import FileSurface, not_finite, unsigned
 from curvbench.manifolds.files.names import RENAMED, by_any_name, field_named
 from curvbench.manifolds.files.polygons import FileField, Polygons
 from curvbench.manifolds.files.scanning import collected_warnings
@@ -159,7 +159,7 @@ class Results:
                     self._check(key, frame, run.surface)
         return run
 
-    def _check(self, name: str, field: FileField, surface: Surface) -> None:
+    def _check(self, name: str, field: FileField, surface: FileSurface) -> None:
         (place, kind), first = _form(field), self.forms[name]
         if (place, kind) != first:
             now, then = (f"a {kind}", f"a {first[1]}") if kind != first[1] else _on(place, first[0])
@@ -268,7 +268,7 @@ def _part(field: FileField, column: int, count: int) -> FileField:
     return field if count == 1 else FileField(field.place, field.values[:, column : column + 1])
 
 
-def _placed(field: FileField, surface: Surface, is_direction: bool) -> np.ndarray:
+def _placed(field: FileField, surface: FileSurface, is_direction: bool) -> np.ndarray:
     """As `Dataset.from_samples` takes one frame."""
     values: np.ndarray = field.values.astype(np.float64)
     if field.place == "point" and is_direction:  # Copies may differ in sign, so have no mean.

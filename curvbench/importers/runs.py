@@ -9,7 +9,7 @@ import numpy as np
 from curvbench.core import limits
 from curvbench.core.errors import CurvbenchError
 from curvbench.manifolds.files import Frame
-from curvbench.manifolds.files.fields import Surface, differ
+from curvbench.manifolds.files.fields import FileSurface, differ
 from curvbench.manifolds.files.names import field_named
 from curvbench.manifolds.files.polygons import FileField, Polygons
 from curvbench.manifolds.files.renumbering import Renumbering, renumbering
@@ -24,14 +24,14 @@ FILL_VALUES = 1e19  # and above
 class Run:
     """Each field has a frame's rows for `surface.points`, for the polygons, or for one number."""
 
-    surface: Surface
+    surface: FileSurface
     times: list[float] = field(default_factory=list)  # none if it is steady
     stamp: tuple[float, ...] = ()  # whatever a steady file says of its time
     fields: dict[str, list[FileField]] = field(default_factory=dict)
     largest: dict[str, float] = field(default_factory=dict)  # value, by `stem_of` the names
 
 
-def read_run(frames: Iterable[Frame], names: Collection[str], known: Surface | None) -> Run:
+def read_run(frames: Iterable[Frame], names: Collection[str], known: FileSurface | None) -> Run:
     """Runs often share a mesh, and repair takes most of the time, so `known` may serve again."""
     run, stems = None, set(map(stem_of, names))
     for frame in frames:
@@ -59,13 +59,13 @@ def stem_of(name: str) -> str:
     return re.sub(r"[\W_]*([xyzXYZ]{1,2}|\d{1,2})\W?$", "", name) or name
 
 
-def _surface(polygons: Polygons, known: Surface | None) -> Surface:
+def _surface(polygons: Polygons, known: FileSurface | None) -> FileSurface:
     if known and polygons.has_mesh_of(known.polygons):
         return known
     triangles = int((polygons.sizes - 2).clip(min=0).sum())
     what, remedy = f"Its mesh of {triangles:,} triangles", "Export a coarser one."
     limits.require_memory(what, BYTES_PER_TRIANGLE * triangles, remedy, limits.free_memory())
-    return Surface(replace(polygons, fields={}))
+    return FileSurface(replace(polygons, fields={}))
 
 
 def _stamp(frame: Frame) -> tuple[float, ...]:
@@ -74,7 +74,7 @@ def _stamp(frame: Frame) -> tuple[float, ...]:
     return *stated, *([] if frame.stamp is None else [frame.stamp])
 
 
-def _rows(surface: Surface, polygons: Polygons) -> Renumbering | None:
+def _rows(surface: FileSurface, polygons: Polygons) -> Renumbering | None:
     """None if the frame is numbered as the first."""
     if polygons.has_mesh_of(surface.polygons):
         return None
@@ -88,7 +88,7 @@ def _rows(surface: Surface, polygons: Polygons) -> Renumbering | None:
 
 
 def _gathered(
-    surface: Surface, name: str, found: FileField, polygons: Polygons, rows: Renumbering | None
+    surface: FileSurface, name: str, found: FileField, polygons: Polygons, rows: Renumbering | None
 ) -> FileField:
     values = found.values
     if found.place == "cell":

@@ -17,7 +17,7 @@ NUMBER = re.compile(r"([-+]?(?=[.,]?\d)\d*)([.,]?)(\d*)(?:[ed]([-+]?\d+))?", re.
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # a thousand, or little more than one
 
 
-class Table:
+class SampleTable:
     """`rows` has each sample's cells by column, as text."""
 
     def __init__(self, path: Path, samples: Sequence[str]) -> None:

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from curvbench.leaderboard import legends
+from curvbench.leaderboard.compared import compared_models, datasets_of, plainest
 from curvbench.leaderboard.contents import Contents
-from curvbench.leaderboard.entrants import datasets_of, entrants_of, plainest
 from curvbench.leaderboard.ranking import Table
 from curvbench.leaderboard.rows import NOT_RUN, Row
 from curvbench.leaderboard.selection import PARAMETERS
-from curvbench.leaderboard.sheets import Line, Sheet
 from curvbench.leaderboard.text import figure
+from curvbench.leaderboard.text_tables import Line, TextTable
 
 EMPHASIS = "The lowest error in each column is bold, and the second lowest is underlined."
 
@@ -54,8 +54,12 @@ class Column:
         return [name for name, estimate in behind if best.is_tied_with(estimate)]
 
 
-def chosen_sheet(contents: Contents) -> Sheet:
-    selection, entrants, tables = contents.selection, entrants_of(contents), datasets_of(contents)
+def chosen_table(contents: Contents) -> TextTable:
+    selection, entrants, tables = (
+        contents.selection,
+        compared_models(contents),
+        datasets_of(contents),
+    )
     columns = [
         # Of two files of predictions under one name, the worse counts.
         Column(table, metric, {x.name: row for x in entrants for row in x.on(table)})
@@ -87,7 +91,7 @@ def chosen_sheet(contents: Contents) -> Sheet:
     runs = [run for entrant in entrants for row in entrant.rows for run in row.runs]
     notes += dict.fromkeys(f"On {run.task}: {run.note}" for run in runs if run.note)
     notes += contents.disclosures(contents.tables)
-    return Sheet(title, ["model", *headings], lines, notes, groups)
+    return TextTable(title, ["model", *headings], lines, notes, groups)
 
 
 def stronger_references(contents: Contents) -> Iterator[str]:

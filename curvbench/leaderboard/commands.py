@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from curvbench.evaluation.results.record import Result, path_from
-from curvbench.evaluation.revisions import arguments_of, is_superseded
-from curvbench.evaluation.training.options import TRAINING, flag
 from curvbench.leaderboard.hardware import gpu_of
 from curvbench.leaderboard.rows import is_named
 from curvbench.leaderboard.text import shortened_path, without_folders
+from curvbench.models.revisions import arguments_of, is_superseded
+from curvbench.training.options import TRAINING, flag
 
 # Words that `--model-arg` would not read as text.
 NOT_TEXT = ("true", "false", "none", "null", "nan", "inf", "infinity")

@@ -8,7 +8,7 @@ from typing import Self
 from curvbench.evaluation.results.choice import Names
 from curvbench.leaderboard import legends
 from curvbench.leaderboard.loading import Archive, load
-from curvbench.leaderboard.overall import League, divisions_in, leagues
+from curvbench.leaderboard.overall import SuiteRanking, divisions_in, leagues
 from curvbench.leaderboard.papers import PaperTable, paper_tables
 from curvbench.leaderboard.ranking import Table, rank
 from curvbench.leaderboard.rows import Row, is_named, make_rows
@@ -19,7 +19,7 @@ from curvbench.leaderboard.selection import Selection
 class Contents:
     archive: Archive
     tables: list[Table]
-    leagues: list[League]
+    leagues: list[SuiteRanking]
     selection: Selection = field(default_factory=Selection)
 
     @classmethod

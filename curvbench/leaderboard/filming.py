@@ -8,25 +8,25 @@ from pathlib import Path
 
 import numpy as np
 
-from curvbench.core.doors import seed_globals
+from curvbench.core.entry_points import seed_globals
 from curvbench.core.errors import CurvbenchError, warn
 from curvbench.core.text import printable
-from curvbench.evaluation.registry import Given
 from curvbench.evaluation.results.choice import OwnCode
 from curvbench.evaluation.results.pictures import drawn_field, field_name
 from curvbench.evaluation.results.record import Result
 from curvbench.evaluation.saved import SavedRun
-from curvbench.evaluation.scoring.stepping import stepped
-from curvbench.evaluation.training.fitting import checked_prediction
 from curvbench.leaderboard.films import Film
 from curvbench.leaderboard.loading import load
 from curvbench.leaderboard.rows import Row, group, make_rows
+from curvbench.models.registry import ModelLike
+from curvbench.scoring.stepping import stepped
+from curvbench.training.fitting import checked_prediction
 
 MOST_FRAMES = 16  # after the first
 FIELD = 0  # of the targets
 
 
-def record_films(folder: Path | None, models: Given | Sequence[Given] | None) -> None:
+def record_films(folder: Path | None, models: ModelLike | Sequence[ModelLike] | None) -> None:
     """One for each row that is ranked by a free rollout. `models` are the user's own."""
     if folder is None:
         raise CurvbenchError("--films needs a folder of your own runs, with their weights.")

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from statistics import median
 
 from curvbench.evaluation.suites import SUITES
-from curvbench.evaluation.training.budgets import BUDGETS
 from curvbench.leaderboard import legends
 from curvbench.leaderboard.contents import Contents
 from curvbench.leaderboard.hardware import gpu_of
-from curvbench.leaderboard.overall import League, Standing
+from curvbench.leaderboard.overall import Standing, SuiteRanking
 from curvbench.leaderboard.ranking import Table
 from curvbench.leaderboard.rows import Row, group
 from curvbench.leaderboard.text import counted, figure, listed
 from curvbench.leaderboard.timing import TIMING_NOISE, Speedup, is_on_gpu
+from curvbench.training.budgets import BUDGETS
 
 LUCK = 1.5  # With one seed, a lead of less than this may be luck. docs/results.md has the evidence.
 NAMED = 3  # tasks in one sentence
@@ -119,7 +119,7 @@ def budget(contents: Contents) -> str:
     return f"{sentence}. {small} training may change the order."
 
 
-def _race(tables: Sequence[Table], leagues: Sequence[League]) -> Finding:
+def _race(tables: Sequence[Table], leagues: Sequence[SuiteRanking]) -> Finding:
     warm, cold = (
         sorted((x for table in tables if (x := fastest(table, is_cold))), key=lambda x: -x.factor)
         for is_cold in (False, True)
@@ -154,7 +154,7 @@ def _race(tables: Sequence[Table], leagues: Sequence[League]) -> Finding:
     return Finding(claim, [*details, *(text for league in same for text in _leader(league))])
 
 
-def _leader(league: League) -> Iterator[str]:
+def _leader(league: SuiteRanking) -> Iterator[str]:
     networks = [x for x in league.ranked if x.rows[0].is_learned]
     if networks[1:]:
         first, *others = networks

@@ -8,11 +8,11 @@ from typing import Any
 import pandas as pd
 
 from curvbench.evaluation.results.record import Result
-from curvbench.evaluation.revisions import arguments_of
 from curvbench.leaderboard.hardware import machine_of
 from curvbench.leaderboard.loading import load
 from curvbench.leaderboard.overall import OF_THE_TASK
 from curvbench.leaderboard.rows import group, identity, labels
+from curvbench.models.revisions import arguments_of
 
 
 def read_results(

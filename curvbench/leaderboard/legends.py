@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from curvbench.evaluation.results.record import Result
-from curvbench.evaluation.scoring import metrics
-from curvbench.evaluation.scoring.intervals import FEWEST_UNITS
 from curvbench.leaderboard.ranking import Table
 from curvbench.leaderboard.rows import group
 from curvbench.leaderboard.text import listed
+from curvbench.scoring import metrics
+from curvbench.scoring.intervals import FEWEST_UNITS
 
 METRICS = {name: metric.meaning for name, metric in metrics.METRICS.items()} | {
     "unweighted_l2_displacement": "The same as unweighted_l2, for the displacement alone."

@@ -11,18 +11,18 @@ from functools import cached_property
 from typing import NamedTuple
 
 from curvbench.evaluation.results.record import Result
-from curvbench.evaluation.scoring.metrics import METRICS
 from curvbench.evaluation.suites import SUITES
 from curvbench.leaderboard.ranking import UNTESTED, Table, ranks
-from curvbench.leaderboard.rows import NOT_RUN, Row, entrant_key, group, labels
+from curvbench.leaderboard.rows import NOT_RUN, Row, group, labels, model_key
 from curvbench.leaderboard.text import listed, spans
-from curvbench.leaderboard.uncertainty import Estimate, geometric_mean, ties_among
+from curvbench.leaderboard.uncertainty import NoisyScore, geometric_mean, ties_among
+from curvbench.scoring.metrics import METRICS
 
 # Settings that follow from the task, and so do not make another model.
 OF_THE_TASK = ("predictions", "weights", "batch_size", "scaling")
 
 
-class Suite(NamedTuple):
+class SuiteTables(NamedTuple):
     key: str
     name: str
     tasks: Sequence[str] = ()
@@ -30,11 +30,11 @@ class Suite(NamedTuple):
 
 # In the order shown. A narrower suite ranks the models that cannot, or did not, run a wider one.
 RANKED_SUITES = (
-    Suite("core", "Core suite", SUITES["core"].tasks),
-    Suite("paper", "Papers' suite", SUITES["paper"].tasks),
-    Suite("wrinkle", "Wrinkle tasks", SUITES["wrinkle"].tasks),
-    Suite("flat", "Flat suite", SUITES["flat"].tasks),
-    Suite("grid", "Flat tasks on a grid", ("flat/darcy", "flat/navier-stokes")),
+    SuiteTables("core", "Core suite", SUITES["core"].tasks),
+    SuiteTables("paper", "Papers' suite", SUITES["paper"].tasks),
+    SuiteTables("wrinkle", "Wrinkle tasks", SUITES["wrinkle"].tasks),
+    SuiteTables("flat", "Flat suite", SUITES["flat"].tasks),
+    SuiteTables("grid", "Flat tasks on a grid", ("flat/darcy", "flat/navier-stokes")),
 )
 
 
@@ -49,7 +49,7 @@ class Cell:
         return self.row.mean(self.table.ranked_by) if self.row else None
 
     @property
-    def estimate(self) -> Estimate | None:
+    def estimate(self) -> NoisyScore | None:
         return self.row.estimates.get(self.table.ranked_by) if self.row else None
 
     @property
@@ -93,7 +93,7 @@ class Standing:
         return math.exp(mean - math.log(reference_score(self.cells[0].table.ranked_by)))
 
     @cached_property
-    def estimate(self) -> Estimate | None:
+    def estimate(self) -> NoisyScore | None:
         """Of the relative error, if every task's score has one."""
         tasks = [cell.estimate for cell in self.cells if cell.estimate]
         if self.relative_error is None or len(tasks) < len(self.cells):
@@ -135,10 +135,10 @@ class Standing:
 
 
 @dataclass(frozen=True)
-class League:
+class SuiteRanking:
     """One suite, in one division."""
 
-    suite: Suite
+    suite: SuiteTables
     division: str | None
     tables: list[Table]
     standings: list[Standing]  # best first, and then the unranked
@@ -180,7 +180,7 @@ class League:
             if won := [table.task for table in best if not table.has_too_few_units]:
                 yield f"{standing.label} is unranked, but has the lowest error on {listed(won)}."
 
-    def by(self, metric: str) -> "League":
+    def by(self, metric: str) -> "SuiteRanking":
         standings = [Standing(s.label, [c.by(metric) for c in s.cells]) for s in self.standings]
         return replace(
             self, tables=[t.by(metric) for t in self.tables], standings=_ranked(standings)
@@ -198,7 +198,7 @@ def divisions_in(tables: Sequence[Table]) -> Sequence[str | None]:
     return sorted(counts, key=lambda division: (-counts[division], division)) or [None]
 
 
-def leagues(tables: Sequence[Table]) -> list[League]:
+def leagues(tables: Sequence[Table]) -> list[SuiteRanking]:
     return [
         _league(suite, division, members, tables)
         for place, division in enumerate(divisions_in(tables))
@@ -216,7 +216,7 @@ def _tasks(tables: Sequence[Table], division: str | None) -> list[Table]:
 
 def _suites(
     tasks: Sequence[Table], division: str | None, is_usual: bool
-) -> Iterator[tuple[Suite, list[Table]]]:
+) -> Iterator[tuple[SuiteTables, list[Table]]]:
     """Each named suite whose tasks are all there, and then the remaining tasks of each kind.
 
     Stray runs under another budget, beside `fem` on every task, make no league.
@@ -235,7 +235,7 @@ def _suites(
         if len(own.intersection(kind)) > 1:
             name = kind[0].rules.title.lower()
             other = "other " * any(table.rules == kind[0].rules for table in covered)
-            yield Suite(f"{name}-tasks", f"{len(kind)} {other}{name} tasks"), kind
+            yield SuiteTables(f"{name}-tasks", f"{len(kind)} {other}{name} tasks"), kind
 
 
 def _rows(table: Table, division: str | None) -> list[Row]:
@@ -243,10 +243,10 @@ def _rows(table: Table, division: str | None) -> list[Row]:
 
 
 def _league(
-    suite: Suite, division: str | None, tasks: list[Table], everywhere: Sequence[Table]
-) -> League:
+    suite: SuiteTables, division: str | None, tasks: list[Table], everywhere: Sequence[Table]
+) -> SuiteRanking:
     entries = [(table, row) for table in tasks for row in _rows(table, division)]
-    key = entrant_key((row for _, row in entries), OF_THE_TASK)
+    key = model_key((row for _, row in entries), OF_THE_TASK)
     entrants = group(entries, lambda entry: key(entry[1].runs[0]))
     names = labels([[run for _, row in e for run in row.runs] for e in entrants], OF_THE_TASK)
     standings = []
@@ -258,7 +258,7 @@ def _league(
     present = {standing.model for standing in standings if standing.is_reference}
     absent = [name for name in tasks[0].references if name not in present]
     standings += [Standing(name, list(map(Cell, tasks))) for name in absent]
-    return League(suite, division, tasks, _ranked(standings))
+    return SuiteRanking(suite, division, tasks, _ranked(standings))
 
 
 def _datasets_of(

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from curvbench.evaluation.probes.base import Report
 from curvbench.evaluation.probes.rollout import curve_in
 from curvbench.evaluation.results.record import Result
-from curvbench.evaluation.scoring.metrics import protocol_of
-from curvbench.evaluation.scoring.rollout import ErrorCurve
 from curvbench.leaderboard.rows import NOT_RUN, Row, failure, mean
 from curvbench.leaderboard.text import counted, figure
+from curvbench.scoring.metrics import protocol_of
+from curvbench.scoring.rollout import ErrorCurve
 
 # Each column's probe, and the part of its report.
 ONE_STEP = {

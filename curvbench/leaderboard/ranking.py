@@ -9,9 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from curvbench.datasets.protocols import PROTOCOLS, Protocol
-from curvbench.evaluation.registry import CORE_REFERENCES, REFERENCES
 from curvbench.evaluation.results.record import Result
-from curvbench.evaluation.scoring.metrics import protocol_of
 from curvbench.evaluation.suites import SUITES
 from curvbench.leaderboard.floors import floors
 from curvbench.leaderboard.hardware import machine_letters
@@ -20,6 +18,8 @@ from curvbench.leaderboard.text import counted, figure, listed, spans
 from curvbench.leaderboard.timing import Clock
 from curvbench.leaderboard.uncertainty import estimate, ties_among
 from curvbench.leaderboard.units import Units, unit_of_each_term, units_of
+from curvbench.models.registry import CORE_REFERENCES, REFERENCES
+from curvbench.scoring.metrics import protocol_of
 
 INTERVAL, TIES = "95% interval", "tied with"
 UNTESTED = "untested"

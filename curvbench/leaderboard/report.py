@@ -6,12 +6,12 @@ from pathlib import Path
 
 from curvbench.core.atomic import write_text
 from curvbench.core.errors import CurvbenchError
-from curvbench.evaluation.registry import Given
 from curvbench.evaluation.results.choice import Names
 from curvbench.leaderboard.contents import Contents
 from curvbench.leaderboard.exports import latex, markdown, page, spreadsheet
 from curvbench.leaderboard.filming import record_films
 from curvbench.leaderboard.ranking import Table
+from curvbench.models.registry import ModelLike
 
 FILES = {
     "index.html": page,
@@ -30,7 +30,7 @@ def write_leaderboard(
     models: Names = (),
     tasks: Names = (),
     metric: Names = (),
-    films: bool | Given | Sequence[Given] = False,
+    films: bool | ModelLike | Sequence[ModelLike] = False,
 ) -> list[Table]:
     """Rank the results in a folder, and write a page, Markdown, CSV and LaTeX.
 

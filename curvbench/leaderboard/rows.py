@@ -13,10 +13,10 @@ from curvbench.evaluation.results.identity import OF_THE_SEED
 from curvbench.evaluation.results.identity import row_identity as identity
 from curvbench.evaluation.results.marks import is_reference, marks
 from curvbench.evaluation.results.record import Result
-from curvbench.evaluation.revisions import arguments_of, is_superseded
 from curvbench.leaderboard.hardware import machine_of
 from curvbench.leaderboard.text import figure, shortened_path
-from curvbench.leaderboard.uncertainty import Estimate
+from curvbench.leaderboard.uncertainty import NoisyScore
+from curvbench.models.revisions import arguments_of, is_superseded
 
 OUR_MODELS = ("curvformer", "curvformer2")  # the benchmark's own
 NOT_RUN = "not run"
@@ -32,7 +32,7 @@ class Row:
     is_yours: bool = False  # as opposed to published, in a report that has both
     # These depend on the table, which fills them in.
     rank: int | None = None
-    estimates: dict[str, Estimate] = field(default_factory=dict)
+    estimates: dict[str, NoisyScore] = field(default_factory=dict)
     ties: list["Row"] | None = None  # None if there is nothing to test with
 
     @property
@@ -137,7 +137,7 @@ def is_named(run: Result) -> bool:
     return "name" in run.overrides or run.model != usual
 
 
-def entrant_key(rows: Iterable[Row], ignored: Container[str]) -> Callable[[Result], Hashable]:
+def model_key(rows: Iterable[Row], ignored: Container[str]) -> Callable[[Result], Hashable]:
     """What makes the rows of different tasks one model: its settings, or else a chosen name.
 
     A name that has two rows on one task does not say which is meant, so its settings must.

@@ -11,14 +11,14 @@ import numpy as np
 
 from curvbench.evaluation.probes.base import Report
 from curvbench.evaluation.probes.cost import RIVALS
-from curvbench.evaluation.probes.front import SECONDS, SPEEDUPS
 from curvbench.evaluation.probes.levels import SOLVERS
+from curvbench.evaluation.probes.work_precision import SECONDS, SPEEDUPS
 from curvbench.evaluation.results.record import Result, is_amount
-from curvbench.evaluation.scoring.intervals import margin, without_each
 from curvbench.leaderboard.hardware import gpu_of, host_of
 from curvbench.leaderboard.rows import Row
 from curvbench.leaderboard.text import figure
-from curvbench.leaderboard.uncertainty import Estimate
+from curvbench.leaderboard.uncertainty import NoisyScore
+from curvbench.scoring.intervals import margin, without_each
 
 TOO_COARSE = "less accurate than any solver"
 TIMING_NOISE = 1.25  # A speed-up within this factor of 1 decides nothing.
@@ -37,8 +37,8 @@ class Time(NamedTuple):
 class Speedup:
     """Over the best solver at equal error."""
 
-    warm: Estimate
-    cold: Estimate
+    warm: NoisyScore
+    cold: NoisyScore
     is_a_bound: bool  # It is more accurate than every level.
 
     def factor(self, cold: bool = False) -> float:
@@ -74,7 +74,7 @@ class Clock:
         hosts = Counter(map(host_of, map(_as_probed, runs)))
         self.machine = max(sorted(hosts), key=hosts.__getitem__, default="")
         there = (run for run in runs if host_of(_as_probed(run)) == self.machine)
-        self._pace = median([*map(_pace, there)] or [1])
+        self._rate = median([*map(_rate, there)] or [1])
         timings = defaultdict(list)
         self.errors: dict[tuple[str, str], float] = {}  # by solver and metric
         for run in runs:
@@ -127,7 +127,7 @@ class Clock:
         return [report for report in reports if "front" in report]
 
     def _scaled(self, run: Result, seconds: float, timing: Report) -> tuple[float, float | None]:
-        scale, cold = self._pace / _pace(run), timing.get("seconds_cold", 0)
+        scale, cold = self._rate / _rate(run), timing.get("seconds_cold", 0)
         return scale * seconds, scale * cold if _is_time(cold) else None
 
     def _median(self, timings: Sequence[tuple[float, float | None]]) -> Time:
@@ -161,7 +161,7 @@ def _probed(row: Row) -> list[Result]:
     runs = [
         run
         for run, report in reports
-        if report.get("status") == "ok" and _is_time(report[SECONDS]) and _pace(run)
+        if report.get("status") == "ok" and _is_time(report[SECONDS]) and _rate(run)
     ]
     return [run for run in runs if gpu_of(_as_probed(run)) == gpu_of(_as_probed(runs[0]))]
 
@@ -171,19 +171,19 @@ def _as_probed(run: Result) -> Result:
     return replace(run, hardware=run.probes["cost"].get("hardware", run.hardware))
 
 
-def _geometric_mean(reports: Sequence[Report], name: str) -> Estimate:
+def _geometric_mean(reports: Sequence[Report], name: str) -> NoisyScore:
     """Of the seeds' speed-ups. They share the test shapes, so that noise does not average out."""
     factors = np.array([report[name] for report in reports])
     intervals = [report.get(f"{name}_interval") or (0, 0) for report in reports]
     if not all(_is_time(low) and low <= high for low, high in intervals):
-        return Estimate(geometric_mean(factors))
+        return NoisyScore(geometric_mean(factors))
     of_units = float(np.diff(np.log(intervals)).mean()) / 2
     others = np.exp(without_each(np.log(factors)) / max(len(factors) - 1, 1))
     both = math.hypot(of_units, margin(others) if len(factors) > 1 else 0)
-    return Estimate(geometric_mean(factors), both, both)
+    return NoisyScore(geometric_mean(factors), both, both)
 
 
-def _pace(run: Result) -> float:
+def _rate(run: Result) -> float:
     """How long this probe's yardstick took: the levels, or else fem. Zero if it has none."""
     times = [x["seconds"] for name, x in _solvers(run.probes["cost"]) if name != "meshfree"]
     return geometric_mean(times) if times else 0.0

@@ -10,15 +10,15 @@ from typing import TypeVar
 import numpy as np
 
 from curvbench.core.arrays import Floats, Indices
-from curvbench.evaluation.scoring.intervals import FEWEST_UNITS, margin, upper_margin, without_each
-from curvbench.evaluation.scoring.metrics import METRICS
 from curvbench.leaderboard.text import figure
+from curvbench.scoring.intervals import FEWEST_UNITS, margin, upper_margin, without_each
+from curvbench.scoring.metrics import METRICS
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Estimate:
+class NoisyScore:
     """A score, with what is known of its noise."""
 
     mean: float
@@ -38,11 +38,11 @@ class Estimate:
         low, high = (figure(end, is_rounded=True) for end in self.interval)
         return f"[{low}, {high}]"
 
-    def is_tied_with(self, other: "Estimate") -> bool:
+    def is_tied_with(self, other: "NoisyScore") -> bool:
         return self.interval[0] <= other.interval[1] and other.interval[0] <= self.interval[1]
 
 
-def estimate(metric: str, scores: Floats, terms: Floats, units: Indices) -> Estimate | None:
+def estimate(metric: str, scores: Floats, terms: Floats, units: Indices) -> NoisyScore | None:
     """From each seed's score, its terms (seed, sample, 2), and each sample's unit.
 
     None if too few units count in the score, or if all its error lies in one.
@@ -52,20 +52,20 @@ def estimate(metric: str, scores: Floats, terms: Floats, units: Indices) -> Esti
     if len(left_out) < FEWEST_UNITS:
         return None
     if not scores.any():
-        return Estimate(0)
+        return NoisyScore(0)
     of_units = margin(left_out)
     of_seeds = margin(without_each(scores)) if len(scores) > 1 else 0
     below, above = math.hypot(of_units, of_seeds), math.hypot(upper_margin(of_units), of_seeds)
-    return Estimate(float(scores.mean()), below, above) if math.isfinite(below) else None
+    return NoisyScore(float(scores.mean()), below, above) if math.isfinite(below) else None
 
 
-def geometric_mean(mean: float, tasks: Sequence[Estimate]) -> Estimate:
+def geometric_mean(mean: float, tasks: Sequence[NoisyScore]) -> NoisyScore:
     """Of independent tasks, whose scores have this geometric mean in some unit."""
     below, above = math.hypot(*(x.below for x in tasks)), math.hypot(*(x.above for x in tasks))
-    return Estimate(mean, below / len(tasks), above / len(tasks))
+    return NoisyScore(mean, below / len(tasks), above / len(tasks))
 
 
-def ties_among(estimates: Mapping[T, Estimate]) -> dict[T, list[T]]:
+def ties_among(estimates: Mapping[T, NoisyScore]) -> dict[T, list[T]]:
     """For each entry, the others with which it is tied."""
     return {
         entry: [x for x, other in estimates.items() if x is not entry and one.is_tied_with(other)]

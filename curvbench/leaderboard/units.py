@@ -8,8 +8,8 @@ import numpy as np
 
 from curvbench.core.arrays import Indices
 from curvbench.evaluation.results.record import Result
-from curvbench.evaluation.scoring.intervals import FEWEST_UNITS
-from curvbench.evaluation.scoring.metrics import METRICS
+from curvbench.scoring.intervals import FEWEST_UNITS
+from curvbench.scoring.metrics import METRICS
 
 SINGULAR = {
     "shapes": "shape",

@@ -12,7 +12,7 @@ import numpy as np
 from curvbench.core.errors import CurvbenchError
 from curvbench.manifolds import remeshing
 from curvbench.manifolds.files import read_polygons, triangles_of
-from curvbench.manifolds.files.fields import Surface, unsigned
+from curvbench.manifolds.files.fields import FileSurface, unsigned
 from curvbench.manifolds.files.names import by_any_name
 from curvbench.manifolds.files.polygons import FileField
 from curvbench.manifolds.files.scanning import collected_warnings
@@ -58,7 +58,7 @@ def load_result(
     with _using(path):
         polygons = read_polygons(Path(path))
         original = Original.in_file(Path(path), polygons)
-        surface, found = Surface(original.polygons), by_any_name(polygons.fields)
+        surface, found = FileSurface(original.polygons), by_any_name(polygons.fields)
         if surface.is_cloud and (remesh or not is_cloud):
             check_arrays(polygons.vertices, polygons.corners[:0])
         jumping = []

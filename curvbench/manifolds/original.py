@@ -12,7 +12,7 @@ from scipy import sparse
 from curvbench.core.arrays import Floats, Indices
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.fingerprints import fingerprint
-from curvbench.manifolds.files.fields import Surface
+from curvbench.manifolds.files.fields import FileSurface
 from curvbench.manifolds.files.polygons import FileField, Polygons, triangulate
 from curvbench.manifolds.files.scanning import collected_warnings
 from curvbench.manifolds.mesh import Mesh
@@ -94,9 +94,9 @@ class Correspondence:
         return not _are_same(self.surface.mesh.vertices, self.mesh.vertices)
 
     @cached_property
-    def surface(self) -> Surface:
+    def surface(self) -> FileSurface:
         with collected_warnings():
-            return Surface(self.original.polygons)
+            return FileSurface(self.original.polygons)
 
     @cached_property
     def _to_file(self) -> sparse.csr_array:

@@ -47,13 +47,13 @@ def export(
     require_free(path, len(times), overwrite)
     if original is None or remeshed:
         original = Original.of(mesh, original.scale if original else 1.0)
-    way = Correspondence(original, mesh)
-    cells, at_vertices = FileCells(way), [name for name in fields if name not in on_faces]
-    if at_vertices and way.is_remeshed:
-        _warn_if_lost(way, at_vertices[0], fields[at_vertices[0]][frame])
+    mesh_map = Correspondence(original, mesh)
+    cells, at_vertices = FileCells(mesh_map), [name for name in fields if name not in on_faces]
+    if at_vertices and mesh_map.is_remeshed:
+        _warn_if_lost(mesh_map, at_vertices[0], fields[at_vertices[0]][frame])
 
     def write(file: Path, index: int) -> None:
-        on_points = {name: way.to_file(fields[name][index]) for name in at_vertices}
+        on_points = {name: mesh_map.to_file(fields[name][index]) for name in at_vertices}
         on_cells = {n: cells.to_file(x[index]) for n, x in fields.items() if n in on_faces}
         _write_grid(file, original.polygons, on_points, on_cells)
 
@@ -93,14 +93,14 @@ def _write_grid(
         partial.with_suffix(".vtu").replace(partial)  # pyvista knows no .VTU
 
 
-def _warn_if_lost(way: Correspondence, name: str, values: Floats) -> None:
+def _warn_if_lost(mesh_map: Correspondence, name: str, values: Floats) -> None:
     """A CAD program may cover a whole face of a part with two triangles."""
     values = values.reshape(len(values), -1).astype(float)
-    shown = way.from_points(name, way.to_file(values))
+    shown = mesh_map.from_points(name, mesh_map.to_file(values))
     lost, variation = np.linalg.norm(shown - values), np.linalg.norm(values - values.mean(axis=0))
     if np.ptp(values, axis=0).any() and lost > TOLERATED_LOSS * variation:
         warn(
-            f"The file's {len(way.original.points):,} points are too far apart to show {name}: "
-            f"between them it is off by {lost / variation:.0%} of its variation. Add --remeshed "
-            "to export the mesh that it was computed on."
+            f"The file's {len(mesh_map.original.points):,} points are too far apart to show "
+            f"{name}: between them it is off by {lost / variation:.0%} of its variation. Add "
+            "--remeshed to export the mesh that it was computed on."
         )

@@ -28,7 +28,7 @@ LAPLACIAN = [2, 4]  # among the five derivatives
 DERIVATIVE_ORDERS = np.array([1, 1, 2, 2, 2])
 
 
-class Level(NamedTuple):
+class StencilLevel(NamedTuple):
     degree: int  # of the polynomials
     power: int  # of the polyharmonic spline
     points: int  # at least; a regular mesh gives 37, 19 and 7
@@ -36,7 +36,11 @@ class Level(NamedTuple):
 
 
 # A small patch fits closely whatever the surface, so the last level is only a last resort.
-LEVELS = (Level(5, 9, 30, 0.0), Level(3, 7, 16, GOOD_MISFIT), Level(2, 5, 7, 10.0))
+LEVELS = (
+    StencilLevel(5, 9, 30, 0.0),
+    StencilLevel(3, 7, 16, GOOD_MISFIT),
+    StencilLevel(2, 5, 7, 10.0),
+)
 
 
 class Stencils(NamedTuple):
@@ -108,7 +112,7 @@ def _refit_in_space(mesh: Mesh, fit: Stencils) -> Stencils:
 
 
 @np.errstate(all="ignore")  # A fit that fails has a misfit that is not finite.
-def _fit_in_chart(mesh: Mesh, patches: Indices, chart: Floats, level: Level) -> Stencils:
+def _fit_in_chart(mesh: Mesh, patches: Indices, chart: Floats, level: StencilLevel) -> Stencils:
     """Differentiate position too in the chart, which gives the metric and Christoffel symbols."""
     points, radii = offsets(mesh, patches)
     basis = monomials(chart, level.degree)

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import expit
 
 from curvbench.core.arrays import Floats
-from curvbench.core.errors import Flaw
+from curvbench.core.errors import Diagnostic
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.quality import side_lengths
-from curvbench.pdes.physics import Evolution, Fields
+from curvbench.pdes.physics import Fields, TimeDependent
 from curvbench.symbolic.waves import PlaneWaves
 
 BAND = (2.0, 4.0)  # of the fields that the start is made of
@@ -19,7 +19,7 @@ COARSE, TOO_COARSE = 11.0, 16.0  # edges, in units of a front's length √(Dε)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Barkley(Evolution):
+class Barkley(TimeDependent):
     """∂u/∂t = DΔu + u(1 − u)(u − (v + b)/a)/ε, ∂v/∂t = u − v: spiral waves, as in heart tissue."""
 
     name = "barkley"
@@ -51,12 +51,12 @@ class Barkley(Evolution):
         shares = self.quantities(mesh, frames)["excited_area"] / mesh.area
         return bool(ALIVE[0] < shares.min() and shares.max() < ALIVE[1])
 
-    def flaws_of(self, mesh: Mesh) -> Iterator[Flaw]:
+    def diagnostics_of(self, mesh: Mesh) -> Iterator[Diagnostic]:
         front = math.sqrt(self.diffusivity * self.epsilon)
         edge = float(np.average(side_lengths(mesh).mean(axis=1), weights=mesh.face_areas))
         if edge > COARSE * front:
             wanted = math.ceil(mesh.area / (math.sqrt(3) / 2 * (7 * front) ** 2) / 100) * 100
-            yield Flaw(
+            yield Diagnostic(
                 f"The mesh is too coarse for the fronts: a typical edge is {edge:.2g} long, and a "
                 f"front rises within about {6 * front:.2g}. Use {wanted:,} vertices or more "
                 "(--resolution, or --remesh for a mesh), or a larger --pde-arg diffusivity.",

@@ -7,18 +7,18 @@ from scipy import sparse
 from scipy.sparse.linalg import factorized
 
 from curvbench.core.arrays import Floats
-from curvbench.core.errors import Flaw
+from curvbench.core.errors import Diagnostic
 from curvbench.manifolds import operators
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.topology import Edges
-from curvbench.pdes.physics import Evolution, Fields
+from curvbench.pdes.physics import Fields, TimeDependent
 from curvbench.symbolic.waves import PlaneWaves
 
 BAND = (2.0, 6.0)  # of the start
 
 
 @dataclass(frozen=True, kw_only=True)
-class NavierStokes(Evolution):
+class NavierStokes(TimeDependent):
     """∂ω/∂t + (n × ∇ψ)·∇ω = ν(Δω + 2 div(K∇ψ)), Δψ = ω: incompressible flow on a closed surface."""
 
     name = "navier-stokes"
@@ -39,7 +39,7 @@ class NavierStokes(Evolution):
         energy = (circulations * _inverse_stiffness(mesh)(circulations.T).T).sum(axis=1) / 2
         return {"energy": energy, "enstrophy": vorticity**2 @ mass / 2}
 
-    def flaws_of(self, mesh: Mesh) -> Iterator[Flaw]:
+    def diagnostics_of(self, mesh: Mesh) -> Iterator[Diagnostic]:
         remedy = "Use one closed surface without handles, or --pde barkley, which runs on any."
         if mesh.on_boundary.any():
             cause = "has a boundary, where the flow would need a condition of its own"
@@ -54,7 +54,9 @@ class NavierStokes(Evolution):
             )
         else:
             return
-        yield Flaw(f"Flow cannot be simulated on this surface: it {cause}. {remedy}", is_fatal=True)
+        yield Diagnostic(
+            f"Flow cannot be simulated on this surface: it {cause}. {remedy}", is_fatal=True
+        )
 
 
 def pinned(stiffness: sparse.csr_array) -> sparse.csr_array:

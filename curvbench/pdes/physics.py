@@ -10,7 +10,7 @@ import numpy as np
 from sympy import Expr, Matrix, Rational, eye, sqrt
 
 from curvbench.core.arrays import Floats
-from curvbench.core.errors import Flaw
+from curvbench.core.errors import Diagnostic
 from curvbench.core.limits import require_positive
 from curvbench.manifolds.mesh import Mesh
 from curvbench.pdes.named import Named
@@ -34,7 +34,7 @@ class Physics(Named):
             if value or getattr(type(self), option):  # What is off by default may be off.
                 require_positive(f"The {self.name} option {option}", value)
 
-    def flaws_of(self, mesh: Mesh) -> Iterator[Flaw]:
+    def diagnostics_of(self, mesh: Mesh) -> Iterator[Diagnostic]:
         """What speaks against solving on this mesh."""
         return iter(())
 
@@ -78,7 +78,7 @@ def _compiled(physics: Steady, has_normal: bool) -> dict[str, Callable[[Jets], F
     return {name: compile_operator(list(Matrix([term]))) for name, term in terms.items()}
 
 
-class Evolution(Physics, ABC):
+class TimeDependent(Physics, ABC):
     """Its targets are its inputs one frame later, and its truth is simulated."""
 
     dt: ClassVar[float]  # between frames, by default

@@ -31,7 +31,7 @@ MAX_CONDITIONS = 100
 TAKEN = {*SPACE, TIME, RANDOM, "rim", RIMS, *FUNCTIONS}
 
 
-class FileField(NamedTuple):
+class FieldInFile(NamedTuple):
     name: str  # in the mesh's file
     place: str  # "point" or "cell"
     kind: str
@@ -70,7 +70,7 @@ class BoundaryValueProblem:
         **shorthand: Any,
     ) -> None:
         self.ranges, self.points, self.horizon = dict(params or {}), [*points], (*horizon,)
-        self.in_file = {name: FileField(*facts) for name, facts in (in_file or {}).items()}
+        self.in_file = {name: FieldInFile(*facts) for name, facts in (in_file or {}).items()}
         self.is_symbolic = is_symbolic
         # So they do in the datasets that were stored before there was such an option.
         self.regions_end_at_vertices = equation is None

@@ -6,14 +6,14 @@ import numpy as np
 
 from curvbench.core.arrays import Floats, unit
 from curvbench.manifolds.mesh import Mesh
-from curvbench.pdes.physics import Evolution, Fields
+from curvbench.pdes.physics import Fields, TimeDependent
 from curvbench.symbolic.waves import PlaneWaves
 
 BAND = (6.0, 10.0)  # the wavenumbers of the start
 
 
 @dataclass(frozen=True, kw_only=True)
-class ShallowWater(Evolution):
+class ShallowWater(TimeDependent):
     """vₜ + v·∇v + f n × v = −g∇h − νΔ²v and hₜ + div(hv) = −νΔ²h, with f = 2Ωz.
 
     The sphere's radius and the depth at rest are 1. On vectors, Δ is the Hodge Laplacian.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 import numpy as np
 from sympy import Matrix
 
-from curvbench.core.errors import Flaw
+from curvbench.core.errors import Diagnostic
 from curvbench.manifolds.mesh import Mesh
 from curvbench.pdes.physics import Steady
 from curvbench.symbolic.operators import divergence, gradient, vector_field
@@ -23,9 +23,11 @@ class VectorPoisson(Steady):
     lowest_wavenumber: float = 1.0  # of v
     highest_wavenumber: float = 8.0
 
-    def flaws_of(self, mesh: Mesh) -> Iterator[Flaw]:
+    def diagnostics_of(self, mesh: Mesh) -> Iterator[Diagnostic]:
         if not mesh.is_oriented:
-            yield Flaw("This surface has only one side, and so no normals. Use another.", True)
+            yield Diagnostic(
+                "This surface has only one side, and so no normals. Use another.", True
+            )
 
     def draw(self, rng: np.random.Generator, mesh: Mesh) -> Mapping[str, PlaneWaves]:
         band = self.lowest_wavenumber, self.highest_wavenumber

@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 from curvbench.core.arrays import Floats
 from curvbench.manifolds.mesh import Mesh
-from curvbench.plotting.sight import project, visible_points
+from curvbench.plotting.visibility import project, visible_points
 
 ARROWS_ACROSS = 22
 FULL_LENGTH = 1.9  # in spacings between arrows

@@ -9,10 +9,10 @@ from curvbench.core.errors import lookup
 from curvbench.datasets.carrying import for_export
 from curvbench.datasets.fields import Field
 from curvbench.datasets.reader import Dataset
-from curvbench.evaluation.scoring.stepping import Forecast
 from curvbench.manifolds.mesh import Mesh
-from curvbench.plotting.contenders import Course, course
+from curvbench.plotting.compared_runs import Course, course
 from curvbench.plotting.surface import Panel
+from curvbench.scoring.stepping import Forecast
 
 
 class Canvas:

@@ -17,8 +17,8 @@ from curvbench.core.arrays import Floats, Mask
 from curvbench.manifolds.mesh import Mesh
 from curvbench.plotting.arrows import Arrows
 from curvbench.plotting.paper import PAGE_WIDTH, as_text
-from curvbench.plotting.sight import camera, project
-from curvbench.plotting.surface import LOST, Angles, Drawing, Panel, usual_angles
+from curvbench.plotting.surface import LOST, Angles, Panel, SurfaceDrawing, usual_angles
+from curvbench.plotting.visibility import camera, project
 
 WIDEST_PANEL, BAR_WIDTH, HEADING, CAPTION = 1.6, 0.8, 0.15, 0.17  # inches
 SHADOW = 0.3  # how much darker the surface is where it turns away from the eye
@@ -59,7 +59,7 @@ class Strip:
 
 
 @dataclass(frozen=True)
-class Cell:
+class PanelData:
     strip: Strip
     panel: Panel
     axes: Axes
@@ -67,7 +67,7 @@ class Cell:
     arrows: Arrows | None
 
 
-class Comparison(Drawing):
+class Comparison(SurfaceDrawing):
     dpi, moving_dpi = 400, 160
 
     def __init__(
@@ -127,12 +127,12 @@ class Comparison(Drawing):
             axes.set_title(heading)
         return grid
 
-    def _cell(self, strip: Strip, column: str, axes: Axes) -> Cell:
+    def _cell(self, strip: Strip, column: str, axes: Axes) -> PanelData:
         panel, arrows = Panel(column, strip.values[column]), None
         if panel.is_vector and not strip.is_error:
             across = round(ARROWS_AN_INCH * self._width)
             arrows = Arrows(axes, self._view, self.mesh, _finite(strip.scale.scale()), across)
-        return Cell(strip, panel, axes, self._surface(axes), arrows)
+        return PanelData(strip, panel, axes, self._surface(axes), arrows)
 
     def _surface(self, axes: Axes) -> Collection:
         x, y, depth = self._screen[self._order].T

@@ -10,9 +10,9 @@ from curvbench.core.arrays import Floats
 from curvbench.core.atomic import atomic_file
 from curvbench.core.errors import CurvbenchError
 from curvbench.datasets.samples import Samples
-from curvbench.evaluation.scoring.scores import forecasts
-from curvbench.evaluation.scoring.stepping import Forecast
 from curvbench.plotting.paper import as_text, paper_style
+from curvbench.scoring.scores import forecasts
+from curvbench.scoring.stepping import Forecast
 
 MARKERS = "osD^vP<>"
 

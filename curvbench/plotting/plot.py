@@ -14,21 +14,21 @@ from curvbench.core.limits import require_count
 from curvbench.datasets.originals import original_of
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.schema import Split
-from curvbench.evaluation.registry import Given
+from curvbench.evaluation.evaluate import File
 from curvbench.evaluation.results.choice import Names, OwnCode, names_in
 from curvbench.evaluation.results.lookup import Run
-from curvbench.evaluation.run import File
 from curvbench.evaluation.saved import SavedRun
-from curvbench.evaluation.scoring.predictions import Predictions, load_predictions
-from curvbench.evaluation.scoring.stepping import Forecast, looked_up
 from curvbench.generators.tasks import Data, task_or_dataset
 from curvbench.manifolds.paraview import EXPORTS, export, require_free
+from curvbench.models.registry import ModelLike
 from curvbench.plotting.canvas import Canvas
+from curvbench.plotting.compared_runs import Course, forecast_of, headings, open_runs
 from curvbench.plotting.comparison import Comparison, Strip
-from curvbench.plotting.contenders import Course, forecast_of, headings, open_runs
 from curvbench.plotting.paper import paper_style
 from curvbench.plotting.parity import draw_parity
 from curvbench.plotting.surface import Angles, Panel, SurfaceFigure
+from curvbench.scoring.predictions import Predictions, load_predictions
+from curvbench.scoring.stepping import Forecast, looked_up
 
 PICTURES = ".png", ".jpg", ".pdf", ".svg", ".gif"
 MAX_DRAWN_FACES = 500_000
@@ -44,7 +44,7 @@ def plot(
     frame: int = -1,
     run: Run | Sequence[Run] | None = None,
     models: Names | None = None,
-    model: Given | Sequence[Given] | None = None,
+    model: ModelLike | Sequence[ModelLike] | None = None,
     show: Names | None = None,
     view: str | Sequence[float] | None = None,
     predictions: Predictions | None = None,

@@ -15,7 +15,7 @@ from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 from curvbench.core.arrays import Floats
 from curvbench.manifolds.mesh import Mesh
 from curvbench.plotting.arrows import Arrows
-from curvbench.plotting.sight import project
+from curvbench.plotting.visibility import project
 
 Angles = tuple[float, float]  # the camera's elevation and azimuth, in degrees
 FRAMES_PER_SECOND = 8
@@ -61,7 +61,7 @@ def usual_angles(mesh: Mesh) -> Angles:
     return (35, -65) if np.ptp(mesh.vertices[:, 2]) else (90, -90)
 
 
-class Drawing(ABC):
+class SurfaceDrawing(ABC):
     """A figure that can show any frame."""
 
     figure: Figure
@@ -84,7 +84,7 @@ class Drawing(ABC):
                 self.figure.set_layout_engine("none")  # Or the panels would jitter.
 
 
-class SurfaceFigure(Drawing):
+class SurfaceFigure(SurfaceDrawing):
     def __init__(
         self,
         mesh: Mesh,

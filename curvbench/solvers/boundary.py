@@ -15,7 +15,7 @@ from curvbench.pdes.language.formula import TIME
 from curvbench.pdes.language.regions import rims_of
 from curvbench.solvers.kernels.compiled import Compiled
 from curvbench.solvers.patches import Patch
-from curvbench.solvers.scene import Scene
+from curvbench.solvers.setting import Setting
 from curvbench.solvers.spaces.grid import Grid
 
 # Of the shorter stretch of boundary. Two such as "x < 0.01" and "y < 0.01" share a corner.
@@ -40,9 +40,11 @@ class Flux(NamedTuple):
 class Conditions:
     """For all samples that have the same regions. What else they share is `kept` here too."""
 
-    def __init__(self, grid: Grid, compiled: Compiled, scene: Scene) -> None:
+    def __init__(self, grid: Grid, compiled: Compiled, setting: Setting) -> None:
         self.grid, self.compiled, self.kept = grid, compiled, dict[Any, Any]()
-        self.patches = {one: Patch(one.region, scene, grid) for one in compiled.problem.conditions}
+        self.patches = {
+            one: Patch(one.region, setting, grid) for one in compiled.problem.conditions
+        }
         self.fixed, self.fluxes = list(self._fixed()), list(self._fluxes())
         self.is_free = np.ones((len(compiled.unknowns), len(grid.mass)), bool)
         for one in self.fixed:
@@ -51,11 +53,11 @@ class Conditions:
     @property
     def is_prescribed(self) -> Mask:
         """A vertex counts as that where every field is, and its region holds the vertex itself."""
-        is_held = np.zeros((len(self.is_free), self.grid.mesh.vertex_count), bool)
+        is_dirichlet = np.zeros((len(self.is_free), self.grid.mesh.vertex_count), bool)
         for one, patch in (pair for pair in self.patches.items() if pair[0].is_fixed):
-            is_held[[x.row for x in self.fixed if x.label == one.label]] |= patch.vertices
+            is_dirichlet[[x.row for x in self.fixed if x.label == one.label]] |= patch.vertices
         is_fixed = ~self.is_free[:, self.grid.nodes.of_vertices]
-        return np.asarray((is_fixed & (is_held | (not self.patches))).all(axis=0))
+        return np.asarray((is_fixed & (is_dirichlet | (not self.patches))).all(axis=0))
 
     def _fixed(self) -> Iterator[Fixed]:
         """A field's rate is fixed with it. A manufactured solution fixes the whole boundary."""

@@ -47,7 +47,7 @@ class Diffusion:
 
     def begin(self, samples: int) -> None:
         """Only a matrix that is the same for all samples is kept."""
-        self.discrete.drive(Forcing({TIME: np.zeros(samples)}, {}))
+        self.discrete.set_forcing(Forcing({TIME: np.zeros(samples)}, {}))
         self._inverse = None if self.part.depends_on else self._inverse
 
     @np.errstate(all="ignore")

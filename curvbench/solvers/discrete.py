@@ -17,11 +17,11 @@ from curvbench.pdes.language.calculus import POSITION, symbol
 from curvbench.pdes.language.formula import TIME
 from curvbench.pdes.problem import BoundaryValueProblem
 from curvbench.solvers.boundary import Conditions, Fixed
-from curvbench.solvers.kernels.compiled import CONDUCTION, Compiled, Known, Part, evaluate
+from curvbench.solvers.kernels.compiled import CONDUCTION, Compiled, Known, RowBlock, evaluate
 from curvbench.solvers.linalg.factors import Inverse
 from curvbench.solvers.linalg.simd import WIDTH, Rows, aligned, in_lanes, rows_of, times
 from curvbench.solvers.sampling import Values
-from curvbench.solvers.scene import Scene
+from curvbench.solvers.setting import Setting
 from curvbench.solvers.spaces.grid import Grid
 
 AGREEMENT = 1e-6  # of two fixed values at one node, relative to the largest of either
@@ -38,7 +38,7 @@ class Forcing:
     moving: Callable[[float], Values] | None = None  # at a time after that
     # What is added to some fixed values, at such a time. With an order of 1, its rate.
     offset: Callable[[Fixed, float, int], Floats] | None = None
-    scene: Scene | None = None  # in which the regions are read
+    setting: Setting | None = None  # in which the regions are read
     # The share of a frame that a step may take, from a time at which one began and a share of it.
     longest: Callable[[float, float], float] | None = None
 
@@ -70,9 +70,9 @@ class Discrete:
         self.constraints = self.others[: len(self.constrained)]
         self.stabilise: Callable[[Floats, Floats], None] | None = None  # adds to a state's loads
         self.work = 0.0  # a measure of cost that no clock disturbs: about the operations on lanes
-        self.drive(forcing)
+        self.set_forcing(forcing)
         self.conditions = conditions or Conditions(
-            grid, compiled, forcing.scene or Scene(problem, Shape(grid.mesh), forcing.numbers)
+            grid, compiled, forcing.setting or Setting(problem, Shape(grid.mesh), forcing.numbers)
         )
         self.fixed, self.is_free = self.conditions.fixed, self.conditions.is_free
 
@@ -90,7 +90,7 @@ class Discrete:
             found = self.conditions.kept[name, rows] = self.zeros(rows)
         return found
 
-    def drive(self, forcing: Forcing) -> None:
+    def set_forcing(self, forcing: Forcing) -> None:
         """From its time zero on. A parameter of the start alone need not be known."""
         known: dict[str, Any] = {CONDUCTION: 1.0, **self.problem.constants, **forcing.numbers}
         self.numbers = np.empty((len(self.compiled.numbers), WIDTH))
@@ -117,7 +117,7 @@ class Discrete:
             self.others[self.compiled.rows.index(row) - len(self.evolving)] = lanes
 
     def stage(
-        self, part: Part, weights: Floats, state: Floats, earlier: Sequence[Floats], out: Floats
+        self, part: RowBlock, weights: Floats, state: Floats, earlier: Sequence[Floats], out: Floats
     ) -> None:
         """See `Part.stage`. What it gives on the fixed nodes means nothing."""
         grid, count = self.grid, len(state)
@@ -131,7 +131,7 @@ class Discrete:
         part.stage(*known, laplacians, loads, *earlier, out)
 
     def add_excess(
-        self, part: Part, weights: Floats, state: Floats, earlier: Sequence[Floats], out: Floats
+        self, part: RowBlock, weights: Floats, state: Floats, earlier: Sequence[Floats], out: Floats
     ) -> None:
         """To such a stage. The mass matrix also weighs all that is not a derivative in space."""
         if self.excess is not None:
@@ -147,7 +147,7 @@ class Discrete:
         self.work += CALL + 2 * len(inverse.factor.rows)
         return inverse(b)
 
-    def evaluate(self, part: Part, state: Floats) -> Floats:
+    def evaluate(self, part: RowBlock, state: Floats) -> Floats:
         """The rates of the evolving rows, or the residuals of the constrained ones."""
         out = np.empty((len(part), *state.shape[1:]), state.dtype)
         own = state if part is self.evolving else self.constraints
@@ -226,7 +226,7 @@ class Discrete:
             if part
         }
 
-    def _load(self, part: Part, state: Floats, loads: Floats) -> None:
+    def _load(self, part: RowBlock, state: Floats, loads: Floats) -> None:
         loads.fill(0)
         for one, row, nodes, lengths in (x for x in self.conditions.fluxes if x.row in part):
             (inflow,) = evaluate([one.value], self.known_at(state, nodes))

@@ -78,10 +78,10 @@ class Evolution:
         self._expected: Floats | float = 0.0
         self.observers: list[Callable[[float, Floats], None]] = []  # of each step's length and end
 
-    def drive(self, forcing: Forcing) -> None:
+    def set_forcing(self, forcing: Forcing) -> None:
         """From now on. Only what depends on the time may differ from before."""
         self.time = 0.0
-        self.discrete.drive(forcing)
+        self.discrete.set_forcing(forcing)
 
     def update(self, t: float, state: Floats) -> None:
         """The known rows, the fixed values and the constrained rows."""

@@ -18,7 +18,7 @@ from curvbench.manifolds.subdivision import PARTS, Places, Subdivision
 from curvbench.pdes.features import Features, Interface
 from curvbench.pdes.language.calculus import POSITION, symbol
 from curvbench.pdes.language.formula import TIME, Formula
-from curvbench.solvers.scene import Points, Scene
+from curvbench.solvers.setting import Points, Setting
 from curvbench.symbolic.intervals import Interval, bounds
 
 ARC = 0.5  # at level 0: the angle by which an interface may turn within a cell
@@ -32,41 +32,46 @@ SLABS = 8  # of time
 INSIDE = 0.98 * PARTS + 0.02 / 3
 
 Split = tuple[Subdivision, Indices]  # with the cell that each came from
-Marks = Callable[["Cells"], tuple[Mask, Mask]]  # those to refine, and those that hide something
+Marks = Callable[
+    ["SampledCells"], tuple[Mask, Mask]
+]  # those to refine, and those that hide something
 
 
-def fitted(scene: Scene, tiles: Subdivision, level: int, duration: float) -> Subdivision:
+def fitted(setting: Setting, tiles: Subdivision, level: int, duration: float) -> Subdivision:
     """The slivers that a cut leaves are stiff, so a start's jumps are only roughly resolved."""
-    features, arc = Features(scene.problem), ARC / 1.5**level
-    labels = [scene.problem.in_file[name].name for name in features.labels]
-    seams = {name: own for name in labels if len((own := scene.shape.seams(name))[0])}
+    features, arc = Features(setting.problem), ARC / 1.5**level
+    labels = [setting.problem.in_file[name].name for name in features.labels]
+    seams = {name: own for name in labels if len((own := setting.shape.seams(name))[0])}
     marks: dict[object, Marks] = {
         x: Peak(x, SHARE / 2**level, duration, x in features.on_boundary) for x in features.peaks
     }
-    for one in (one for one in features.interfaces if _may_curve(scene, one)):
+    for one in (one for one in features.interfaces if _may_curve(setting, one)):
         marks[one.gap] = partial(_curved, one, arc * (ROUGHLY if one.only_at_start else 1))
     marks |= {name: partial(_near_seams, name, *own, arc) for name, own in seams.items()}
-    tiles = _refined(scene, tiles, level, marks)[0]
-    tiles = _cut_along(scene, tiles, [x for x in features.interfaces if not x.only_at_start])[0]
+    tiles = _refined(setting, tiles, level, marks)[0]
+    tiles = _cut_along(setting, tiles, [x for x in features.interfaces if not x.only_at_start])[0]
     for name in seams:
-        tiles = _cut(tiles, partial(_label, scene, name), False, SNAP, are_labels=True)[0]
+        tiles = _cut(tiles, partial(_label, setting, name), False, SNAP, are_labels=True)[0]
     return tiles
 
 
-def fitted_to_start(scene: Scene, tiles: Subdivision, level: int) -> Split:
+def fitted_to_start(setting: Setting, tiles: Subdivision, level: int) -> Split:
     """Finer ones, over which it is integrated."""
-    jumps = [one for one in Features(scene.problem).interfaces if one.only_at_start]
-    marks = {x: partial(_curved, x, ARC / 1.5**level) for x in jumps if _may_curve(scene, x)}
-    tiles, origins = _refined(scene, tiles, level, marks)
-    tiles, own = _cut_along(scene, tiles, jumps)
+    jumps = [one for one in Features(setting.problem).interfaces if one.only_at_start]
+    marks = {x: partial(_curved, x, ARC / 1.5**level) for x in jumps if _may_curve(setting, x)}
+    tiles, origins = _refined(setting, tiles, level, marks)
+    tiles, own = _cut_along(setting, tiles, jumps)
     return tiles, origins[own]
 
 
-def _refined(scene: Scene, tiles: Subdivision, level: int, marks: Mapping[Any, Marks]) -> Split:
+def _refined(setting: Setting, tiles: Subdivision, level: int, marks: Mapping[Any, Marks]) -> Split:
     most, is_new = len(tiles.cells) + MAX_ADDED * 1.5**level, np.ones(len(tiles.cells), bool)
     origins = np.arange(len(tiles.cells))
     for left in range(MAX_ROUNDS if marks else 0, 0, -1):
-        cells, is_marked = Cells(scene, tiles, np.flatnonzero(is_new)), np.zeros_like(is_new)
+        cells, is_marked = (
+            SampledCells(setting, tiles, np.flatnonzero(is_new)),
+            np.zeros_like(is_new),
+        )
         found = {what: mark(cells) for what, mark in marks.items()}
         is_marked[is_new] = np.any([own for own, _ in found.values()], axis=0)
         if left == 1 or len(tiles.cells) + is_marked.sum() > most or not is_marked.any():
@@ -81,33 +86,33 @@ def _refined(scene: Scene, tiles: Subdivision, level: int, marks: Mapping[Any, M
     return tiles, origins
 
 
-def _cut_along(scene: Scene, tiles: Subdivision, interfaces: Sequence[Interface]) -> Split:
+def _cut_along(setting: Setting, tiles: Subdivision, interfaces: Sequence[Interface]) -> Split:
     """Along those of every sample."""
     origins = np.arange(len(tiles.cells))
     for one in interfaces:
-        names = *one.gap.names, *_sites(scene, one)
-        for sample in range(max((len(scene.numbers.get(x, [0])) for x in names), default=1)):
-            side = partial(_gap, scene, one.gap, sample)
+        names = *one.gap.names, *_sites(setting, one)
+        for sample in range(max((len(setting.numbers.get(x, [0])) for x in names), default=1)):
+            side = partial(_gap, setting, one.gap, sample)
             tiles, own = _cut(tiles, side, one.only_on_boundary, 0 if one.is_exact else SNAP)
             origins = origins[own]
     return tiles, origins
 
 
-def _may_curve(scene: Scene, one: Interface) -> bool:
+def _may_curve(setting: Setting, one: Interface) -> bool:
     """Within a face. A plane does where the face stands for a curved surface."""
-    return not one.is_linear or type(scene.shape) is not Shape
+    return not one.is_linear or type(setting.shape) is not Shape
 
 
-def _sites(scene: Scene, one: Interface) -> list[str]:
-    return [f"{name}_x" for name in one.gap.names if name in scene.problem.points]
+def _sites(setting: Setting, one: Interface) -> list[str]:
+    return [f"{name}_x" for name in one.gap.names if name in setting.problem.points]
 
 
-class Cells:
+class SampledCells:
     """Some cells, each seen at its `PARTS`. Values are (part, cell, sample)."""
 
-    def __init__(self, scene: Scene, tiles: Subdivision, cells: np.ndarray) -> None:
-        self.scene, self.tiles, self.cells = scene, tiles, cells
-        self.points, self.areas = scene.at(tiles.places(PARTS, cells)), tiles.areas[cells, None]
+    def __init__(self, setting: Setting, tiles: Subdivision, cells: np.ndarray) -> None:
+        self.setting, self.tiles, self.cells = setting, tiles, cells
+        self.points, self.areas = setting.at(tiles.places(PARTS, cells)), tiles.areas[cells, None]
         self.positions = self.shaped(self.points.positions)
         self.radii = np.linalg.norm(self.positions - self.positions[-1], axis=-1).max(axis=0)
 
@@ -128,7 +133,7 @@ class Cells:
             if np.ndim(values) == 2:
                 values = self.shaped(values)
                 low, high, bulge = values.min(axis=0), values.max(axis=0), _bend(values) / 2
-                is_distance = str(x) in self.scene.problem.points
+                is_distance = str(x) in self.setting.problem.points
                 low = (values[-1] - 1.1 * radii).clip(0) if is_distance else low - bulge
                 at_parts[x], whole[x] = (values, values), (low, high + bulge)
         return bounds(formula.expression, at_parts), bounds(formula.expression, whole)
@@ -138,7 +143,7 @@ def boxes_at(points: Points, formula: Formula, times: Interval | None) -> dict:
     known = {symbol(name): points[name] for name in formula.names}
     known |= zip(POSITION, points.positions.T[..., None], strict=True)
     boxes = {x: (values, values) for x, values in known.items()}
-    began = points.scene.numbers[TIME]
+    began = points.setting.numbers[TIME]
     return boxes | ({symbol(TIME): (began + times[0], began + times[1])} if times else {})
 
 
@@ -155,7 +160,7 @@ class Peak:
             [*pairwise(np.linspace(0, duration, 1 + SLABS))] if formula.moves else [None]
         )
 
-    def __call__(self, cells: Cells) -> tuple[Mask, Mask]:
+    def __call__(self, cells: SampledCells) -> tuple[Mask, Mask]:
         found, sizes = np.zeros((2, len(cells.cells)), bool), cells.areas
         if self._on_boundary:
             sizes = np.sqrt(sizes) * cells.is_on_boundary
@@ -174,7 +179,7 @@ class Peak:
             found |= (missed > self.share * total).any(axis=-1)
         return found[0], found[1]
 
-    def _envelopes(self, cells: Cells) -> Iterator[tuple[Floats, Floats]]:
+    def _envelopes(self, cells: SampledCells) -> Iterator[tuple[Floats, Floats]]:
         """The upper one, and minus the lower one: at the parts, and over each cell."""
         for slab in self._slabs:
             at_parts, whole = cells.bounds(self.formula, slab)
@@ -188,14 +193,14 @@ def _bend(values: Floats) -> Floats:
     return np.abs(values - np.tensordot(PARTS, values[:3], 1)).max(axis=0)
 
 
-def _curved(interface: Interface, arc: float, cells: Cells) -> tuple[Mask, Mask]:
+def _curved(interface: Interface, arc: float, cells: SampledCells) -> tuple[Mask, Mask]:
     """A circle's chord of angle φ is φ/8 of its length from it."""
-    gaps = cells.shaped(cells.scene.gap(interface.gap, cells.points))
+    gaps = cells.shaped(cells.setting.gap(interface.gap, cells.points))
     low, high, bend, span = gaps.min(axis=0), gaps.max(axis=0), _bend(gaps), np.ptp(gaps, axis=0)
     least, most = cells.bounds(interface.gap)[1]
     is_hidden = (np.maximum(low - least, most - high) > HIDDEN * span) & (low * high > 0)
     is_near = (low - 2 * bend < 0) & (high + 2 * bend > 0)
-    may_cross = (least < 0) & (most > 0) & (cells.radii > 4 * cells.scene.slack)[:, None]
+    may_cross = (least < 0) & (most > 0) & (cells.radii > 4 * cells.setting.slack)[:, None]
     is_polynomial = interface.gap.expression.is_polynomial()
     is_marked = (is_near & (bend > arc / 8 * span)) | (is_hidden & (not is_polynomial))
     if interface.only_on_boundary:
@@ -204,21 +209,23 @@ def _curved(interface: Interface, arc: float, cells: Cells) -> tuple[Mask, Mask]
 
 
 def _near_seams(
-    name: str, seams: Floats, sizes: Floats, arc: float, cells: Cells
+    name: str, seams: Floats, sizes: Floats, arc: float, cells: SampledCells
 ) -> tuple[Mask, Mask]:
     distances, nearest = KDTree(seams).query(cells.positions[-1])
-    labels = cells.shaped(_label(cells.scene, name, cells.tiles.places(INSIDE, cells.cells)))
+    labels = cells.shaped(_label(cells.setting, name, cells.tiles.places(INSIDE, cells.cells)))
     is_crossed = (distances < cells.radii) | np.ptp(labels, axis=0)[:, 0].astype(bool)
     return is_crossed & (cells.radii > arc / 4 * sizes[nearest]), np.zeros(len(nearest), bool)
 
 
-def _gap(scene: Scene, formula: Formula, sample: int, places: Places, is_vertex: bool) -> Floats:
-    gaps = scene.gap(formula, scene.at(places), is_snapped=is_vertex)
+def _gap(
+    setting: Setting, formula: Formula, sample: int, places: Places, is_vertex: bool
+) -> Floats:
+    gaps = setting.gap(formula, setting.at(places), is_snapped=is_vertex)
     return gaps[:, min(sample, gaps.shape[1] - 1)]
 
 
-def _label(scene: Scene, name: str, places: Places, is_vertex: bool = False) -> Floats:
-    return scene.shape.piece_at(name, places)
+def _label(setting: Setting, name: str, places: Places, is_vertex: bool = False) -> Floats:
+    return setting.shape.piece_at(name, places)
 
 
 def _cut(

@@ -8,7 +8,7 @@ import numpy as np
 from curvbench.core.arrays import Floats
 from curvbench.pdes.language.calculus import symbol
 from curvbench.solvers.discrete import RATES, Discrete
-from curvbench.solvers.kernels.compiled import Pair, Part, evaluate
+from curvbench.solvers.kernels.compiled import Pair, RowBlock, evaluate
 from curvbench.solvers.linalg.factors import Inverse, Pattern
 from curvbench.solvers.linalg.simd import WIDTH, add_at
 
@@ -20,7 +20,11 @@ class Blocks:
     """The matrix has a block for each pair of rows: the stiffness's entries, or its diagonal."""
 
     def __init__(
-        self, discrete: Discrete, part: Part, are_spatial: Mapping[Pair, bool], is_symmetric: bool
+        self,
+        discrete: Discrete,
+        part: RowBlock,
+        are_spatial: Mapping[Pair, bool],
+        is_symmetric: bool,
     ) -> None:
         self.discrete, self.part, grid = discrete, part, discrete.grid
         self.is_symmetric = is_symmetric
@@ -50,7 +54,7 @@ class Blocks:
 class Jacobian:
     """It holds each term's coefficients, with the lane last. A capacity counts as constant."""
 
-    def __init__(self, discrete: Discrete, part: Part, state: Floats) -> None:
+    def __init__(self, discrete: Discrete, part: RowBlock, state: Floats) -> None:
         self.discrete, self.part, grid = discrete, part, discrete.grid
         (at_nodes, in_cells), kinds = part.jacobian, part.nodal_derivatives
         nodal = np.empty((sum(map(len, kinds)), *state.shape[1:]), state.dtype)

@@ -13,7 +13,7 @@ from curvbench.pdes.language.formula import Formula, drawn
 from curvbench.pdes.language.regions import Region, rims_of
 from curvbench.pdes.problem import BoundaryValueProblem
 from curvbench.solvers.fitting import fitted
-from curvbench.solvers.scene import BULGE, Points, Scene
+from curvbench.solvers.setting import BULGE, Points, Setting
 from curvbench.solvers.spaces.grid import Grid
 
 
@@ -27,7 +27,7 @@ class Patch:
         vertices: Whether it holds at each vertex, or ends there.
     """
 
-    def __init__(self, region: Region, scene: Scene, grid: Grid) -> None:
+    def __init__(self, region: Region, setting: Setting, grid: Grid) -> None:
         self.grid, mesh, boundary, corners = (
             grid,
             grid.mesh,
@@ -45,11 +45,11 @@ class Patch:
             grid.rim[grid.cells[:, corners].T],
             boundary.rim,
         )
-        points = scene.at(grid.nodes.in_cells(PARTS))
-        points.centres = scene.at(grid.nodes.in_cells(PARTS[-1:]))
+        points = setting.at(grid.nodes.in_cells(PARTS))
+        points.centres = setting.at(grid.nodes.in_cells(PARTS[-1:]))
         gaps = [_gaps(formula, points).reshape(rim.shape) for formula in region.gaps]
         self._parts = parts = region.holds(gaps, rim)
-        is_old = scene.problem.regions_end_at_vertices
+        is_old = setting.problem.regions_end_at_vertices
         at_corners = self._marked(region.holds(gaps, rim, is_closed=not is_old)[:3].T, corners)
         self.vertices = at_corners[grid.nodes.of_vertices]
         # Whether each of a cell's nodes lies on each of its parts, or else within it.
@@ -63,9 +63,9 @@ class Patch:
         if not self.nodes.any():
             spans = zip("xyz", mesh.vertices.min(axis=0), mesh.vertices.max(axis=0), strict=True)
             extent = ", ".join(f"{axis} from {low:.6g} to {high:.6g}" for axis, low, high in spans)
-            numbers = [name for name in region.names if name in scene.numbers]
+            numbers = [name for name in region.names if name in setting.numbers]
             raise CurvbenchError(
-                f"No point lies in {region}{drawn(numbers, scene.numbers)}, so it matches nothing. "
+                f"No point lies in {region}{drawn(numbers, setting.numbers)}, so it matches nothing. "
                 f"The surface has {extent}. {rims_of(grid.rims)}"
             )
 
@@ -85,15 +85,15 @@ class Patch:
 def vertices_in(text: str, mesh: Mesh) -> Mask:
     """Those that a region of `--fixed` holds, or ends at."""
     problem = BoundaryValueProblem(equation=["lap(u) = 0"], fixed=[f"{text}: 0"])
-    scene, (condition,) = Scene(problem, Shape(mesh), {}), problem.conditions
-    grid = Grid(mesh, 0, fit=partial(fitted, scene, level=0, duration=0))
-    if not (found := Patch(condition.region, scene, grid).vertices).any():
+    setting, (condition,) = Setting(problem, Shape(mesh), {}), problem.conditions
+    grid = Grid(mesh, 0, fit=partial(fitted, setting, level=0, duration=0))
+    if not (found := Patch(condition.region, setting, grid).vertices).any():
         raise CurvbenchError(f"No vertex lies in {condition.region}.")
     return found
 
 
 def _gaps(formula: Formula, points: Points) -> Floats:
     """(part, cell), linear in each cell, so that a chord counts for the curve it was cut along."""
-    true = points.scene.gap(formula, points)[:, 0].reshape(len(PARTS), -1)
+    true = points.setting.gap(formula, points)[:, 0].reshape(len(PARTS), -1)
     linear = np.where(np.ptp(true[:3], axis=0), PARTS @ true[:3], true[0])
     return np.where((linear == 0) & (np.abs(true) > BULGE * np.ptp(true, axis=0)), true, linear)

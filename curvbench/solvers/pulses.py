@@ -9,7 +9,7 @@ from curvbench.manifolds.subdivision import Places
 from curvbench.pdes.features import Features
 from curvbench.pdes.language.formula import Formula
 from curvbench.solvers.fitting import HIDDEN, boxes_at
-from curvbench.solvers.scene import Points
+from curvbench.solvers.setting import Points
 from curvbench.symbolic.intervals import bounds
 
 LONGEST, SHORTEST = 1 / 16, 2.0**-20  # of a frame
@@ -67,4 +67,4 @@ class Pulses:
         chosen = np.flatnonzero(spans >= spans.max() / 2)
         chosen = chosen[:: 1 + len(chosen) // WATCHED]
         places = Places(nodes.places.weights[chosen], nodes.places.faces[chosen])
-        return nodes.scene.at(places, nodes.positions[chosen])
+        return nodes.setting.at(places, nodes.positions[chosen])

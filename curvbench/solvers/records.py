@@ -15,7 +15,7 @@ from curvbench.solvers.kernels.compiled import Compiled, Known, evaluate
 from curvbench.solvers.kernels.forms import weak_form
 from curvbench.solvers.kernels.integrands import WeakForms
 from curvbench.solvers.linalg.simd import WIDTH, in_lanes
-from curvbench.solvers.scene import Scene
+from curvbench.solvers.setting import Setting
 
 SIGNS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
 SIGNS |= {"==": np.equal, "!=": np.not_equal}
@@ -70,17 +70,17 @@ class Event:
         return self._test(*truths)
 
 
-class History:
+class RecordsOverTime:
     """The records over time, from what is known at the vertices (vertex, lane) at each step.
 
     Where a condition never holds, `first` is the final time, and `last` is zero.
     """
 
-    def __init__(self, scene: Scene, known: Known) -> None:
-        problem, shape, self._time = scene.problem, (scene.shape.mesh.vertex_count, WIDTH), 0.0
+    def __init__(self, setting: Setting, known: Known) -> None:
+        problem, shape, self._time = setting.problem, (setting.shape.mesh.vertex_count, WIDTH), 0.0
         # The nodes hold a start that jumps only as means.
         rows = (row for row, x in problem.starts.items() if x.jumps and not x.wavelengths)
-        known = {**known, **{symbol(row): in_lanes(scene.vertices[row]) for row in rows}}
+        known = {**known, **{symbol(row): in_lanes(setting.vertices[row]) for row in rows}}
         self._records: dict[str, Event | Extreme] = {
             one.name: (Event if one.kind in TIMES else Extreme)(one, known, shape)
             for one in problem.records
@@ -102,9 +102,11 @@ class Recorder:
     """Every record of a problem on a grid."""
 
     def __init__(self, discrete: Discrete, state: Floats) -> None:
-        self.discrete, scene = discrete, discrete.forcing.scene
+        self.discrete, setting = discrete, discrete.forcing.setting
         is_wanted = any(one.kind != INTEGRAL for one in discrete.problem.records)
-        self._history = History(scene, self._known(state)) if scene and is_wanted else None
+        self._history = (
+            RecordsOverTime(setting, self._known(state)) if setting and is_wanted else None
+        )
 
     def __call__(self, step: float, state: Floats) -> None:
         if self._history:

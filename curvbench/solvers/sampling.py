@@ -1,4 +1,4 @@
-"""A scene's rows on a grid."""
+"""A setting's rows on a grid."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -10,7 +10,7 @@ from curvbench.core.arrays import Floats
 from curvbench.manifolds.subdivision import PARTS
 from curvbench.solvers.fitting import fitted_to_start
 from curvbench.solvers.linalg.simd import in_lanes
-from curvbench.solvers.scene import Points, Scene
+from curvbench.solvers.setting import Points, Setting
 from curvbench.solvers.spaces.grid import Grid
 
 Values = Mapping[str, Floats]  # by row, each (node, sample), or in cells (point, cell, sample)
@@ -19,17 +19,17 @@ Values = Mapping[str, Floats]  # by row, each (node, sample), or in cells (point
 class Sampling:
     """Unless it `is_fitted`, a start's jumps are placed only to within a cell."""
 
-    def __init__(self, scene: Scene, grid: Grid, is_fitted: bool = True) -> None:
+    def __init__(self, setting: Setting, grid: Grid, is_fitted: bool = True) -> None:
         self._is_fitted = is_fitted
-        self.scene, self.grid, self.problem = scene, grid, scene.problem
-        self.nodes = scene.at(grid.nodes.places, grid.points)
+        self.setting, self.grid, self.problem = setting, grid, setting.problem
+        self.nodes = setting.at(grid.nodes.places, grid.points)
 
     @cached_property
     def in_cells(self) -> Points:
         grid, rule = self.grid, self.grid.quadrature
         positions = (rule.values @ grid.points[grid.cells]).swapaxes(0, 1).reshape(-1, 3)
-        points = self.scene.at(grid.nodes.in_cells(rule.points), positions)
-        points.centres = self.scene.at(grid.nodes.in_cells(PARTS[-1:]))
+        points = self.setting.at(grid.nodes.in_cells(rule.points), positions)
+        points.centres = self.setting.at(grid.nodes.in_cells(PARTS[-1:]))
         return points
 
     def row(self, name: str, time: float = 0.0) -> Floats:
@@ -55,9 +55,9 @@ class Sampling:
     def _at_start(self) -> tuple[Points, sparse.csr_array]:
         """In cells that are cut along the start's jumps, and the means (node, point) of those."""
         grid, rule, whole = self.grid, self.grid.quadrature, self.grid.nodes.tiles
-        tiles, origins = fitted_to_start(self.scene, whole, grid.refinements)
-        points = self.scene.at(tiles.places(rule.points))
-        points.centres = self.scene.at(tiles.places(PARTS[-1:]))
+        tiles, origins = fitted_to_start(self.setting, whole, grid.refinements)
+        points = self.setting.at(tiles.places(rule.points))
+        points.centres = self.setting.at(tiles.places(PARTS[-1:]))
         shares = rule.points @ tiles.corners @ np.linalg.inv(whole.corners)[origins]
         values = grid.element.values(shares.swapaxes(0, 1).reshape(-1, 3))
         values *= np.outer(rule.weights, tiles.areas).reshape(-1, 1)

@@ -16,14 +16,14 @@ from curvbench.baselines.grid.lsm import LatentSpectralBlock
 from curvbench.baselines.grid.mwt import Multiwavelets
 from curvbench.baselines.grid.u_fno import UFNO
 from curvbench.core.errors import CurvbenchError
-from curvbench.evaluation.registry import BUILT_IN, find_model
-from curvbench.evaluation.training import memory
-from curvbench.evaluation.training.neural import build_network
-from curvbench.evaluation.training.scaling import Scaling
 from curvbench.layers.geometry import Geometry
 from curvbench.layers.grid_fourier import AxisConvolution, GridConvolution
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.triangulations import grid_faces, icosphere
+from curvbench.models.registry import BUILT_IN, find_model
+from curvbench.training import memory
+from curvbench.training.neural import build_network
+from curvbench.training.scaling import Scaling
 from tests.cases import slow_except
 
 CHANNELS = {"in_channels": 2, "out_channels": 1}

@@ -8,8 +8,6 @@ import curvbench
 from curvbench.baselines.classical.meshfree import THETAS, TOLERANCES, Meshfree
 from curvbench.core.errors import CurvbenchError
 from curvbench.evaluation.saved import SavedRun
-from curvbench.evaluation.scoring.rollout import error_curve
-from curvbench.evaluation.scoring.scores import score
 from curvbench.generators.build import make_generator
 from curvbench.generators.recipe import Recipe
 from curvbench.generators.stored import Key
@@ -17,6 +15,8 @@ from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.stencils import fit_stencils
 from curvbench.manifolds.triangulations import icosphere
 from curvbench.pdes import EQUATIONS, Equation, make_equation
+from curvbench.scoring.rollout import error_curve
+from curvbench.scoring.scores import score
 from curvbench.solvers.spaces.collocation import Collocation
 from curvbench.solvers.spaces.differences import Differences
 from curvbench.solvers.spaces.linear import FiniteElements

@@ -8,13 +8,13 @@ from scipy.spatial.transform import Rotation
 
 import curvbench
 from curvbench.core.errors import CurvbenchError
-from curvbench.evaluation.registry import BUILT_IN, find_model
-from curvbench.evaluation.revisions import LATEST
 from curvbench.layers.geometry import Geometry
 from curvbench.layers.grid import with_landmarks
 from curvbench.leaderboard.commands import command
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.surfaces import SURFACES
+from curvbench.models.registry import BUILT_IN, find_model
+from curvbench.models.revisions import LATEST
 
 pytestmark = pytest.mark.usefixtures("seeded_in_float64")
 

@@ -9,12 +9,12 @@ from torch.testing import assert_close
 from curvbench import CurvbenchError
 from curvbench.curvature import tangent
 from curvbench.curvature.curv_gt_local import LocalCurvGT
-from curvbench.evaluation.registry import find_model
 from curvbench.layers.geometry import Geometry
 from curvbench.layers.intrinsic import IntrinsicChannels
 from curvbench.manifolds.frames import tangent_frames
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.triangulations import icosphere
+from curvbench.models.registry import find_model
 
 RNG, BALL = np.random.default_rng(0), icosphere(1)
 MESH = Mesh(BALL.vertices * RNG.uniform(0.9, 1.1, (42, 3)), BALL.faces)

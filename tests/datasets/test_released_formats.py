@@ -9,12 +9,12 @@ import pytest
 
 import curvbench
 from curvbench.datasets.upgrades import upgraded
-from curvbench.evaluation.registry import BUILT_IN
-from curvbench.evaluation.revisions import LATEST, arguments_of
 from curvbench.evaluation.saved import SavedRun
-from curvbench.evaluation.scoring.scores import score
 from curvbench.generators.build import generator_of, make_generator
 from curvbench.generators.problems.recipe import ProblemRecipe
+from curvbench.models.registry import BUILT_IN
+from curvbench.models.revisions import LATEST, arguments_of
+from curvbench.scoring.scores import score
 from tests.cases import slow_except
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

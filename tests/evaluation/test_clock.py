@@ -14,9 +14,9 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import curvbench
 from curvbench.evaluation.probes import clock
 from curvbench.evaluation.probes.clock import Racer, children, timed
-from curvbench.evaluation.registry import find_model
-from curvbench.evaluation.scoring.scores import main_score
-from curvbench.evaluation.training.fitting import new_predictor
+from curvbench.models.registry import find_model
+from curvbench.scoring.scores import main_score
+from curvbench.training.fitting import new_predictor
 
 SPIN = "import time\nend = time.process_time() + {}\nwhile time.process_time() < end: pass"
 

@@ -13,10 +13,10 @@ from torch import nn
 
 import curvbench
 from curvbench import CurvbenchError, CurvbenchWarning, Result, evaluate
-from curvbench.evaluation.registry import find_model, registered_models
 from curvbench.evaluation.saved import SavedRun
-from curvbench.evaluation.scoring.scores import score
-from curvbench.evaluation.training import memory
+from curvbench.models.registry import find_model, registered_models
+from curvbench.scoring.scores import score
+from curvbench.training import memory
 from tests.cases import slow_except
 
 QUICK = {"epochs": 3, "model_args": {"width": 8, "layers": 1}}

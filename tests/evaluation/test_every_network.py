@@ -9,12 +9,12 @@ import torch
 
 from curvbench.core.errors import CurvbenchError
 from curvbench.evaluation import checks
-from curvbench.evaluation.registry import BUILT_IN, find_model
-from curvbench.evaluation.training.budgets import BUDGETS
 from curvbench.layers.geometry import Geometry
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.surfaces import SURFACES
 from curvbench.manifolds.triangulations import grid_faces, icosphere
+from curvbench.models.registry import BUILT_IN, find_model
+from curvbench.training.budgets import BUDGETS
 from tests.cases import slow_except
 
 NETWORKS = [name for name, location in BUILT_IN.items() if ".classical." not in location]

@@ -12,8 +12,8 @@ import curvbench
 from curvbench import CurvbenchError, Result, evaluate
 from curvbench.baselines.resnet import ResNet
 from curvbench.cli.options import literal, literals
-from curvbench.evaluation.registry import find_model
 from curvbench.leaderboard.commands import command
+from curvbench.models.registry import find_model
 
 SCALES = """
 from functools import partial

@@ -10,13 +10,13 @@ from torch import nn
 
 import curvbench
 from curvbench import CurvbenchError, Dataset, Geometry, Predictor, TorchDataset, evaluate
-from curvbench.evaluation.registry import BUILT_IN, find_model
 from curvbench.evaluation.saved import SavedRun
-from curvbench.evaluation.scoring.stepping import roll_out
-from curvbench.evaluation.training import geometries, loop, scaling
-from curvbench.evaluation.training.fitting import fit_model
-from curvbench.evaluation.training.options import Options
 from curvbench.manifolds.triangulations import icosphere
+from curvbench.models.registry import BUILT_IN, find_model
+from curvbench.scoring.stepping import roll_out
+from curvbench.training import geometries, loop, scaling
+from curvbench.training.fitting import fit_model
+from curvbench.training.options import Options
 from tests.cases import slow_except
 from tests.datasets.parts import INPUTS, TARGETS, part
 

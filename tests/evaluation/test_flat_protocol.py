@@ -12,11 +12,11 @@ from curvbench import CurvbenchError, Dataset, Predictor, TorchDataset, evaluate
 from curvbench.datasets.fields import Field
 from curvbench.datasets.planar import cloud_domains, grid_domains, grid_points
 from curvbench.datasets.schema import Header, default_split
-from curvbench.datasets.source import Held
+from curvbench.datasets.source import InMemory
 from curvbench.datasets.writer import write_dataset
 from curvbench.evaluation.results.pictures import Scene, unpack
 from curvbench.evaluation.saved import SavedRun
-from curvbench.evaluation.scoring.scores import score
+from curvbench.scoring.scores import score
 
 COUNT = 40
 TEST = default_split(COUNT) == 2
@@ -37,7 +37,7 @@ def store(path, domains, fields, times=(0.0,), **header):
         grid_shape=domains[0].grid_shape,
     )
     values = {Field(name, moves=x.ndim == 3): x for name, x in fields.items()}
-    source = Held(header, domains, values, np.array(times), default_split(COUNT), "float64")
+    source = InMemory(header, domains, values, np.array(times), default_split(COUNT), "float64")
     write_dataset(path, source)
     return Dataset(path)
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import curvbench
 from curvbench import CurvbenchWarning, Dataset, evaluate
 from curvbench.evaluation.saved import SavedRun
-from curvbench.evaluation.scoring.scores import score
+from curvbench.scoring.scores import score
 from tests.cases import slow_except
 
 seeded = settings(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import curvbench
-from curvbench.evaluation.scoring.scores import score
+from curvbench.scoring.scores import score
 
 
 def test_metrics_match_values_worked_by_hand(tmp_path):

@@ -5,8 +5,8 @@ import pytest
 
 import curvbench
 from curvbench import Dataset
-from curvbench.evaluation.registry import find_model
 from curvbench.manifolds.triangulations import icosphere
+from curvbench.models.registry import find_model
 from tests.datasets.cars import cars, lumped
 from tests.evaluation.test_every_network import NETWORKS
 

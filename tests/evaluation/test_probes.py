@@ -12,11 +12,11 @@ from curvbench.evaluation.probes import cost
 from curvbench.evaluation.probes.clock import Racer
 from curvbench.evaluation.probes.cost import break_even
 from curvbench.evaluation.saved import SavedRun
-from curvbench.evaluation.scoring.rollout import error_curve
-from curvbench.evaluation.scoring.stepping import roll_out
 from curvbench.generators.variations import vary
 from curvbench.leaderboard.commands import command
 from curvbench.manifolds.operators import stiffness
+from curvbench.scoring.rollout import error_curve
+from curvbench.scoring.stepping import roll_out
 from tests.datasets.parts import INPUTS, TARGETS, part
 
 

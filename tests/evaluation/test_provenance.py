@@ -16,7 +16,7 @@ import curvbench
 from curvbench import CurvbenchError, Predictor, evaluate, sweep
 from curvbench.baselines.attention.la2former import LA2Former
 from curvbench.core.fingerprints import fingerprint
-from curvbench.evaluation.registry import find_model
+from curvbench.models.registry import find_model
 
 MODEL = """
 import curvbench
@@ -303,7 +303,7 @@ def test_a_scripts_seed_and_driver_do_not_count(project):
     script = CELL.format("T0 = time.time()").replace("X.k, X", "X.k, T0") + (
         "import sys; X = argparse.Namespace(k=sys.argv[1], seed=sys.argv[2])\n"
         "if __name__ == '__main__':\n"
-        "    from curvbench.evaluation.registry import find_model\n"
+        "    from curvbench.models.registry import find_model\n"
         "    print(find_model(Mine).source_digest)\n"
     )
     digests = []

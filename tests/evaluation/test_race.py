@@ -11,12 +11,12 @@ from scipy import stats
 import curvbench
 from curvbench import CurvbenchError, evaluate
 from curvbench.baselines.classical.simulator import Simulator
-from curvbench.evaluation.probes import clock, front, levels, summary
-from curvbench.evaluation.probes.base import Subject
+from curvbench.evaluation.probes import clock, levels, summary, work_precision
+from curvbench.evaluation.probes.base import FittedModel
 from curvbench.evaluation.probes.clock import Racer
-from curvbench.evaluation.probes.front import front_time
-from curvbench.evaluation.registry import find_model
+from curvbench.evaluation.probes.work_precision import time_at_error
 from curvbench.manifolds.triangulations import icosphere
+from curvbench.models.registry import find_model
 from curvbench.pdes import Barkley, NavierStokes
 
 
@@ -52,17 +52,17 @@ ERRORS, SECONDS = [0.4, 0.1, 0.01, 0.02], [1.0, 4.0, 40.0, 90.0]
     ],
 )
 def test_the_front_is_interpolated_in_logarithms(error, seconds, beyond):
-    assert front_time(ERRORS, SECONDS, error) == (pytest.approx(seconds), beyond)
+    assert time_at_error(ERRORS, SECONDS, error) == (pytest.approx(seconds), beyond)
 
 
 def test_a_model_has_a_speedup_if_it_beats_any_level_even_a_slow_one():
-    assert front_time([0.1, 0.4, 0.01], [1.0, 3.0, 9.0], 0.3) == (1.0, None)
+    assert time_at_error([0.1, 0.4, 0.01], [1.0, 3.0, 9.0], 0.3) == (1.0, None)
 
 
 def test_a_rung_that_diverged_is_no_part_of_the_front():
-    assert front_time([np.nan, 0.1], [1.0, 4.0], 0.5) == (4.0, "less accurate")
+    assert time_at_error([np.nan, 0.1], [1.0, 4.0], 0.5) == (4.0, "less accurate")
     with pytest.raises(CurvbenchError, match="no front"):
-        front_time([np.nan], [1.0], 0.5)
+        time_at_error([np.nan], [1.0], 0.5)
 
 
 @pytest.mark.slow
@@ -165,16 +165,18 @@ def race(small, monkeypatch):
     def terms(errors):
         return np.c_[np.repeat(errors, 8) ** 2, np.ones(40)]
 
-    solver = [levels.Level(Racer("simulator", None), n, terms([0.4 / 10**n] * 5)) for n in range(3)]
+    solver = [
+        levels.SolverLevel(Racer("simulator", None), n, terms([0.4 / 10**n] * 5)) for n in range(3)
+    ]
     times = np.array([1, 1, 10, 100])[:, None, None] * np.ones((5, 1)) * [8, 16]
-    monkeypatch.setattr(front, "levels_on", lambda *_: solver)
-    monkeypatch.setattr(front, "timed", lambda *_: (times, np.full(5, 8)))
-    monkeypatch.setattr(front, "generation_seconds", lambda *_: 90)
+    monkeypatch.setattr(work_precision, "levels_on", lambda *_: solver)
+    monkeypatch.setattr(work_precision, "timed", lambda *_: (times, np.full(5, 8)))
+    monkeypatch.setattr(work_precision, "generation_seconds", lambda *_: 90)
     result = evaluate("persistence", data=data)
 
     def report(errors):
         own = replace(result, samples={"field_l2": terms(errors)}, cost={"training_seconds": 10})
-        return front.run(Subject(find_model("persistence"), None, data, own))
+        return work_precision.run(FittedModel(find_model("persistence"), None, data, own))
 
     return report
 
@@ -194,7 +196,9 @@ def test_a_speedups_interval_covers_the_truth(shapes, record_property):
     generator, errors, covered = np.random.default_rng(shapes), np.array([0.04, 0.4, 0.004]), 0
     for _ in range(1000):
         times = np.c_[[1, 1, 100]] * generator.lognormal(0, 0.2, (3, min(shapes, 5)))
-        _, (low, high) = front._speedup_with_interval(errors, np.tile(errors, (shapes, 1)).T, times)
+        _, (low, high) = work_precision._speedup_with_interval(
+            errors, np.tile(errors, (shapes, 1)).T, times
+        )
         covered += low < 10 < high
     record_property("coverage", covered / 1000)
     assert 930 <= covered <= 970
@@ -202,7 +206,7 @@ def test_a_speedups_interval_covers_the_truth(shapes, record_property):
 
 def test_a_level_is_not_beyond_its_own_stored_error():
     errors, seconds = np.array([0.1234564, 0.01234564]), np.array([1, 2])
-    assert front_time(errors, seconds, 0.0123456) == (pytest.approx(2), None)
+    assert time_at_error(errors, seconds, 0.0123456) == (pytest.approx(2), None)
 
 
 def test_a_clock_with_long_ticks_gives_way_to_the_wall_clock(monkeypatch):

@@ -12,10 +12,10 @@ from torch import nn
 import curvbench
 from curvbench import CurvbenchError, Dataset, Result, evaluate
 from curvbench.evaluation.saved import SavedRun
-from curvbench.evaluation.training.subsets import with_train_size
 from curvbench.leaderboard.commands import caveats, command
 from curvbench.leaderboard.overall import leagues
 from curvbench.leaderboard.ranking import rank
+from curvbench.training.subsets import with_train_size
 
 TINY = {"model_args": {"width": 8, "layers": 1}, "epochs": 2}
 

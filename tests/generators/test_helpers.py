@@ -8,7 +8,7 @@ import pytest
 from curvbench import CurvbenchError, Dataset, generate, load_task
 from curvbench.core import workers
 from curvbench.core.crew import Crew
-from curvbench.core.errors import Flaw
+from curvbench.core.errors import Diagnostic
 from curvbench.generators import tasks
 from curvbench.generators.core_suite.evolving import EvolvingGenerator
 from curvbench.generators.generator import Generator
@@ -57,7 +57,7 @@ def test_a_refused_truth_leaves_what_was_there(tmp_path, monkeypatch, helped):
     before = generate(tmp_path / "d", **options).digest
     helped()
     monkeypatch.setattr(
-        "curvbench.generators.on_surfaces.SurfaceGenerator.flaws", [Flaw("Wrong.", True)]
+        "curvbench.generators.on_surfaces.SurfaceGenerator.flaws", [Diagnostic("Wrong.", True)]
     )
     with pytest.raises(CurvbenchError, match="Wrong"):
         generate(tmp_path / "d", **options, seed=1, overwrite=True)

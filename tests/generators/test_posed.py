@@ -10,10 +10,9 @@ from scipy.optimize import brentq
 
 import curvbench
 from curvbench import CurvbenchError, CurvbenchWarning
-from curvbench.evaluation.probes import front, levels
-from curvbench.evaluation.probes.base import Subject
+from curvbench.evaluation.probes import levels, work_precision
+from curvbench.evaluation.probes.base import FittedModel
 from curvbench.evaluation.probes.clock import Racer
-from curvbench.evaluation.registry import find_model
 from curvbench.generators.build import generator_of
 from curvbench.generators.problems.recipe import ProblemRecipe
 from curvbench.generators.problems.rims import renumbered
@@ -21,6 +20,7 @@ from curvbench.generators.stored import Key
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.rims import Rims
 from curvbench.manifolds.triangulations import grid_faces
+from curvbench.models.registry import find_model
 from curvbench.solvers.spaces.grid import Grid
 from tests.cases import slow_except
 
@@ -350,15 +350,15 @@ def test_no_rung_counts_as_more_accurate_than_the_truth(pose, monkeypatch):
     data = pose(**LOAD, fixed="rim 1: T", params={"T": (0, 9)}, trajectories=3)
     least = data.header.estimated_error["state"]
     solver = [
-        levels.Level(Racer("simulator", None), n, np.array([[error**2, 1]]))
+        levels.SolverLevel(Racer("simulator", None), n, np.array([[error**2, 1]]))
         for n, error in enumerate([16 * least, 4 * least, 1e-12])
     ]
     times = np.array([1, 1, 4, 16])[:, None, None] * np.ones(2)  # the model's first
-    monkeypatch.setattr(front, "levels_on", lambda *_: solver)
-    monkeypatch.setattr(front, "timed", lambda *_: (times, np.ones(1)))
+    monkeypatch.setattr(work_precision, "levels_on", lambda *_: solver)
+    monkeypatch.setattr(work_precision, "timed", lambda *_: (times, np.ones(1)))
     run = curvbench.evaluate("linear", data=data)
     own = replace(run, samples={"field_l2": [[(2 * least) ** 2, 1]]})
-    cost = front.run(Subject(find_model("linear"), None, data, own))
+    cost = work_precision.run(FittedModel(find_model("linear"), None, data, own))
     assert cost["speedup"] == pytest.approx(8)
 
 

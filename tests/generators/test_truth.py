@@ -62,7 +62,7 @@ def test_wrong_truth_is_refused_wherever_the_fault_lies(tmp_path, options, cause
 
 
 @pytest.mark.parametrize(
-    ("options", "flaw", "remedy"),
+    ("options", "diagnostic", "remedy"),
     [
         (chart(TUBE, "0:6.28,0:3"), "only 0.0032.* slit", {"domain": "0:2*pi,0:3"}),
         (chart(MOEBIUS, "0:6.28,-0.5:0.5"), "twist.* slit", {"domain": "0:5,-0.5:0.5"}),
@@ -76,8 +76,8 @@ def test_wrong_truth_is_refused_wherever_the_fault_lies(tmp_path, options, cause
         (on_torus(pde="wave", dt=2e-4), "--dtype float64", {"dtype": "float64"}),
     ],
 )
-def test_doubtful_data_come_with_a_remedy_that_works(tmp_path, options, flaw, remedy):
-    with pytest.warns(CurvbenchWarning, match=flaw):
+def test_doubtful_data_come_with_a_remedy_that_works(tmp_path, options, diagnostic, remedy):
+    with pytest.warns(CurvbenchWarning, match=diagnostic):
         generate(tmp_path / "doubtful", trajectories=2, **options)
     assert "warning" in {check.status for check in curvbench.verify(tmp_path / "doubtful").checks}
     generate(tmp_path / "sound", trajectories=2, **options | remedy)

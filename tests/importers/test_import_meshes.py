@@ -14,7 +14,7 @@ from curvbench.datasets.schema import with_validation
 from curvbench.importers.folder import find_samples
 from curvbench.importers.split_names import split_by_folders
 from curvbench.manifolds.files import read_polygons
-from curvbench.manifolds.files.fields import Surface
+from curvbench.manifolds.files.fields import FileSurface
 from curvbench.manifolds.triangulations import icosphere
 
 pytestmark = pytest.mark.filterwarnings("error::curvbench.core.errors.CurvbenchWarning")
@@ -51,7 +51,7 @@ def save_series(path, frames, times=None):
 
 
 def carried(path, name):
-    surface = Surface(read_polygons(path))
+    surface = FileSurface(read_polygons(path))
     return surface.mesh.vertices, surface.carry(name, surface.polygons.fields[name])[:, 0]
 
 

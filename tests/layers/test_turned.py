@@ -5,11 +5,11 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
-from curvbench.evaluation.registry import BUILT_IN, find_model
 from curvbench.layers.geometry import Geometry
-from curvbench.layers.turned import TurnedGeometry
+from curvbench.layers.rotated import RotatedGeometry
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.triangulations import icosphere
+from curvbench.models.registry import BUILT_IN, find_model
 
 TURN, BALL = Rotation.from_rotvec([0.4, 1.1, -0.8]), icosphere(1)
 MESH = Mesh(BALL.vertices * np.random.default_rng(0).uniform(0.9, 1.1, (42, 3)), BALL.faces)
@@ -22,7 +22,7 @@ CHEAP = {"_unit_positions", "_edge_offsets", "_shape_code"}
 def geometries():
     original = Geometry(MESH)
     afresh = Geometry(Mesh(TURN.apply(MESH.vertices), MESH.faces))
-    return original, TurnedGeometry(original, TURN.as_matrix()), afresh
+    return original, RotatedGeometry(original, TURN.as_matrix()), afresh
 
 
 def test_every_quantity():

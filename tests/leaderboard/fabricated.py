@@ -8,12 +8,12 @@ import numpy as np
 from curvbench import Result
 from curvbench.datasets.protocols import ONE_STEP_METRICS, PROTOCOLS
 from curvbench.evaluation.results.pictures import Scene
-from curvbench.evaluation.scoring.metrics import reduce
+from curvbench.scoring.metrics import reduce
 
 CPU = {"processor": "Slow", "cores": 2, "device": "cpu", "threads": 1}
 GPU = {"processor": "Quick", "cores": 16, "device": "Big GPU", "threads": 1}
 SECONDS = "inference_seconds_per_sample"
-LADDER = (0.4, 0.1, 0.01)  # each rung's error
+STEP_RATIO = (0.4, 0.1, 0.01)  # each rung's error
 HOSTILE = [
     "</script><img src=x onerror=\"document.title='run'\"><!--",
     "=SUM(A1);@x",
@@ -78,9 +78,9 @@ def raced(model, error, milliseconds, task="blobs/barkley", pace=1, cold=1, **ch
     """
     front = [
         {"refinements": n, "error": e, "seconds": pace * 4e-4 / e, "seconds_cold": pace * 4e-3 / e}
-        for n, e in enumerate(LADDER)
+        for n, e in enumerate(STEP_RATIO)
     ]
-    within, seconds = np.clip(error, LADDER[-1], LADDER[0]), pace * milliseconds / 1000
+    within, seconds = np.clip(error, STEP_RATIO[-1], STEP_RATIO[0]), pace * milliseconds / 1000
     speedup = float(0.4 / within / milliseconds)
     probe = {
         "status": "ok",
@@ -114,7 +114,7 @@ def raced(model, error, milliseconds, task="blobs/barkley", pace=1, cold=1, **ch
 
 def ladder(task="blobs/barkley"):
     """The rungs' own runs."""
-    for n, error in enumerate(LADDER):
+    for n, error in enumerate(STEP_RATIO):
         rung = {"refinements": n}
         own = {"settings": {"model": "simulator", "model_args": rung}, "overrides": rung}
         yield raced("simulator", error, 0.4 / error, task, 1, 10, division=None, chosen=rung, **own)

@@ -7,17 +7,17 @@ from pathlib import Path
 import pytest
 
 import curvbench
-from curvbench.evaluation.registry import find_model
 from curvbench.evaluation.results.identity import blank_result
 from curvbench.evaluation.results.marks import has_own_search
 from curvbench.evaluation.results.published import published_run
-from curvbench.evaluation.revisions import arguments_of, is_superseded
 from curvbench.evaluation.suites import SUITES
-from curvbench.evaluation.training.options import Options
 from curvbench.generators.tasks import task_recipe
 from curvbench.leaderboard.findings import fastest
 from curvbench.leaderboard.overall import leagues
 from curvbench.leaderboard.probing import ONE_STEP, probed_rows
+from curvbench.models.registry import find_model
+from curvbench.models.revisions import arguments_of, is_superseded
+from curvbench.training.options import Options
 
 ROOT = Path(__file__).parents[2]
 

@@ -7,12 +7,12 @@ import pytest
 from scipy import stats
 
 import curvbench
-from curvbench.evaluation.scoring.intervals import jackknife_interval
-from curvbench.evaluation.scoring.metrics import reduce
 from curvbench.leaderboard.contents import Contents
 from curvbench.leaderboard.overall import leagues
 from curvbench.leaderboard.ranking import rank
-from curvbench.leaderboard.sheets import overall_sheets, task_sheet
+from curvbench.leaderboard.text_tables import overall_tables, task_table
+from curvbench.scoring.intervals import jackknife_interval
+from curvbench.scoring.metrics import reduce
 from tests.leaderboard.fabricated import run, sampled
 
 TRAJECTORIES = 8  # on a shape
@@ -153,7 +153,7 @@ def test_ties_are_the_overlaps_of_the_printed_intervals_in_a_small_sweep(shapes)
             terms = np.stack([errors**2, np.ones_like(errors)], axis=1)
             runs.append(scored(name, "field_l2", terms, groups, **changes))
         (table,) = rank(runs)
-        counts.add(printed_ties(task_sheet(table)))
+        counts.add(printed_ties(task_table(table)))
     assert len(counts) > 2
 
 
@@ -166,13 +166,13 @@ def test_the_demo_has_five_test_shapes_and_its_ties_are_its_overlaps(cli):
     assert len(set(curvbench.Dataset("demo/spirals.zarr").samples("test").shape_index)) >= 5
     (table,) = Contents.gather(Path("demo/runs"), with_published=False).tables
     assert all(row.ties is not None for row in table.rows if row.rank)
-    assert printed_ties(task_sheet(table)) < len(table.rows) ** 2 / 2
+    assert printed_ties(task_table(table)) < len(table.rows) ** 2 / 2
 
 
 def test_ties_are_the_overlaps_of_the_printed_intervals_in_the_published_results():
     contents = Contents.gather(None, with_published=True)
-    tasks = [task_sheet(x.by(metric)) for x in contents.tables for metric in x.scored_metrics]
-    suites = [sheet for league in contents.leagues for sheet in overall_sheets(league, ())]
+    tasks = [task_table(x.by(metric)) for x in contents.tables for metric in x.scored_metrics]
+    suites = [sheet for league in contents.leagues for sheet in overall_tables(league, ())]
     assert sum(map(printed_ties, tasks))
     assert sum(map(printed_ties, suites))
     assert all(row.ties is not None for x in contents.tables for row in x.rows if row.rank)

@@ -5,8 +5,8 @@ from PIL import Image, ImageSequence
 from curvbench import Dataset, plot
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.triangulations import grid_faces, icosphere
-from curvbench.plotting.sight import visible_points
 from curvbench.plotting.surface import Panel, SurfaceFigure
+from curvbench.plotting.visibility import visible_points
 
 SPHERE = icosphere(3)
 SQUARE = Mesh(np.c_[np.indices((9, 9)).reshape(2, -1).T / 4 - 1, np.zeros(81)], grid_faces((9, 9)))

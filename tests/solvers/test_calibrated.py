@@ -12,7 +12,7 @@ from curvbench.manifolds.triangulations import icosphere
 from curvbench.pdes.language.calculus import symbol
 from curvbench.pdes.problem import BoundaryValueProblem
 from curvbench.solvers.calibrated import diffusion
-from curvbench.solvers.calibrated.diffusion import NEIGHBOURS, Diffusion
+from curvbench.solvers.calibrated.diffusion import NEIGHBOURS, DiffusionStep
 from curvbench.solvers.calibrated.fitting import fitted
 from curvbench.solvers.calibrated.scheme import Scheme, system_of
 from curvbench.solvers.calibrated.splitting import Splitting, scales_of
@@ -26,7 +26,7 @@ X, Y, Z = SPHERE.vertices.T
 
 def on(mesh, level):
     grid = Grid(mesh, level, curved=True, is_linear=True, dtype="f4")
-    return Diffusion(grid, mesh.face_areas.mean())
+    return DiffusionStep(grid, mesh.face_areas.mean())
 
 
 def solved(problem, mesh, fields, dt, steps, order=2, fronts=(), level=0):

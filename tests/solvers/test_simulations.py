@@ -66,11 +66,11 @@ def harmonic(points, degree):
 
 
 @pytest.mark.parametrize("degree", [1, 2, 3])
-@pytest.mark.parametrize("is_turned", [False, True])
-def test_the_connection_laplacian_has_the_spheres_eigenvalues(degree, is_turned):
+@pytest.mark.parametrize("is_rotated", [False, True])
+def test_the_connection_laplacian_has_the_spheres_eigenvalues(degree, is_rotated):
     simulation = solver(VectorPoisson(), icosphere(2), 4, onto=unit)
     _, f = harmonic(simulation.points, degree)
-    f = np.cross(simulation.points, f) if is_turned else f
+    f = np.cross(simulation.points, f) if is_rotated else f
     eigenvalue = degree * (degree + 1) - 1
     v = solved(simulation, {"f": f})["v"]
     assert distance((1 + eigenvalue) * v, f[simulation.nodes.of_vertices]) < 1e-4

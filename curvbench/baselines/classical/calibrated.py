@@ -21,7 +21,7 @@ from curvbench.datasets.samples import Samples
 from curvbench.datasets.shapes import Domain
 from curvbench.pdes.language.calculus import symbol
 from curvbench.pdes.problem import BoundaryValueProblem
-from curvbench.solvers.calibrated.diffusion import Diffusion
+from curvbench.solvers.calibrated.diffusion import DiffusionStep
 from curvbench.solvers.calibrated.scheme import ORDERS, Scheme, scale, system_of
 from curvbench.solvers.calibrated.splitting import Splitting, diffusion_on, scales_of, usual_steps
 from curvbench.solvers.calibrated.terms import with_factors
@@ -97,7 +97,7 @@ class Calibrated(Simulator):
         assert self.problem.posed
         self.posed = self.problem.posed
         self.dt = math.prod(self.posed.horizon) if self.posed.is_summarised else self.dt
-        self._meshes: Callable[[Domain, bool], Diffusion] = cache(self._mesh)
+        self._meshes: Callable[[Domain, bool], DiffusionStep] = cache(self._mesh)
         self._shapes = lru_cache(16)(Domain.shape)
         self.pose(self.problem, {})
 
@@ -159,7 +159,7 @@ class Calibrated(Simulator):
         fields = map(symbol, self.posed.state.values())
         return tuple(u for u in fields if self.scales[scale("is front", u).name])
 
-    def _mesh(self, domain: Domain, curved: bool) -> Diffusion:
+    def _mesh(self, domain: Domain, curved: bool) -> DiffusionStep:
         grid = Grid(
             (shape := self._shapes(domain)).mesh,
             self.refinements,

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from curvbench.baselines.classical.marching import Solver, as_targets
-from curvbench.baselines.classical.tuning import FRAME, Search, Settings, Trial
+from curvbench.baselines.classical.tuning import FRAME, Settings, SettingsSearch, Trial
 from curvbench.core.arrays import Floats
 from curvbench.datasets.inputs import Batch, Inputs
 from curvbench.datasets.samples import Samples
@@ -29,10 +29,10 @@ FIRST, AGAIN, LAST = (1, 1, 1, 2, 2), (1, 2, 2), (4, 4, 8, 8)
 SEARCH, FIT = 2.5e10, 1.5e10  # operations on lanes, for the whole search and for one fit
 GAIN = 0.03  # in the loss: the least that a change must bring, as it is also fitted for longer
 NEAR = 0.3  # an error, below which the constants are a start for other steps
-LADDER = 1.25  # from one number of steps to the next
+STEP_RATIO = 1.25  # from one number of steps to the next
 
 
-class Fit(NamedTuple):
+class CalibratedFit(NamedTuple):
     settings: Settings
     constants: Constants
     trial: Trial
@@ -54,7 +54,7 @@ class Rollouts:
         state, frames = solver.lift(self.given[0]), list[Floats]()
         for fields in self.given:
             if frames:
-                solver.drive(state, fields)
+                solver.set_forcing(state, fields)
             frames.append(as_targets(solver.sample(state := solver.advance(state)), self.inputs))
         self.work = sum(getattr(run, "discrete", run).work + FRAME * len(frames) for run in state)
         return (self._sketched(frames) - self.truth) / np.where(self.norms, self.norms, np.inf)
@@ -79,15 +79,15 @@ class Calibration:
         self._least_error = (train.header.estimated_error or {}).get("state", 0) + 1e-7
         self._variant, self._is_fitted, self._spent = variant, is_fitted, 0.0
 
-    def best(self, start: dict[str, Any], changes: Sequence[Settings] | None) -> Fit:
+    def best(self, start: dict[str, Any], changes: Sequence[Settings] | None) -> CalibratedFit:
         """It tries other steps and the `changes`, for as long as that pays. With None, neither."""
         if changes:  # A fit of steps that are barely stable would be wasted.
-            plain = Search(lambda x: self._fit(x, {}, ()).trial, start)
-            plain.along(_ladder(start, "substeps", LADDER), GAIN)
+            plain = SettingsSearch(lambda x: self._fit(x, {}, ()).trial, start)
+            plain.along(_progression(start, "substeps", STEP_RATIO), GAIN)
             start = plain.settings
         fits = [self._fit(start, {}, FIRST + AGAIN)]
 
-        def now() -> Fit:
+        def now() -> CalibratedFit:
             return next(x for x in fits if x.settings == search.settings)
 
         def trial(settings: Settings) -> Trial:
@@ -101,10 +101,10 @@ class Calibration:
             return fits[-1].trial
 
         def along(name: str) -> None:
-            if not search.along(_ladder(search.settings, name, LADDER), GAIN):
-                search.along(_ladder(search.settings, name, 1 / LADDER), GAIN)
+            if not search.along(_progression(search.settings, name, STEP_RATIO), GAIN):
+                search.along(_progression(search.settings, name, 1 / STEP_RATIO), GAIN)
 
-        search = Search(trial, start, fits[0].trial)
+        search = SettingsSearch(trial, start, fits[0].trial)
         for _ in range(2) if self._is_fitted and changes is not None else ():
             along("substeps")
             along("steps")
@@ -112,7 +112,7 @@ class Calibration:
         return self._fit(search.settings, now().constants, LAST)
 
     @np.errstate(all="ignore")
-    def _fit(self, settings: Settings, start: Constants, rounds: Sequence[int]) -> Fit:
+    def _fit(self, settings: Settings, start: Constants, rounds: Sequence[int]) -> CalibratedFit:
         names, solver = self._variant(settings)
 
         def errors(count: int, x: Floats) -> Floats:
@@ -130,10 +130,10 @@ class Calibration:
             np.linalg.norm(errors(len(self.blocks), x), axis=1).mean(), self._least_error
         )
         trial = Trial(error, sum(one.work for one in self.blocks))
-        return Fit(settings, dict(zip(names, x.tolist(), strict=True)), trial)
+        return CalibratedFit(settings, dict(zip(names, x.tolist(), strict=True)), trial)
 
 
-def _ladder(settings: Settings, name: str, ratio: float) -> list[Settings]:
+def _progression(settings: Settings, name: str, ratio: float) -> list[Settings]:
     count = settings.get(name, 0)
     return [{name: max(round(count * ratio**k), 1)} for k in range(1, 9) if count]
 

@@ -19,7 +19,7 @@ class Solver(Protocol):
     """On one shape. `Simulation` describes the methods."""
 
     def lift(self, fields: Fields) -> Any: ...
-    def drive(self, state: Any, fields: Fields) -> None: ...
+    def set_forcing(self, state: Any, fields: Fields) -> None: ...
     def advance(self, state: Any) -> Any: ...
     def sample(self, state: Any) -> dict[str, Floats]: ...
 
@@ -41,7 +41,7 @@ class Marching(Predictor):
     def predict(self, inputs: Inputs) -> Floats:
         solver, last, self._last = self.prepared(inputs.domain), self._last, None
         if last and self._continues(*last[:2], inputs):
-            solver.drive(state := last[2], self.given(inputs))
+            solver.set_forcing(state := last[2], self.given(inputs))
         else:
             state = solver.lift(self.given(inputs))
         prediction = as_targets(solver.sample(state := solver.advance(state)), inputs)

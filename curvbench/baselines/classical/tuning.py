@@ -77,7 +77,7 @@ class Trials:
             runs, squares = solver.lift(simulator.given(steps[0].inputs)), list[Floats]()
             for k, step in enumerate(steps):
                 if k:
-                    solver.drive(runs, simulator.given(step.inputs))
+                    solver.set_forcing(runs, simulator.given(step.inputs))
                 found = as_targets(solver.sample(solver.advance(runs)), step.inputs)
                 if not np.isfinite(found).all():
                     return Trial(math.inf, 1)
@@ -101,7 +101,7 @@ def tuned(trials: Trials, refinements: int, build: Callable[[Problem, Settings],
     def trial(settings: Settings) -> Trial:
         return trials(build(problem, settings))
 
-    adaptive = Search(trial, usual, trials(build(problem, usual), stiffness))
+    adaptive = SettingsSearch(trial, usual, trials(build(problem, usual), stiffness))
     if math.isinf(adaptive.best.error):
         return usual
     if Features(trials.posed) and adaptive.along([{"is_fitted": False}]):
@@ -111,7 +111,9 @@ def tuned(trials: Trials, refinements: int, build: Callable[[Problem, Settings],
         adaptive.precision()
         return adaptive.settings
     searches = [
-        imex := Search(trial, usual | {"linear": stiffness.linear(1.1), "steps": 4, "order": 3})
+        imex := SettingsSearch(
+            trial, usual | {"linear": stiffness.linear(1.1), "steps": 4, "order": 3}
+        )
     ]
     for _ in range(2):
         imex.along({"linear": stiffness.linear(x)} for x in (1.5, 2.2))
@@ -120,7 +122,7 @@ def tuned(trials: Trials, refinements: int, build: Callable[[Problem, Settings],
         imex.steps()
         imex.along(({"grading": x} for x in (2.0, 1.0)), patience=1)
     if explicit := stiffness.explicit():
-        searches.append(Search(trial, usual | explicit | {"steps": 4}))
+        searches.append(SettingsSearch(trial, usual | explicit | {"steps": 4}))
         searches[-1].steps()
     if min(x.best.loss for x in searches) > adaptive.best.loss - LOOSENING:
         adaptive.along({"tolerance": usual["tolerance"] * 4**k} for k in range(1, 3 + refinements))
@@ -139,7 +141,7 @@ def tuned(trials: Trials, refinements: int, build: Callable[[Problem, Settings],
     return best.settings
 
 
-class Search:
+class SettingsSearch:
     def __init__(
         self,
         trial: Callable[[Settings], Trial],

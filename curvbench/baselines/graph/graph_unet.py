@@ -43,7 +43,7 @@ class GraphUNet(Network):
 
     def forward(self, x: Tensor, geometry: Geometry) -> Tensor:
         h = lifted = self.lift(with_positions(x, geometry).transpose(0, 1))
-        level = Level(geometry.derived(_adjacency), torch.ones_like(h[..., :1]), len(h))
+        level = PooledGraph(geometry.derived(_adjacency), torch.ones_like(h[..., :1]), len(h))
         skips = []
         for linear, pool in zip(self.down, self.pools, strict=True):
             h = level.convolve(h, linear)
@@ -56,14 +56,14 @@ class GraphUNet(Network):
 
 
 @dataclass(frozen=True, eq=False)
-class Level:
+class PooledGraph:
     """Each sample's own graph, on fields (vertex, batch, channel).
 
     Dropped vertices keep their rows and are masked, and A² is two products with the level above.
     So the batch shares one sparse matrix, and no level's denser graph is ever built.
     """
 
-    above: "Level | SparseMatrix"
+    above: "PooledGraph | SparseMatrix"
     kept: Tensor  # (vertex, batch, 1): one or zero
     count: int
 
@@ -90,12 +90,12 @@ class TopKPool(nn.Module):
         self.ratio = ratio
         self.direction = nn.Parameter(torch.randn(width, 1) / math.sqrt(width))
 
-    def forward(self, h: Tensor, level: Level) -> tuple[Tensor, Level]:
+    def forward(self, h: Tensor, level: PooledGraph) -> tuple[Tensor, PooledGraph]:
         scores = h @ (self.direction / self.direction.norm())
         count = math.ceil(self.ratio * level.count)
         best = scores.masked_fill(level.kept == 0, -math.inf).topk(count, dim=0, sorted=False)
         kept = torch.zeros_like(scores).scatter_(0, best.indices, 1)
-        return h * scores.sigmoid(), Level(level, kept, count)
+        return h * scores.sigmoid(), PooledGraph(level, kept, count)
 
 
 @invariant

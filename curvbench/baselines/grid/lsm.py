@@ -37,10 +37,10 @@ class LSM(GridNetwork):
     ) -> None:
         widths = [width] + [min(width * 2**scale, max_width) for scale in range(1, scales)]
         skips = [LatentSpectralBlock(each, heads, tokens, basis, patch) for each in widths]
-        super().__init__(in_channels, out_channels, width, Hierarchy(widths, skips))
+        super().__init__(in_channels, out_channels, width, Scales(widths, skips))
 
 
-class Hierarchy(nn.Module):
+class Scales(nn.Module):
     def __init__(self, widths: list[int], skips: list["LatentSpectralBlock"]) -> None:
         super().__init__()
         self.down = nn.ModuleList(_two_stencils(*pair) for pair in pairwise([widths[0], *widths]))

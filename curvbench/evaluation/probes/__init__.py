@@ -15,7 +15,7 @@ from curvbench.evaluation.probes import (
     rigid,
     rollout,
 )
-from curvbench.evaluation.probes.base import Probe, Report, Subject
+from curvbench.evaluation.probes.base import FittedModel, Probe, Report
 from curvbench.evaluation.results.record import STATUSES
 
 PROBES: dict[str, Probe] = {
@@ -51,14 +51,14 @@ def _probe(name: str) -> Probe | None:
     return PROBES.get(name)
 
 
-def run_probes(subject: Subject, names: list[str]) -> dict[str, Report]:
+def run_probes(fitted: FittedModel, names: list[str]) -> dict[str, Report]:
     """A probe that cannot run is recorded as such, so that the trained model is not lost."""
     reports = {}
     with progress("Probing", len(names)) as advance:
         for name in names:
             advance(0, name)
             try:
-                reports[name] = (_probe(name) or PROBES[name]).run(subject)
+                reports[name] = (_probe(name) or PROBES[name]).run(fitted)
             except CurvbenchError as error:
                 status = "not-applicable" if isinstance(error, NotApplicable) else "failed"
                 reports[name] = {"status": status, "message": str(error)}

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 from curvbench.baselines.predictor import Predictor
 from curvbench.datasets.reader import Dataset
 from curvbench.evaluation.probes.clock import Racer
-from curvbench.evaluation.registry import Model
 from curvbench.evaluation.results.record import Result
-from curvbench.evaluation.scoring.stepping import Predict
-from curvbench.evaluation.training.fitting import checked_prediction, fit_predictor
-from curvbench.evaluation.training.subsets import with_train_size
+from curvbench.models.registry import Model
+from curvbench.scoring.stepping import Predict
+from curvbench.training.fitting import checked_prediction, fit_predictor
+from curvbench.training.subsets import with_train_size
 
 Report = Mapping[str, Any]  # as JSON holds it, always with a "status"
 
 
 @dataclass(frozen=True)
-class Subject:
+class FittedModel:
     """A fitted model, and the dataset that it was fitted on."""
 
     model: Model
@@ -51,6 +51,6 @@ class Subject:
 
 
 class Probe(NamedTuple):
-    run: Callable[[Subject], Report]
+    run: Callable[[FittedModel], Report]
     summary: Callable[[Report], str]  # for the terminal
     is_sound: Callable[[Report], bool]  # of a report from a file

@@ -18,11 +18,11 @@ from curvbench.baselines.predictor import Predictor
 from curvbench.core.allocator import keep_freed_memory
 from curvbench.core.arrays import Floats, Indices
 from curvbench.core.progress import progress
+from curvbench.core.user_errors import user_errors
 from curvbench.datasets.inputs import Inputs
 from curvbench.datasets.samples import Samples
 from curvbench.datasets.shapes import Domain
-from curvbench.evaluation.blame import blame
-from curvbench.evaluation.scoring.stepping import Stopwatch, roll_out
+from curvbench.scoring.stepping import Stopwatch, roll_out
 
 REPEATS = 3, 20  # The median of so many times counts: more of them, if they are over within…
 BRIEF = 0.02  # …so many seconds.
@@ -108,7 +108,7 @@ class Racer:
     def _seconds(self, run: Run) -> float:
         """It gets copies, as when it is scored, but does not pay for them."""
         stopwatch = Stopwatch(self.predictor.predict, self.clock)
-        with blame(f"{self.name}'s prediction"):
+        with user_errors(f"{self.name}'s prediction"):
             for _ in roll_out(lambda inputs: np.asarray(stopwatch(inputs.copy()), float), run):
                 pass
         return stopwatch.seconds

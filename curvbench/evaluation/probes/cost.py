@@ -6,41 +6,41 @@ from pathlib import Path
 
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.samples import Samples
-from curvbench.evaluation.probes import front
-from curvbench.evaluation.probes.base import Probe, Report, Subject
+from curvbench.evaluation.probes import work_precision
+from curvbench.evaluation.probes.base import FittedModel, Probe, Report
 from curvbench.evaluation.probes.clock import Racer, timed
-from curvbench.evaluation.probes.front import SECONDS
-from curvbench.evaluation.registry import find_model
+from curvbench.evaluation.probes.work_precision import SECONDS
 from curvbench.evaluation.results import machine
 from curvbench.evaluation.results.record import is_amount
-from curvbench.evaluation.scoring.scores import score
-from curvbench.evaluation.training.fitting import fit_model
-from curvbench.evaluation.training.options import Options
+from curvbench.models.registry import find_model
+from curvbench.scoring.scores import score
+from curvbench.training.fitting import fit_model
+from curvbench.training.options import Options
 
 RIVALS = ("fem", "meshfree")
 WITHOUT_A_COUNT = {"never": "never pays", "unknown": "took an unknown time"}
 
 
-def run(subject: Subject) -> Report:
+def run(fitted: FittedModel) -> Report:
     """The model and the solvers are all timed here and now, on the test split."""
-    problem = subject.dataset.problem
-    report = front.run(subject) if problem.has_simulator else _one_step(subject)
-    facts = machine.hardware(getattr(subject.predictor, "device", None))
+    problem = fitted.dataset.problem
+    report = work_precision.run(fitted) if problem.has_simulator else _one_step(fitted)
+    facts = machine.hardware(getattr(fitted.predictor, "device", None))
     report = {**report, "hardware": {key: facts[key] for key in ("processor", "cores", "device")}}
-    if subject.result.cost["training_seconds"] is None and report["break_even_solves"] != "never":
+    if fitted.result.cost["training_seconds"] is None and report["break_even_solves"] != "never":
         return {**report, "break_even_solves": "unknown"}  # It was trained elsewhere.
     return report
 
 
-def _one_step(subject: Subject) -> Report:
-    dataset, test = subject.dataset, subject.dataset.samples("test")
+def _one_step(fitted: FittedModel) -> Report:
+    dataset, test = fitted.dataset, fitted.dataset.samples("test")
     metric, rivals = test.header.rules.probed, _rivals(dataset.path, dataset.header.fingerprint)
-    (fem_error, meshfree_error), error = rivals.values(), subject.result.metrics[metric] or 0
-    own, fem, meshfree = _seconds([subject.racer, *rivals], test)
+    (fem_error, meshfree_error), error = rivals.values(), fitted.result.metrics[metric] or 0
+    own, fem, meshfree = _seconds([fitted.racer, *rivals], test)
     # Against itself, only noise would differ.
-    matches_fem = subject.model.reference != "fem" and error <= fem_error
+    matches_fem = fitted.model.reference != "fem" and error <= fem_error
     is_beaten = meshfree_error < error and meshfree < own
-    training = subject.result.cost["training_seconds"] or 0
+    training = fitted.result.cost["training_seconds"] or 0
     report = {"status": "ok", SECONDS: own}
     for (rival, its_error), seconds in zip(rivals.items(), (fem, meshfree), strict=True):
         report |= {f"{rival.name}_{SECONDS}": seconds, f"{rival.name}_{metric}": its_error}
@@ -71,7 +71,7 @@ def summary(report: Report) -> str:
     solves = report["break_even_solves"]
     pays = WITHOUT_A_COUNT.get(solves) or f"pays after {solves:,} solves"
     if "front" in report:
-        return f"{front.summary(report)}; training {pays}"
+        return f"{work_precision.summary(report)}; training {pays}"
     rivals = ", ".join(
         f"{name}'s {1000 * seconds:.3g} ms"
         for name in RIVALS
@@ -82,7 +82,11 @@ def summary(report: Report) -> str:
 
 def is_sound(report: Report) -> bool:
     solves = report["break_even_solves"]
-    rivals = front.is_sound(report) if "front" in report else is_amount(report[f"fem_{SECONDS}"])
+    rivals = (
+        work_precision.is_sound(report)
+        if "front" in report
+        else is_amount(report[f"fem_{SECONDS}"])
+    )
     return (
         rivals and is_amount(report[SECONDS]) and (solves in WITHOUT_A_COUNT or is_amount(solves))
     )

@@ -8,20 +8,20 @@ import numpy as np
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import NotApplicable
 from curvbench.datasets.inputs import Batch
-from curvbench.evaluation.probes.base import Probe, Report, Subject
+from curvbench.evaluation.probes.base import FittedModel, Probe, Report
 from curvbench.evaluation.results.record import is_amount
-from curvbench.evaluation.scoring.metrics import METRICS, over_fields, protocol_of, reduce
-from curvbench.evaluation.scoring.scores import forecasts
-from curvbench.evaluation.scoring.stepping import stepped
 from curvbench.manifolds.curvature import gaussian_curvature
+from curvbench.scoring.metrics import METRICS, over_fields, protocol_of, reduce
+from curvbench.scoring.scores import forecasts
+from curvbench.scoring.stepping import stepped
 
 # In units of the curvature of a sphere with the surface's area.
 EDGES = (-math.inf, -5.0, -0.3, 0.3, 5.0, math.inf)
 NAMES = ("strongly negative", "negative", "flat", "positive", "strongly positive")
 
 
-def run(subject: Subject) -> Report:
-    test, rules = subject.dataset.samples("test"), subject.dataset.header.rules
+def run(fitted: FittedModel) -> Report:
+    test, rules = fitted.dataset.samples("test"), fitted.dataset.header.rules
     if rules.is_planar:
         raise NotApplicable("These data are flat.")
     if len(test.numbers) == len(test.header.targets):
@@ -29,7 +29,7 @@ def run(subject: Subject) -> Report:
     # (trajectory, band, target, 2)
     terms = np.zeros((len(test.trajectories), len(NAMES), len(test.header.targets), 2))
     areas, metric = np.zeros(len(NAMES)), METRICS[rules.probed]
-    for batch, prediction in forecasts(stepped(subject.predict), test):
+    for batch, prediction in forecasts(stepped(fitted.predict), test):
         domain = batch.inputs.domain
         if not len(domain.mesh.faces):
             raise NotApplicable("A point cloud has no curvature.")

@@ -12,25 +12,25 @@ from curvbench.core.progress import progress
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.schema import Split
 from curvbench.evaluation.probes.clock import Racer, one_thread
-from curvbench.evaluation.registry import find_model
-from curvbench.evaluation.scoring.scores import score_forecast
-from curvbench.evaluation.scoring.stepping import stepped
-from curvbench.evaluation.training.fitting import checked_prediction, fit_model
-from curvbench.evaluation.training.options import Options
 from curvbench.generators.build import generator_of
+from curvbench.models.registry import find_model
+from curvbench.scoring.scores import score_forecast
+from curvbench.scoring.stepping import stepped
+from curvbench.training.fitting import checked_prediction, fit_model
+from curvbench.training.options import Options
 
 SOLVERS = ("simulator", "calibrated")
 BATCH = 8
 
 
-class Level(NamedTuple):
+class SolverLevel(NamedTuple):
     racer: Racer
     refinements: int
     terms: Floats  # of the main metric, on the test split
 
 
 @lru_cache(1)
-def levels_on(path: Path, fingerprint: str) -> list[Level]:
+def levels_on(path: Path, fingerprint: str) -> list[SolverLevel]:
     """The fingerprint tells a replaced dataset."""
     dataset, levels = Dataset(path), []
     test, main = dataset.samples("test"), dataset.header.rules.main
@@ -40,7 +40,7 @@ def levels_on(path: Path, fingerprint: str) -> list[Level]:
             solver = fit_model(model, dataset, Options(model_args={"refinements": n})).predictor
             forecast = stepped(partial(checked_prediction, model.name, solver))
             terms = score_forecast(forecast, test, BATCH, h1=False).terms[main]
-            levels.append(Level(Racer(model.name, solver), n, terms))
+            levels.append(SolverLevel(Racer(model.name, solver), n, terms))
             advance()
     return levels
 

@@ -14,7 +14,7 @@ from curvbench.core.arrays import Floats, Indices
 from curvbench.core.errors import NotApplicable
 from curvbench.datasets.samples import Samples
 from curvbench.datasets.shapes import Domain, Shapes
-from curvbench.evaluation.probes.base import Probe, Report, Subject
+from curvbench.evaluation.probes.base import FittedModel, Probe, Report
 from curvbench.evaluation.probes.transfer import is_sound, scored_on, summary
 from curvbench.manifolds.mesh import Mesh
 
@@ -22,13 +22,13 @@ TURN = Rotation.from_rotvec([0.9, -1.7, 0.6])
 SHIFT = np.array([0.3, 0.5, -0.4])  # times √area
 
 
-def run(subject: Subject) -> Report:
-    if subject.dataset.header.rules.is_planar:
+def run(fitted: FittedModel) -> Report:
+    if fitted.dataset.header.rules.is_planar:
         raise NotApplicable("The flat problems are posed in fixed coordinates.")
     turn, shift = TURN, SHIFT
-    if axis := subject.dataset.problem.axis:
+    if axis := fitted.dataset.problem.axis:
         turn, shift = Rotation.from_rotvec(TURN.magnitude() * np.array(axis)), np.zeros(3)
-    return scored_on(subject, lambda split: _moved(subject.dataset.samples(split), turn, shift))
+    return scored_on(fitted, lambda split: _moved(fitted.dataset.samples(split), turn, shift))
 
 
 def _moved(samples: Samples, turn: Rotation, shift: Floats) -> Samples:

@@ -7,14 +7,14 @@ from dataclasses import replace
 
 from curvbench.core.errors import NotApplicable
 from curvbench.datasets.protocols import PROTOCOLS
-from curvbench.evaluation.probes.base import Probe, Report, Subject
+from curvbench.evaluation.probes.base import FittedModel, Probe, Report
 from curvbench.evaluation.results.record import is_amount, is_count
-from curvbench.evaluation.scoring.rollout import ErrorCurve, error_curve
 from curvbench.generators.variations import vary
+from curvbench.scoring.rollout import ErrorCurve, error_curve
 
 
-def run(subject: Subject, steps: int | None = None) -> Report:
-    data = subject.dataset
+def run(fitted: FittedModel, steps: int | None = None) -> Report:
+    data = fitted.dataset
     if not data.header.order:
         raise NotApplicable("These data have no state that is stepped in time.")
     try:
@@ -29,7 +29,7 @@ def run(subject: Subject, steps: int | None = None) -> Report:
         replace(samples, windows=steps or samples.windows)
         for samples in map(data.samples, ("validation", "test"))
     )
-    predict, chosen = subject.tuned(lambda candidate: error_curve(candidate, validation).badness)
+    predict, chosen = fitted.tuned(lambda candidate: error_curve(candidate, validation).badness)
     curve = error_curve(predict, test)
     return {
         "status": "ok" if curve.diverged_at is None else "diverged",

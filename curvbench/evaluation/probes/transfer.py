@@ -4,16 +4,16 @@ from collections.abc import Callable
 
 from curvbench.core.errors import NotApplicable
 from curvbench.datasets.samples import Samples
-from curvbench.evaluation.probes.base import Report, Subject
+from curvbench.evaluation.probes.base import FittedModel, Report
 from curvbench.evaluation.results.record import is_amount
-from curvbench.evaluation.scoring.metrics import protocol_of
-from curvbench.evaluation.scoring.scores import main_score, score
 from curvbench.generators.variations import vary
+from curvbench.scoring.metrics import protocol_of
+from curvbench.scoring.scores import main_score, score
 
 
-def scored_on(subject: Subject, samples: Callable[[str], Samples]) -> Report:
+def scored_on(fitted: FittedModel, samples: Callable[[str], Samples]) -> Report:
     validation, test = samples("validation"), samples("test")
-    predict, chosen = subject.tuned(lambda candidate: main_score(candidate, validation))
+    predict, chosen = fitted.tuned(lambda candidate: main_score(candidate, validation))
     scores = score(predict, test)
     return {
         "status": "ok" if scores.is_finite else "diverged",
@@ -23,10 +23,10 @@ def scored_on(subject: Subject, samples: Callable[[str], Samples]) -> Report:
     }
 
 
-def on_another_mesh(subject: Subject, variation: str) -> Report:
-    if "fixed-mesh" in subject.model.needs:
-        raise NotApplicable(f"{subject.model.name} is tied to the mesh that it was fitted on.")
-    return scored_on(subject, vary(subject.dataset, variation).samples)
+def on_another_mesh(fitted: FittedModel, variation: str) -> Report:
+    if "fixed-mesh" in fitted.model.needs:
+        raise NotApplicable(f"{fitted.model.name} is tied to the mesh that it was fitted on.")
+    return scored_on(fitted, vary(fitted.dataset, variation).samples)
 
 
 def summary(report: Report) -> str:

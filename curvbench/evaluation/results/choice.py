@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from curvbench.core.errors import CurvbenchError
-from curvbench.evaluation.registry import Given, find_model
 from curvbench.evaluation.results.marks import marks
 from curvbench.evaluation.results.record import Result
-from curvbench.evaluation.revisions import arguments_of
+from curvbench.models.registry import ModelLike, find_model
+from curvbench.models.revisions import arguments_of
 
 Names = str | PathLike[str] | Iterable[str | PathLike[str]]
 COMMA = re.compile(r",(?![^(\[]*[)\]])(?![^()]*\))")  # outside parentheses and brackets
@@ -31,17 +31,17 @@ def result_files(folder: Path) -> list[Path]:
 class OwnCode:
     """The user's own models, which may be run because they were named."""
 
-    def __init__(self, given: Given | Sequence[Given] | None) -> None:
+    def __init__(self, given: ModelLike | Sequence[ModelLike] | None) -> None:
         self.models: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
         self.models = [model for model in self.models if model is not None]
-        self._names: dict[str, Given] = {}
+        self._names: dict[str, ModelLike] = {}
         for model in self.models:
             found = find_model(model)
             self._names |= dict.fromkeys(
                 [found.reference, found.name, found.cls.__qualname__], model
             )
 
-    def of(self, run: Result) -> Given | None:
+    def of(self, run: Result) -> ModelLike | None:
         """By its file and class, or else by the class alone."""
         reference = str(run.settings.get("model"))
         return self._names.get(reference, self._names.get(reference.rpartition(":")[2]))

@@ -8,16 +8,16 @@ from typing import Any
 
 from curvbench.datasets.protocols import PROTOCOLS, Protocol
 from curvbench.datasets.schema import Header
-from curvbench.evaluation.registry import CORE_REFERENCES, DATA_REFERENCES, Model
 from curvbench.evaluation.results import machine
 from curvbench.evaluation.results.record import Result, storable
-from curvbench.evaluation.revisions import stored_arguments
-from curvbench.evaluation.training.budgets import BUDGETS
-from curvbench.evaluation.training.networks import filled_in
-from curvbench.evaluation.training.options import Options
-from curvbench.evaluation.training.placement import columns_for
-from curvbench.evaluation.training.search import SEARCH_SEED
 from curvbench.generators.tasks import task_recipe
+from curvbench.models.registry import CORE_REFERENCES, DATA_REFERENCES, Model
+from curvbench.models.revisions import stored_arguments
+from curvbench.training.budgets import BUDGETS
+from curvbench.training.networks import filled_in
+from curvbench.training.options import Options
+from curvbench.training.placement import columns_for
+from curvbench.training.search import SEARCH_SEED
 
 # Any other option stays out of the settings at its default, so that it changes no run's identity.
 ALWAYS_STORED = ("epochs", "batch_size", "lr", "tune")

@@ -5,10 +5,10 @@ from os import PathLike
 from pathlib import Path
 
 from curvbench.core.errors import CurvbenchError, warn
-from curvbench.evaluation.registry import Given, Model, find_model
 from curvbench.evaluation.results.identity import row_identity
 from curvbench.evaluation.results.published import is_published, published_run
 from curvbench.evaluation.results.record import Result
+from curvbench.models.registry import Model, ModelLike, find_model
 
 Run = str | PathLike[str] | Result
 LISTED = 12  # results of a folder, in a message
@@ -19,12 +19,12 @@ def is_run_of(result: Result, model: Model) -> bool:
     return name in (model.name, model.cls.__qualname__)
 
 
-def is_label_of(result: Result, model: Given | None) -> bool:
+def is_label_of(result: Result, model: ModelLike | None) -> bool:
     """Whether it is the name of the run's row, which chooses a run but names no code."""
     return isinstance(model, str) and model == result.model and ":" not in model
 
 
-def run_files(given: Run, model: Given | None, *, seeds: bool = False) -> list[Path]:
+def run_files(given: Run, model: ModelLike | None, *, seeds: bool = False) -> list[Path]:
     """One run, of `model` if a folder holds others. With `seeds`, it may be the seeds of one."""
     if isinstance(given, Result):
         if given.file is None:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from curvbench.evaluation.registry import CORE_REFERENCES, FITTED, REFERENCES
 from curvbench.evaluation.results.record import Result
+from curvbench.models.registry import CORE_REFERENCES, FITTED, REFERENCES
 
 EDITED = "edited"  # the message of a run whose scores do not follow from its samples
 

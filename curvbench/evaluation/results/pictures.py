@@ -21,8 +21,8 @@ from curvbench.core.errors import CurvbenchError
 from curvbench.datasets.carrying import mean_of
 from curvbench.datasets.inputs import Batch, Placed
 from curvbench.datasets.samples import Samples
-from curvbench.evaluation.scoring.scores import truth_of
-from curvbench.evaluation.scoring.stepping import Forecast
+from curvbench.scoring.scores import truth_of
+from curvbench.scoring.stepping import Forecast
 
 MAX_VERTICES = 20_000  # Larger meshes get no picture.
 MAX_FILE_BYTES = 2**23  # unpacked

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from curvbench.core.errors import CurvbenchError
-from curvbench.evaluation.registry import find_model, plain_defaults
 from curvbench.evaluation.results.choice import is_model, of_models
 from curvbench.evaluation.results.identity import row_identity
 from curvbench.evaluation.results.record import Result, prefix_of
 from curvbench.generators.tasks import task_recipe
+from curvbench.models.registry import find_model, plain_defaults
 
 SCHEME = "published:"
 _PACKAGE = Path(__file__).parents[2]

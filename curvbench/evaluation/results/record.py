@@ -18,7 +18,7 @@ from curvbench.core.atomic import write_text
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.fingerprints import fingerprint
 from curvbench.datasets.protocols import ONE_STEP_METRICS
-from curvbench.evaluation.scoring.metrics import protocol_of
+from curvbench.scoring.metrics import protocol_of
 
 FORMAT_VERSION = 1
 STATUSES = ("ok", "diverged", "not-applicable", "failed")

@@ -7,7 +7,7 @@ from pathlib import Path
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.fingerprints import fingerprint
 from curvbench.evaluation.results.record import Result, prefix_of
-from curvbench.evaluation.training.search import RATES, Search
+from curvbench.training.search import RATES, Search
 
 
 def search_key(run: Result) -> str | None:

@@ -10,13 +10,13 @@ from curvbench.core.progress import progress
 from curvbench.generators.core_suite.generator import CoreGenerator
 from curvbench.generators.generator import stacked
 from curvbench.generators.stored import Key
-from curvbench.pdes.physics import Evolution, Fields
+from curvbench.pdes.physics import Fields, TimeDependent
 
 MAX_ATTEMPTS = 12
 
 
 class EvolvingGenerator(CoreGenerator):
-    physics: Evolution
+    physics: TimeDependent
 
     def prepare(self) -> None:
         super().prepare()

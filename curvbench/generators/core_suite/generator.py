@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from curvbench.core.errors import Flaw
+from curvbench.core.errors import Diagnostic
 from curvbench.datasets.fields import Field
 from curvbench.datasets.shapes import Domain
 from curvbench.generators.accuracy import Estimate, Frames, distances
@@ -89,10 +89,14 @@ class CoreGenerator(FamilyGenerator):
         return seeded(self.recipe.seed, self.recipe.task, FIELD_STREAM, *key, attempt)
 
     @cached_property
-    def flaws(self) -> Sequence[Flaw]:
-        flaws = [*self._flaws_of_shapes(), *self.unused_meshes()]
-        is_hopeless = any(flaw.is_fatal for flaw in flaws)
-        return flaws if is_hopeless else [*flaws, *self.estimate.flaws(WORRYING_ERROR)]
+    def diagnostics(self) -> Sequence[Diagnostic]:
+        diagnostics = [*self._diagnostics_of_shapes(), *self.unused_meshes()]
+        is_hopeless = any(diagnostic.is_fatal for diagnostic in diagnostics)
+        return (
+            diagnostics
+            if is_hopeless
+            else [*diagnostics, *self.estimate.diagnostics(WORRYING_ERROR)]
+        )
 
     def _prepared(self, name: object, finer: int) -> Simulation:
         shape, kind, dt = self._shape(name), simulation_of(self.physics), self.recipe.dt or 0.0
@@ -104,10 +108,13 @@ class CoreGenerator(FamilyGenerator):
         asked = self.recipe.refinements
         return simulation_of(self.physics).truth_on(mesh) if asked is None else asked
 
-    def _flaws_of_shapes(self) -> Iterator[Flaw]:
+    def _diagnostics_of_shapes(self) -> Iterator[Diagnostic]:
         if self.polyhedra is None:
-            yield from self.physics.flaws_of(self.shape_of(self.keys([0])).mesh)
+            yield from self.physics.diagnostics_of(self.shape_of(self.keys([0])).mesh)
         for one in (meshes := list(self.polyhedra or ())):
             label = f"{one.name}: " * (len(meshes) > 1)
-            flaws = self.physics.flaws_of(one.mesh)
-            yield from (flaw._replace(message=label + flaw.message) for flaw in flaws)
+            diagnostics = self.physics.diagnostics_of(one.mesh)
+            yield from (
+                diagnostic._replace(message=label + diagnostic.message)
+                for diagnostic in diagnostics
+            )

@@ -10,7 +10,7 @@ from curvbench.core.errors import CurvbenchError, flag
 from curvbench.core.fingerprints import fingerprint
 from curvbench.generators.families import FRAMES, LEVEL_SETS, SPHERE, SPREAD, FamilyRecipe
 from curvbench.pdes import make_physics
-from curvbench.pdes.physics import Evolution, Physics
+from curvbench.pdes.physics import Physics, TimeDependent
 
 # Raise this whenever the same recipe would give other values. It changes every core fingerprint.
 CORE_GENERATOR_VERSION = 1
@@ -40,7 +40,7 @@ class CoreRecipe(FamilyRecipe):
             raise CurvbenchError(f"{flag(min(others))} does not apply to {pde}. Leave it out.")
         physics = make_physics(pde, options.pop("pde_args", None))
         usual: dict[str, Any] = {"trajectories": STEADY_SAMPLES}
-        if isinstance(physics, Evolution):
+        if isinstance(physics, TimeDependent):
             usual = {"steps": FRAMES, "dt": physics.dt}
         if options.get("surface") == SPHERE:
             usual["resolution"] = SUBDIVISIONS
@@ -63,7 +63,7 @@ class CoreRecipe(FamilyRecipe):
 
     @property
     def is_steady(self) -> bool:
-        return not isinstance(self.physics, Evolution)
+        return not isinstance(self.physics, TimeDependent)
 
     def vertex_count(self) -> int:
         """At most, on the surface of a task."""

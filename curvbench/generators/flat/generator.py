@@ -7,7 +7,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from curvbench.core.arrays import Floats
-from curvbench.core.errors import Flaw, heed
+from curvbench.core.errors import Diagnostic, report_diagnostics
 from curvbench.datasets.fields import Field
 from curvbench.datasets.schema import Header, Split
 from curvbench.datasets.shapes import Domain
@@ -57,7 +57,7 @@ class FlatGenerator(Generator):
         recipe, problem, error = self.recipe, self.problem, self.estimate_error()
         if error > WORRYING_ERROR:  # before the long part, so that the user can stop it
             doubt = f"The solve is under-resolved: its estimated error is {error:.1%}."
-            heed([Flaw(f"{doubt} {problem.remedy}", is_fatal=error > WRONG)])
+            report_diagnostics([Diagnostic(f"{doubt} {problem.remedy}", is_fatal=error > WRONG)])
         return Header(
             name=recipe.dataset_name(FLAT, recipe.pde),
             fingerprint=recipe.fingerprint,

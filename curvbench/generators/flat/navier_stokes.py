@@ -31,7 +31,7 @@ FEWEST_STEPS = 8  # in a unit of time, for accuracy where the flow is slow
 
 
 @dataclass(frozen=True, kw_only=True)
-class NavierStokes(FlatProblem):
+class PeriodicNavierStokes(FlatProblem):
     """∂ω/∂t + v·∇ω = ν Δω + f on the periodic unit square, with the vorticity ω stored as u."""
 
     resolution: int = 32

@@ -11,7 +11,7 @@ from curvbench.core.errors import CurvbenchError, flag, lookup
 from curvbench.core.fingerprints import fingerprint
 from curvbench.generators.flat.darcy import Darcy
 from curvbench.generators.flat.elasticity import Elasticity
-from curvbench.generators.flat.navier_stokes import NavierStokes
+from curvbench.generators.flat.navier_stokes import PeriodicNavierStokes
 from curvbench.generators.flat.problem import FlatProblem
 from curvbench.generators.stored import StoredRecipe
 
@@ -20,7 +20,7 @@ FLAT_GENERATOR_VERSION = 1
 
 FLAT = "flat"
 PROBLEMS: dict[str, type[FlatProblem]] = {
-    problem.name: problem for problem in (Darcy, NavierStokes, Elasticity)
+    problem.name: problem for problem in (Darcy, PeriodicNavierStokes, Elasticity)
 }
 
 

@@ -27,7 +27,7 @@ from curvbench.solvers.posedness import require_well_posed
 from curvbench.solvers.pulses import Pulses
 from curvbench.solvers.records import Recorder
 from curvbench.solvers.sampling import Sampling, Values
-from curvbench.solvers.scene import Scene
+from curvbench.solvers.setting import Setting
 from curvbench.solvers.spaces.grid import Grid
 
 Frames = dict[str, Floats]  # each (sample, time, vertex)
@@ -64,19 +64,19 @@ class Block:
         return np.arange(self.frames) * (self.dt or 0.0)
 
     @cached_property
-    def scene(self) -> Scene:
+    def setting(self) -> Setting:
         def noises(row: str, points: Floats) -> Sequence[Floats]:
             return self.draws.noises(row, self.keys, points)
 
-        return Scene(self.problem, self.shape, self.numbers, noises)
+        return Setting(self.problem, self.shape, self.numbers, noises)
 
     def grid(self, refinements: int) -> Grid:
-        fit = partial(fitted, self.scene, level=refinements, duration=self.times[-1])
+        fit = partial(fitted, self.setting, level=refinements, duration=self.times[-1])
         return Grid(self.shape.mesh, refinements, self.shape.locate, fit=fit)
 
     def at_vertices(self, row: str, time: float = 0.0) -> Floats:
         """(sample, vertex)."""
-        values = self.scene.vertices.row(row, time)
+        values = self.setting.vertices.row(row, time)
         return np.broadcast_to(values, (len(values), len(self.keys))).T
 
     def exact(self, weights: sparse.csr_array) -> Exact:
@@ -93,14 +93,14 @@ class Block:
 
     def posed(self, grid: Grid) -> tuple[Discrete, Values]:
         """With the start, or a steady problem's first guess."""
-        problem, own = self.problem, Sampling(self.scene, grid)
+        problem, own = self.problem, Sampling(self.setting, grid)
         own.nodes.require_finite(problem.fields)
         moving = [row for row, formula in problem.known.items() if formula.moves]
         forcing = Forcing(
             self.numbers,
             {row: own.row(row) for row in problem.known if row not in moving},
             (lambda time: {row: own.row(row, time) for row in moving}) if moving else None,
-            scene=self.scene,
+            setting=self.setting,
             longest=Pulses(own.nodes, self.dt).longest
             if self.dt and TIME in problem.numbers
             else None,

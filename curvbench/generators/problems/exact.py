@@ -16,7 +16,7 @@ from curvbench.generators.stored import Key
 from curvbench.manifolds.families.shapes import Surface
 from curvbench.pdes.language.calculus import POSITION, rate_of, symbol
 from curvbench.pdes.language.formula import TIME, Formula
-from curvbench.pdes.language.manufactured import Jet, right_side
+from curvbench.pdes.language.manufactured import TaylorJet, right_side
 from curvbench.pdes.problem import BoundaryValueProblem
 from curvbench.symbolic.numeric import ArrayFunction, vectorize
 from curvbench.symbolic.waves import PlaneWaves
@@ -24,7 +24,7 @@ from curvbench.symbolic.waves import PlaneWaves
 PHASE = 0.1  # a typical ωΔt of a solution that is drawn
 
 # From a time and an order of derivative in it.
-Motion = Callable[[float, int], Jet]
+Motion = Callable[[float, int], TaylorJet]
 
 
 class Exact:
@@ -65,7 +65,7 @@ class Exact:
                 )
         return sources
 
-    def _jets(self, time: float, order: int) -> dict[str, Jet]:
+    def _jets(self, time: float, order: int) -> dict[str, TaylorJet]:
         orders = self.problem.system.orders
         rates = {rate_of(x): self._motions[x](time, order + 1) for x in orders if orders[x] == 2}
         return {name: self._motions[name](time, order) for name in orders} | rates
@@ -80,7 +80,7 @@ class Exact:
         )
         bases = [one.basis(self.points - draws.centre) for one in waves]
 
-        def motion(time: float, order: int) -> Jet:
+        def motion(time: float, order: int) -> TaylorJet:
             moved = (one.filtered(size * (1j * one.frequencies) ** order) for one in waves)
             jet = _jet_of([*zip(moved, bases, strict=True)], time)
             return jet._replace(value=jet.value + middle * (order == 0))
@@ -96,7 +96,7 @@ class Exact:
             noises += [ndtr(g), *(density * dg), *curvature.reshape(9, *g.shape)]
         formula.require_no_pole(self.points, {**self.numbers, TIME: 0.0})
 
-        def motion(time: float, order: int) -> Jet:
+        def motion(time: float, order: int) -> TaylorJet:
             numbers = {**self.numbers, TIME: time}
             function = _jet_function(
                 formula.expression, (*formula.names,), (*formula.noises,), order
@@ -107,7 +107,7 @@ class Exact:
         return motion
 
 
-def _jet_of(samples: Sequence[tuple[PlaneWaves, Floats]], time: float) -> Jet:
+def _jet_of(samples: Sequence[tuple[PlaneWaves, Floats]], time: float) -> TaylorJet:
     rows = []
     for waves, basis in samples:
         ik = 1j * waves.wavevectors.T
@@ -116,8 +116,8 @@ def _jet_of(samples: Sequence[tuple[PlaneWaves, Floats]], time: float) -> Jet:
     return _unpacked(np.stack(rows, axis=-1))
 
 
-def _unpacked(rows: Floats) -> Jet:
-    return Jet(rows[0], rows[1:4], rows[4:].reshape(3, 3, *rows.shape[1:]))
+def _unpacked(rows: Floats) -> TaylorJet:
+    return TaylorJet(rows[0], rows[1:4], rows[4:].reshape(3, 3, *rows.shape[1:]))
 
 
 @cache

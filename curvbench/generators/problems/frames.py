@@ -40,7 +40,7 @@ def _fastest_rate(block: Block) -> float:
     problem, grid = block.problem, block.grid(1)
     discrete, start = replace(block, dt=None).posed(grid)
     if problem.is_manufactured and not problem.solutions:  # It is to move freely.
-        discrete.drive(replace(discrete.forcing, moving=None))
+        discrete.set_forcing(replace(discrete.forcing, moving=None))
         discrete.others[-len(problem.sources) :] = 0
     evolution = Evolution(discrete, start, 1.0, Stepping())
     rates, sizes = grid.norms(evolution.rate()), grid.variations(evolution.state)

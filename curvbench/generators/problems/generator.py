@@ -9,7 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from curvbench.core.arrays import Floats
-from curvbench.core.errors import Flaw
+from curvbench.core.errors import Diagnostic
 from curvbench.datasets.fields import Field
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.schema import Split
@@ -89,12 +89,12 @@ class ProblemGenerator(FamilyGenerator):
 
     def domains(self, keys: Sequence[Key]) -> list[Domain]:
         mesh = self.shape_of(keys).mesh
-        is_held = self.problem.conditions or (self.recipe.is_exact and mesh.on_boundary.any())
-        if self.problem.is_summarised or not is_held:
+        is_dirichlet = self.problem.conditions or (self.recipe.is_exact and mesh.on_boundary.any())
+        if self.problem.is_summarised or not is_dirichlet:
             return [Domain(mesh, mesh.vertex_areas, np.zeros(mesh.vertex_count, bool))]
         compiled, blocks = Compiled(self.problem), self._together(keys)
-        held = (Conditions(x.grid(0), compiled, x.scene).is_prescribed for x in blocks)
-        return [Domain(mesh, mesh.vertex_areas, is_held) for is_held in held]
+        held = (Conditions(x.grid(0), compiled, x.setting).is_prescribed for x in blocks)
+        return [Domain(mesh, mesh.vertex_areas, is_dirichlet) for is_dirichlet in held]
 
     def trajectories(self, keys: Sequence[Key]) -> dict[str, Floats]:
         parts = list(map(self._made, self._together(keys)))
@@ -109,12 +109,12 @@ class ProblemGenerator(FamilyGenerator):
         return found
 
     @cached_property
-    def flaws(self) -> Sequence[Flaw]:
-        found = [*self.estimate.flaws(refining.PROMISED * (1 + self.recipe.is_exact))]
+    def diagnostics(self) -> Sequence[Diagnostic]:
+        found = [*self.estimate.diagnostics(refining.PROMISED * (1 + self.recipe.is_exact))]
         if self.recipe.is_exact and not self.estimate.error <= WRONG:
-            found = [flaw._replace(is_fatal=True) for flaw in found]
+            found = [diagnostic._replace(is_fatal=True) for diagnostic in found]
         if self.recipe.probe:  # The dataset that it varies has given the warnings.
-            return [flaw for flaw in found if flaw.is_fatal]
+            return [diagnostic for diagnostic in found if diagnostic.is_fatal]
         return [*found, *self._of_usefulness(), *self.unused_meshes()]
 
     def statement(self) -> dict[str, Any]:
@@ -132,7 +132,10 @@ class ProblemGenerator(FamilyGenerator):
             "posed": self.recipe.settings(self.area),
             "length_unit": length_unit_of(self.area),
             "variables": variable_names(names),
-            "note": " ".join(flaw.message.partition(". ")[0] + "." for flaw in self.flaws) or None,
+            "note": " ".join(
+                diagnostic.message.partition(". ")[0] + "." for diagnostic in self.diagnostics
+            )
+            or None,
         }
 
     def convergence(self, dataset: Dataset) -> order.Convergence:
@@ -163,14 +166,14 @@ class ProblemGenerator(FamilyGenerator):
         known = {name: made[own][:, :1] for name, own in problem.first_frames.items()}
         for name, parts in problem.givens.items():
             frames = self.times[: None if any(x.moves for x in parts) else 1]
-            values = np.stack([block.scene.given(name, t) for t in frames], axis=1)
+            values = np.stack([block.setting.given(name, t) for t in frames], axis=1)
             known[name] = np.broadcast_to(values, (len(block.keys), *values.shape[1:]))
         if problem.is_summarised:
             made = {name: values[:, -1:] for name, values in made.items()}
         times = np.tile(self.times, (len(block.keys), 1))
         return {**made, **known, **block.numbers, TIME: times}
 
-    def _of_usefulness(self) -> Iterator[Flaw]:
+    def _of_usefulness(self) -> Iterator[Diagnostic]:
         """Of one trajectory, which is a solve and no benchmark, nothing is asked."""
         if len(self.split) == 1:
             return
@@ -180,7 +183,7 @@ class ProblemGenerator(FamilyGenerator):
             yield usefulness.ALIKE
         for name, truth in self._checked_targets.items():
             mass = self.shape_of(next(iter(self._checked))).mesh.vertex_areas
-            yield from usefulness.flaws_of(name, truth, mass, self.dtype)
+            yield from usefulness.diagnostics_of(name, truth, mass, self.dtype)
             if any(one.name == name and one.kind in TIMES for one in self.problem.records):
                 yield from usefulness.of_times(
                     name, truth, mass, (self.recipe.steps or 0) * (self.recipe.dt or 0)

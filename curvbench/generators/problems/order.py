@@ -8,7 +8,7 @@ from curvbench.core.errors import CurvbenchError
 from curvbench.generators.problems.block import Block
 from curvbench.generators.problems.refining import distance
 from curvbench.generators.stored import Key
-from curvbench.manifolds.families.shapes import Sphere
+from curvbench.manifolds.families.shapes import SphereShape
 from curvbench.pdes.problem import BoundaryValueProblem
 from curvbench.solvers.spaces.grid import Grid
 
@@ -44,7 +44,7 @@ def convergence(
     radius, errors = np.sqrt(block.shape.reference.area / (4 * np.pi)), []
     frames = WAVE_FRAMES if 2 in problem.system.orders.values() else min(block.frames, 2)
     for subdivisions in SUBDIVISIONS:
-        shape = Sphere(subdivisions, radius)
+        shape = SphereShape(subdivisions, radius)
         own = Block(problem, shape, [Key(0, 0)], block.seed, block.dt, frames, ranges)
         solved = own.simulated(Grid(shape.mesh, REFINEMENTS, shape.locate), TOLERANCE)
         fields = {name: solved[name] for name in problem.system.orders}

@@ -6,16 +6,16 @@ from dataclasses import replace
 from itertools import groupby
 
 from curvbench.leaderboard import legends
-from curvbench.leaderboard.chosen import chosen_sheet
+from curvbench.leaderboard.chosen import chosen_table
 from curvbench.leaderboard.contents import Contents
 from curvbench.leaderboard.exports.tex_text import escape
-from curvbench.leaderboard.sheets import (
+from curvbench.leaderboard.text_tables import (
     Line,
-    Sheet,
-    brief_sheet,
-    matrix_sheet,
-    overall_sheets,
-    paper_sheet,
+    TextTable,
+    brief_table,
+    matrix_table,
+    overall_tables,
+    paper_table,
 )
 
 SIGNATURE = "% Written by curvbench leaderboard."
@@ -46,9 +46,9 @@ WAITING_FLOATS = 16  # LaTeX holds back only so many.
 
 
 def render(contents: Contents) -> str:
-    sheets = [chosen_sheet(contents)] if contents.selection else _sheets(contents)
+    sheets = [chosen_table(contents)] if contents.selection else _sheets(contents)
     own = [page for sheet in sheets for page in _pages(sheet)]
-    quoted = map(paper_sheet, [] if contents.selection else contents.papers_on(contents.focus))
+    quoted = map(paper_table, [] if contents.selection else contents.papers_on(contents.focus))
     floats = [
         _float(page) + "\\clearpage\n" * (count % WAITING_FLOATS == 0)
         for count, page in enumerate([*own, *quoted], 1)
@@ -57,7 +57,7 @@ def render(contents: Contents) -> str:
     return "\n".join([SIGNATURE + OPENING, *floats, "\\curvbenchend\n"])
 
 
-def _sheets(contents: Contents) -> Iterator[Sheet]:
+def _sheets(contents: Contents) -> Iterator[TextTable]:
     focus = contents.focus
     whole = [set(x.tables) for x in contents.leagues if set(x.tables) <= set(focus)]
     for league in contents.leagues:
@@ -66,11 +66,11 @@ def _sheets(contents: Contents) -> Iterator[Sheet]:
         if len(shown) > 1 and (shown == league.tables or set(shown) not in whole):
             for start in range(0, len(shown), MOST_TASKS):
                 some, is_whole = shown[start : start + MOST_TASKS], shown == league.tables
-                for x in overall_sheets(league, some) if is_whole else [matrix_sheet(league, some)]:
+                for x in overall_tables(league, some) if is_whole else [matrix_table(league, some)]:
                     title = x.title + f", part {1 + start // MOST_TASKS}" * bool(start)
                     yield replace(x, title=title, notes=[*x.notes, *contents.disclosures(shown)])
     for table in focus:
-        sheet = brief_sheet(table, SECOND_METRICS.get(table.ranked_by, ()))
+        sheet = brief_table(table, SECOND_METRICS.get(table.ranked_by, ()))
         meaning = f"{table.ranked_by}: {legends.METRICS[table.ranked_by]}"
         notes = [
             legends.SCORES,
@@ -82,13 +82,13 @@ def _sheets(contents: Contents) -> Iterator[Sheet]:
         yield replace(sheet, notes=[*notes, f"Dataset fingerprint {table.fingerprint}."])
 
 
-def _pages(sheet: Sheet) -> Iterator[Sheet]:
+def _pages(sheet: TextTable) -> Iterator[TextTable]:
     for start in range(0, len(sheet.lines), MOST_LINES):
         title = sheet.title + ", continued" * bool(start)
         yield replace(sheet, title=title, lines=sheet.lines[start : start + MOST_LINES])
 
 
-def _float(sheet: Sheet) -> str:
+def _float(sheet: TextTable) -> str:
     notes = " ".join(_cut(note, LONGEST_NOTE) for note in sheet.notes)
     notes += " Bold: our own runs." * any(line.is_yours for line in sheet.lines)
     label = re.sub(r"[^a-z0-9]+", "-", _cut(sheet.title).lower()).strip("-")
@@ -121,7 +121,7 @@ def _cell(line: Line, heading: str) -> str:
     return rf"\underline{{{text}}}" if place == 2 else text
 
 
-def _head(sheet: Sheet) -> list[str]:
+def _head(sheet: TextTable) -> list[str]:
     """With several metrics, each task's name spans its columns."""
     if not sheet.groups:
         return [_row(map(_heading, sheet.headings))]

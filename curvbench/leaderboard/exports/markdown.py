@@ -5,10 +5,16 @@ from collections.abc import Iterable
 
 from curvbench.core.text import printable
 from curvbench.leaderboard import legends
-from curvbench.leaderboard.chosen import chosen_sheet
+from curvbench.leaderboard.chosen import chosen_table
 from curvbench.leaderboard.contents import Contents
 from curvbench.leaderboard.findings import budget, findings
-from curvbench.leaderboard.sheets import Line, Sheet, overall_sheets, paper_sheet, task_sheet
+from curvbench.leaderboard.text_tables import (
+    Line,
+    TextTable,
+    overall_tables,
+    paper_table,
+    task_table,
+)
 
 SIGNATURE = "<!-- Written by curvbench leaderboard. -->"
 # An underscore within a word is plain. A colon, an @ or "www." could start a link or an emoji.
@@ -19,12 +25,12 @@ def render(contents: Contents) -> str:
     parts = [SIGNATURE, "# curvbench leaderboard"]
     parts += [f"> {escape(problem)}" for problem in contents.archive.problems]
     if contents.selection:
-        return "\n\n".join([*parts, _section(chosen_sheet(contents))]) + "\n"
+        return "\n\n".join([*parts, _section(chosen_table(contents))]) + "\n"
     parts += [escape(" ".join([x.claim, *x.details])) for x in findings(contents)]
     parts += filter(None, [escape(budget(contents))])
     if contents.leagues:
         parts.append("## Overall")
-        parts += [_section(x) for one in contents.leagues for x in overall_sheets(one, one.tables)]
+        parts += [_section(x) for one in contents.leagues for x in overall_tables(one, one.tables)]
     parts += [
         "## Tasks",
         f"{legends.SCORES} {legends.TIES}",
@@ -32,13 +38,13 @@ def render(contents: Contents) -> str:
         *[legends.FLOOR] * any(table.floor for table in contents.tables),
     ]
     for table in contents.tables:
-        parts += [_section(task_sheet(table)), f"Fingerprint {escape(table.fingerprint)}."]
+        parts += [_section(task_table(table)), f"Fingerprint {escape(table.fingerprint)}."]
     if contents.machines:
         shared = f" {legends.SHARED_MACHINES}" * bool(contents.archive.published)
         machines = (f"- {letter}: {escape(name)}" for name, letter in contents.machines.items())
         parts += ["## Machines", legends.TIMES + shared, "\n".join(machines)]
     if papers := contents.papers_on(contents.tables):
-        parts += ["## The papers' own figures", *(_section(paper_sheet(p)) for p in papers)]
+        parts += ["## The papers' own figures", *(_section(paper_table(p)) for p in papers)]
     return "\n\n".join(parts) + "\n"
 
 
@@ -46,7 +52,7 @@ def escape(text: str) -> str:
     return MARKUP.sub(r"\\\g<0>", printable(text).strip())
 
 
-def _section(sheet: Sheet) -> str:
+def _section(sheet: TextTable) -> str:
     rows = [
         _row(map(escape, sheet.headings)),
         _row(":--" if heading == "model" else "--:" for heading in sheet.headings),

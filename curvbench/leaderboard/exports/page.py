@@ -13,7 +13,6 @@ from markupsafe import Markup
 
 from curvbench.core.fingerprints import fingerprint
 from curvbench.core.text import printable
-from curvbench.evaluation.scoring.intervals import FEWEST_UNITS
 from curvbench.evaluation.suites import SUITES
 from curvbench.leaderboard import (
     commands,
@@ -23,15 +22,16 @@ from curvbench.leaderboard import (
     papers,
     probing,
     ranking,
-    sheets,
     text,
+    text_tables,
 )
 from curvbench.leaderboard.contents import Contents
 from curvbench.leaderboard.exports.page_data import page_data
 from curvbench.leaderboard.floors import FLOOR
-from curvbench.leaderboard.overall import RANKED_SUITES, League
+from curvbench.leaderboard.overall import RANKED_SUITES, SuiteRanking
 from curvbench.leaderboard.ranking import Table
 from curvbench.leaderboard.rows import NOT_RUN, Row, group
+from curvbench.scoring.intervals import FEWEST_UNITS
 
 SIGNATURE = "<title>curvbench leaderboard</title>"
 SCRIPTS = "elements address tables readout charts surface player figures page"
@@ -76,7 +76,7 @@ def anchor(table: Table, row: Row | None = None) -> str:
     return f"{words}-{fingerprint(identity)[: 10 if row else 6]}"
 
 
-def league_name(league: League, usual_division: str | None) -> str:
+def league_name(league: SuiteRanking, usual_division: str | None) -> str:
     """As the page's address has it."""
     is_usual = league.division == usual_division
     return league.suite.key + ("" if is_usual else f"-{fingerprint(league.division)[:6]}")
@@ -123,7 +123,7 @@ def _template() -> Template:
         "papers": papers,
         "probing": probing,
         "ranking": ranking,
-        "sheets": sheets,
+        "text_tables": text_tables,
         "text": text,
         "FLOOR": FLOOR,
         "NOT_RUN": NOT_RUN,

@@ -9,7 +9,7 @@ from typing import Any
 from curvbench.core.text import printable
 from curvbench.leaderboard.commands import command
 from curvbench.leaderboard.contents import Contents
-from curvbench.leaderboard.overall import League
+from curvbench.leaderboard.overall import SuiteRanking
 from curvbench.leaderboard.ranking import COSTS, UNTESTED, Table
 from curvbench.leaderboard.rows import NOT_RUN, Row, mean
 
@@ -56,7 +56,7 @@ def _records(contents: Contents) -> Iterator[Record]:
             yield shared | {"model": name, "status": NOT_RUN} | note
 
 
-def _overall(leagues: list[League]) -> dict[Row, Record]:
+def _overall(leagues: list[SuiteRanking]) -> dict[Row, Record]:
     """Its place in each suite that has its task. The widest of them is the overall one."""
     records: dict[Row, Record] = defaultdict(dict)
     for league in leagues:

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from curvbench.leaderboard import legends
-from curvbench.leaderboard.chosen import chosen_sheet
+from curvbench.leaderboard.chosen import chosen_table
 from curvbench.leaderboard.contents import Contents
 from curvbench.leaderboard.ranking import COLD_SPEEDUP, SPEEDUP, SPEEDUP_INTERVAL, Table
-from curvbench.leaderboard.sheets import Sheet, brief_sheet, overall_sheets, task_sheet
+from curvbench.leaderboard.text_tables import TextTable, brief_table, overall_tables, task_table
 
 WIDE = 170  # columns, enough for every metric and time
 
 
-def sheets(contents: Contents, width: int) -> Iterator[Sheet]:
+def sheets(contents: Contents, width: int) -> Iterator[TextTable]:
     if contents.selection:
-        yield chosen_sheet(contents)
+        yield chosen_table(contents)
         return
     archive = contents.archive
     if archive.yours or not archive.published or not contents.leagues:
@@ -24,18 +24,18 @@ def sheets(contents: Contents, width: int) -> Iterator[Sheet]:
     for league in contents.leagues:
         if archive.yours and sum(table in contents.focus for table in league.tables) < 2:
             continue
-        for sheet in overall_sheets(league, ()):
+        for sheet in overall_tables(league, ()):
             if lines := [line for line in sheet.lines if line.is_yours or not archive.yours]:
                 yield replace(sheet, title=f"Overall: {sheet.title}", lines=lines)
 
 
-def _fitted(table: Table, width: int) -> Sheet:
+def _fitted(table: Table, width: int) -> TextTable:
     if table.clock.levels:  # A race has too many metrics for any terminal, and speed is its point.
-        sheet = brief_sheet(table, (SPEEDUP, SPEEDUP_INTERVAL, COLD_SPEEDUP))
+        sheet = brief_table(table, (SPEEDUP, SPEEDUP_INTERVAL, COLD_SPEEDUP))
         return replace(sheet, notes=[*sheet.notes, legends.SPEEDUP])
     if width < WIDE:
-        return brief_sheet(table)
-    sheet, used = task_sheet(table), {row.machine for row in table.rows}
+        return brief_table(table)
+    sheet, used = task_table(table), {row.machine for row in table.rows}
     machines = [f"Machine {x}: {name}." for name, x in table.machines.items() if name in used]
     return replace(sheet, notes=[*sheet.notes, *machines])
 

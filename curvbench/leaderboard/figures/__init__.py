@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 
 from curvbench.core.atomic import atomic_file
 from curvbench.evaluation.results.choice import Names
+from curvbench.leaderboard.compared import ComparedModel, compared_models
 from curvbench.leaderboard.contents import Contents
-from curvbench.leaderboard.entrants import Entrant, entrants_of
 from curvbench.leaderboard.figures import cost, curves, data
 from curvbench.leaderboard.figures.chart import Chart, Pens, figure_of
 from curvbench.leaderboard.figures.entries import Task, tasks_of
@@ -82,14 +82,14 @@ def draw(contents: Contents, out: Path | None) -> dict[str, Drawing]:
         figures = {name: figure_of(some, pens) for name, some in charts.items() if some}
         if out is not None:
             _save(figures, out)
-    asked = entrants_of(contents, sizes_together=True) if contents.selection.models else []
+    asked = compared_models(contents, sizes_together=True) if contents.selection.models else []
     return {
         name: Drawing(figure, _left_out(asked, KINDS[name], charts[name]))
         for name, figure in figures.items()
     }
 
 
-def _left_out(asked: Iterable[Entrant], kind: Kind, charts: Iterable[Chart]) -> list[str]:
+def _left_out(asked: Iterable[ComparedModel], kind: Kind, charts: Iterable[Chart]) -> list[str]:
     drawn = {series.name for chart in charts for series in chart.series}
     due = (x for x in asked if kind.has_classical_lines or not x.rows[0].is_reference)
     return [x.name for x in due if x.name not in drawn and any(row.rank for row in x.rows)]

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from curvbench.evaluation.probes.front import unbeaten
+from curvbench.evaluation.probes.work_precision import unbeaten
 from curvbench.leaderboard.figures.chart import Chart, Series
 from curvbench.leaderboard.figures.entries import Entry, Task
 from curvbench.leaderboard.hardware import host_of
@@ -16,7 +16,7 @@ FRONT = "classical front"
 LEVELS = f"{FRONT} (S: simulator, C: calibrated)"
 
 
-class Point(NamedTuple):
+class CostPoint(NamedTuple):
     milliseconds: float
     errors: Sequence[float]  # one a seed
     host: str
@@ -40,27 +40,27 @@ def charts(task: Task) -> Iterator[Chart]:
         yield Chart(title, *labels, series + _front(front), is_log_x=True)
 
 
-def _point(row: Row, metric: str, clock: Clock) -> Point | None:
+def _point(row: Row, metric: str, clock: Clock) -> CostPoint | None:
     time, errors = clock.time(row), row.values(metric)
     if not (time and time.seconds and errors):
         return None
     host = time.machine if time.is_probed else host_of(row.timed_runs[0])
-    return Point(1000 * time.seconds, errors, host, time.is_probed)
+    return CostPoint(1000 * time.seconds, errors, host, time.is_probed)
 
 
-def _solvers(task: Task, clock: Clock) -> dict[str, Point]:
+def _solvers(task: Task, clock: Clock) -> dict[str, CostPoint]:
     """Chosen or not. A probe records their errors in one metric; any other needs their own runs."""
     named = ((name, row) for row in task.references if (name := solver_name(row)))
     own = {name: x for name, row in named if (x := _point(row, task.metric, clock))}
     probed = {
-        name: Point(1000 * time.seconds, [error], time.machine, True)
+        name: CostPoint(1000 * time.seconds, [error], time.machine, True)
         for name, time in clock.solvers.items()
         if (error := clock.errors.get((name, task.metric))) is not None
     }
     return probed | {name: x for name, x in own.items() if name in (clock.solvers or own)}
 
 
-def _series(entry: Entry, point: Point, clock: Clock) -> Series:
+def _series(entry: Entry, point: CostPoint, clock: Clock) -> Series:
     """The legend says if it had more than the solvers' one thread. A race gives it no more."""
     row, is_raced = entry.row, point.is_probed and clock.levels
     threads = 1 if is_raced else (row.timed_runs or row.runs)[0].hardware.get("threads") or 1
@@ -71,7 +71,7 @@ def _series(entry: Entry, point: Point, clock: Clock) -> Series:
     return Series(entry.name, entry.label + means, x, y, form)
 
 
-def _front(solvers: Mapping[str, Point]) -> list[Series]:
+def _front(solvers: Mapping[str, CostPoint]) -> list[Series]:
     """A line through those that no other beats in both time and error. The rest stand alone."""
     places = {name: (x.milliseconds, float(np.mean(x.errors))) for name, x in solvers.items()}
     names = sorted(places, key=places.__getitem__)

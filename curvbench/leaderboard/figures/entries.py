@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 from curvbench.evaluation.results.record import is_count
+from curvbench.leaderboard.compared import compared_models, datasets_of
 from curvbench.leaderboard.contents import Contents
-from curvbench.leaderboard.entrants import datasets_of, entrants_of
 from curvbench.leaderboard.ranking import Table
 from curvbench.leaderboard.rows import Row
 
@@ -40,7 +40,7 @@ def train_size(row: Row) -> int | None:
 
 
 def tasks_of(contents: Contents) -> list[Task]:
-    entrants, tasks = entrants_of(contents, sizes_together=True), []
+    entrants, tasks = compared_models(contents, sizes_together=True), []
     if not contents.selection.models:  # The user's own get the first colours.
         entrants.sort(key=lambda entrant: not entrant.rows[0].is_yours)
     for table in datasets_of(contents):

@@ -12,8 +12,8 @@ from sympy import Matrix, cos, log, sqrt, symbols
 from curvbench.core.arrays import Floats, unit
 from curvbench.manifolds.families.level_sets import by_order, derivatives, normal_jet
 from curvbench.manifolds.mesh import Mesh
-from curvbench.manifolds.remeshing.draft import Draft
 from curvbench.manifolds.remeshing.steps import flip_to_delaunay
+from curvbench.manifolds.remeshing.working_mesh import WorkingMesh
 from curvbench.manifolds.triangulations import hull_faces
 from curvbench.symbolic.numeric import ArrayFunction, vectorize
 from curvbench.symbolic.operators import XYZ
@@ -79,7 +79,9 @@ class Blob:
             np.add.at(sums, nearest, areas[:, None] * cloud)
             vertices = self.project(sums)
         faces, edge = hull_faces(unit(vertices)), np.sqrt(4 * np.pi / vertex_count)
-        draft = Draft(vertices / edge, faces, np.zeros((0, 2), int), np.zeros(vertex_count, bool))
+        draft = WorkingMesh(
+            vertices / edge, faces, np.zeros((0, 2), int), np.zeros(vertex_count, bool)
+        )
         return Mesh(vertices, flip_to_delaunay(draft, 1.0, rng).faces)
 
     def _stretch(self, directions: Floats) -> Floats:

@@ -125,7 +125,7 @@ class LevelSet(ExactShape):
         return Surface(*(x[..., None] for x in (points.T, n, tangents, turning)))
 
 
-class Sphere(LevelSet):
+class SphereShape(LevelSet):
     def __init__(self, subdivisions: int, radius: float = 1.0) -> None:
         self.radius = radius
         super().__init__(self._mesh(subdivisions), Blob(Blob.sphere().waves, radius))
@@ -139,7 +139,7 @@ class Sphere(LevelSet):
         return Mesh(self.radius * (ball := icosphere(subdivisions)).vertices, ball.faces)
 
 
-class Chart(ExactShape):
+class ChartShape(ExactShape):
     def __init__(self, chart: ParametricSurface, resolution: int) -> None:
         self.mesh, self.chart = chart.mesh(resolution), chart
         sides = zip(chart.grid_shape(resolution), chart.periodic, strict=True)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from curvbench.core.arrays import Floats, Indices
-from curvbench.manifolds.files.cells import Shape, faces_of
+from curvbench.manifolds.files.cells import CellShape, faces_of
 from curvbench.manifolds.files.names import ON_CELLS
 from curvbench.manifolds.files.patches import facing_out, with_patches
 from curvbench.manifolds.files.polygons import FileField, Polygons, runs
@@ -19,18 +19,18 @@ from curvbench.manifolds.topology import first_equal_row
 SHAPES = {
     number: shape
     for shape, numbers in {
-        Shape.CURVE: [0, 1, 2, 3, 4, 21, 35, 68, 75],
-        Shape.TRIANGLE: [5, 22, 34, 69, 76],
-        Shape.STRIP: [6],
-        Shape.POLYGON: [7],
-        Shape.PIXEL: [8],
-        Shape.QUAD: [9, 23, 28, 30, 70, 77],
-        Shape.TETRAHEDRON: [10, 24, 71, 78],
-        Shape.VOXEL: [11],
-        Shape.HEXAHEDRON: [12, 25, 29, 33, 72, 79],
-        Shape.WEDGE: [13, 26, 31, 32, 73, 80],
-        Shape.PYRAMID: [14, 27, 37],
-        Shape.FACET: [FACET],
+        CellShape.CURVE: [0, 1, 2, 3, 4, 21, 35, 68, 75],
+        CellShape.TRIANGLE: [5, 22, 34, 69, 76],
+        CellShape.STRIP: [6],
+        CellShape.POLYGON: [7],
+        CellShape.PIXEL: [8],
+        CellShape.QUAD: [9, 23, 28, 30, 70, 77],
+        CellShape.TETRAHEDRON: [10, 24, 71, 78],
+        CellShape.VOXEL: [11],
+        CellShape.HEXAHEDRON: [12, 25, 29, 33, 72, 79],
+        CellShape.WEDGE: [13, 26, 31, 32, 73, 80],
+        CellShape.PYRAMID: [14, 27, 37],
+        CellShape.FACET: [FACET],
     }.items()
     for number in numbers
 }
@@ -43,7 +43,7 @@ SINGLE_PRECISION = 2.5e-7
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class CellBlock:
     vertices: Floats
     nodes: Indices
     sizes: Indices
@@ -54,10 +54,12 @@ class Block:
     @cached_property
     def dimension(self) -> int:
         """Curves and points count as 1."""
-        shapes = {SHAPES.get(number, Shape.POLYGON) for number in np.unique(self.types).tolist()}
-        if any(len(shape.faces) > 1 or shape is Shape.FACET for shape in shapes):
+        shapes = {
+            SHAPES.get(number, CellShape.POLYGON) for number in np.unique(self.types).tolist()
+        }
+        if any(len(shape.faces) > 1 or shape is CellShape.FACET for shape in shapes):
             return 3
-        return 2 if shapes - {Shape.CURVE} else 1
+        return 2 if shapes - {CellShape.CURVE} else 1
 
     def rows(self, place: str) -> int:
         return len(self.vertices if place == "point" else self.sizes)
@@ -68,7 +70,7 @@ class Block:
         return next(found, np.full(self.rows(place), default)).astype(np.int64)
 
 
-def surface_of(blocks: Sequence[Block], numbers: Mapping[str, np.ndarray]) -> Polygons:
+def surface_of(blocks: Sequence[CellBlock], numbers: Mapping[str, np.ndarray]) -> Polygons:
     """`numbers` are those of the whole file, which count before those of its blocks."""
     if not blocks:
         raise damaged("It is truncated, or it has no points")
@@ -96,7 +98,7 @@ def surface_of(blocks: Sequence[Block], numbers: Mapping[str, np.ndarray]) -> Po
     return replace(polygons, fields=found | fields, unreadable=unreadable | refused)
 
 
-def _check_lengths(block: Block) -> None:
+def _check_lengths(block: CellBlock) -> None:
     if len(block.nodes) and not 0 <= block.nodes.min() <= block.nodes.max() < len(block.vertices):
         index = block.nodes.max() if block.nodes.min() >= 0 else block.nodes.min()
         raise damaged(f"A face refers to vertex {index}, but there are {len(block.vertices):,}")
@@ -109,13 +111,13 @@ def _check_lengths(block: Block) -> None:
                 )
 
 
-def _is_hidden(block: Block) -> np.ndarray:
+def _is_hidden(block: CellBlock) -> np.ndarray:
     hidden = block.marks("cell", "vtkGhostType") & HIDDEN_CELL
     return (hidden | block.marks("cell", "vtkGhostLevels", "avtGhostZones")) != 0
 
 
 def _numbers(
-    blocks: Sequence[Block], own: Mapping[str, np.ndarray]
+    blocks: Sequence[CellBlock], own: Mapping[str, np.ndarray]
 ) -> tuple[dict[str, FileField], dict[str, str]]:
     stated: dict[str, list[np.ndarray]] = {}
     for block in blocks:
@@ -137,9 +139,9 @@ def _agree(one: np.ndarray, other: np.ndarray) -> bool:
     return one.shape == other.shape and np.allclose(one, other, SINGLE_PRECISION, 0, equal_nan=True)
 
 
-def _once_each(blocks: Sequence[Block]) -> list[Block]:
+def _once_each(blocks: Sequence[CellBlock]) -> list[CellBlock]:
     """Some solvers save the mesh again for each field."""
-    kept: list[Block] = []
+    kept: list[CellBlock] = []
     for block in blocks:
         twin = next((other for other in kept if _are_one(block, other)), None)
         if twin is None:
@@ -150,7 +152,7 @@ def _once_each(blocks: Sequence[Block]) -> list[Block]:
     return kept
 
 
-def _are_one(one: Block, other: Block) -> bool:
+def _are_one(one: CellBlock, other: CellBlock) -> bool:
     parts = "vertices", "types", "sizes", "nodes"
     return all(np.array_equal(getattr(one, x), getattr(other, x)) for x in parts) and all(
         _agree(arrays[name], other.arrays[place][name])
@@ -159,7 +161,7 @@ def _are_one(one: Block, other: Block) -> bool:
     )
 
 
-def _vertices(blocks: Sequence[Block]) -> Floats:
+def _vertices(blocks: Sequence[CellBlock]) -> Floats:
     """A patch, or a block in single precision, moves onto the points that it was rounded from."""
     vertices = np.concatenate([block.vertices for block in blocks])
     if len(blocks) == 1 or not np.abs(vertices).max() < np.finfo(np.float32).max:
@@ -176,7 +178,7 @@ def _vertices(blocks: Sequence[Block]) -> Floats:
     return vertices
 
 
-def _fields(blocks: Sequence[Block]) -> tuple[dict[str, FileField], dict[str, str]]:
+def _fields(blocks: Sequence[CellBlock]) -> tuple[dict[str, FileField], dict[str, str]]:
     """The rows of a block that lacks a field are masked. Of two with one name, points keep it."""
     names = (name for block in blocks for arrays in block.arrays.values() for name in arrays)
     fields, unreadable = {}, {}
@@ -210,7 +212,7 @@ def _stacked(parts: Sequence[np.ndarray | None], rows: Sequence[int], width: int
 
 
 def _valid_only(
-    fields: Mapping[str, FileField], blocks: Sequence[Block], vertices: Floats
+    fields: Mapping[str, FileField], blocks: Sequence[CellBlock], vertices: Floats
 ) -> dict[str, FileField]:
     """With NaN where the file has no value, or marks its value as not valid."""
     ghosts = np.concatenate([block.marks("point", "vtkGhostType") for block in blocks])

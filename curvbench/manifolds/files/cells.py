@@ -15,7 +15,7 @@ from curvbench.manifolds.topology import first_equal_row
 from curvbench.manifolds.welding import weld
 
 
-class Shape(Enum):
+class CellShape(Enum):
     """Each shape's faces, by the digits of their corners. Nodes of higher order come after."""
 
     TRIANGLE = "012"
@@ -49,7 +49,7 @@ class Faces(NamedTuple):
 
 
 def faces_of(
-    vertices: Floats, nodes: Indices, sizes: Indices, types: Indices, shapes: dict[int, Shape]
+    vertices: Floats, nodes: Indices, sizes: Indices, types: Indices, shapes: dict[int, CellShape]
 ) -> Faces:
     """Curves and points have none.
 
@@ -61,7 +61,7 @@ def faces_of(
         check_arrays(vertices, nodes)
     starts = sizes.cumsum() - sizes
     sheets: list[tuple[Indices, Indices, Indices]] = [(nodes[:0], nodes[:0], nodes[:0])]
-    solids: list[tuple[Shape, Indices, Indices]] = []
+    solids: list[tuple[CellShape, Indices, Indices]] = []
     is_curved = False
     for number in np.unique(types).tolist():
         if number not in shapes:
@@ -70,15 +70,15 @@ def faces_of(
                 "Export its surface, as triangles or quads."
             )
         shape, cells = shapes[number], np.flatnonzero(types == number)
-        if shape in (Shape.POLYGON, Shape.FACET):
+        if shape in (CellShape.POLYGON, CellShape.FACET):
             sheets.append((cells, runs(nodes, starts[cells], sizes[cells]), sizes[cells]))
-        elif shape is Shape.STRIP:
+        elif shape is CellShape.STRIP:
             places = runs(np.arange(len(nodes)), starts[cells], sizes[cells])
             places = strip_triangles(places, sizes[cells])
             places = places[(nodes[places] != np.roll(nodes[places], 1, axis=1)).all(axis=1)]
             strips = np.searchsorted(starts, places[:, 0], side="right") - 1
             sheets.append((strips, nodes[places].ravel(), np.full(len(places), 3)))
-        elif shape is not Shape.CURVE:
+        elif shape is not CellShape.CURVE:
             corner_count = np.concatenate(shape.faces).max() + 1
             if sizes[cells].min() < corner_count:
                 raise damaged(f"A cell of type {number} has too few nodes")
@@ -95,7 +95,7 @@ def faces_of(
     cells, corners, sizes = (np.concatenate(column) for column in zip(*sheets, strict=True))
     is_strip, is_facet = (
         np.isin(types, [number for number, shape in shapes.items() if shape is wanted])
-        for wanted in (Shape.STRIP, Shape.FACET)
+        for wanted in (CellShape.STRIP, CellShape.FACET)
     )
     order = np.lexsort((cells, is_strip[cells]))
     corners = runs(corners, (sizes.cumsum() - sizes)[order], sizes[order])
@@ -107,7 +107,7 @@ def faces_of(
 
 
 def _with_volume(
-    solids: list[tuple[Shape, Indices, Indices]], flat: Polygons, is_facet: Mask
+    solids: list[tuple[CellShape, Indices, Indices]], flat: Polygons, is_facet: Mask
 ) -> Faces:
     vertices, is_solid = flat.vertices, np.zeros(len(flat.vertices), bool)
     for nodes in flat.picked(is_facet).corners, *(corners for _, _, corners in solids):
@@ -132,7 +132,7 @@ def _with_volume(
 
 
 def _boundary(
-    solids: list[tuple[Shape, Indices, Indices]], stand_ins: Indices
+    solids: list[tuple[CellShape, Indices, Indices]], stand_ins: Indices
 ) -> tuple[Indices, Indices]:
     """The faces (face, 4) that belong to one cell only, padded with −1, and those cells."""
     joined = np.r_[stand_ins, -1].astype(np.int32)

@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 
 from curvbench.manifolds.files import hdf5, scanning
-from curvbench.manifolds.files.source import Source, opening, require_distinct
+from curvbench.manifolds.files.source import MeshSource, opening, require_distinct
 
 READER = "vtkIOCGNSReader.vtkCGNSReader"
 CALLS = (
@@ -21,10 +21,10 @@ CALLS = (
 DATA = " data"
 
 
-def source(path: Path, _scratch: Path, bases: Container[str] = ()) -> Source:
+def source(path: Path, _scratch: Path, bases: Container[str] = ()) -> MeshSource:
     """With the zones of `bases` only, if there are any."""
     if b"ADF Database" in scanning.read_bytes(path, 32):  # The older kind of CGNS file.
-        return Source(path, READER, [*opening(path), *CALLS])
+        return MeshSource(path, READER, [*opening(path), *CALLS])
     calls: list[tuple] = [*opening(path), *CALLS]
     numbers, times, zones = dict[str, np.ndarray](), set[float](), list[h5py.Group]()
     with hdf5.opened(path, "CGNS") as file:
@@ -44,7 +44,7 @@ def source(path: Path, _scratch: Path, bases: Container[str] = ()) -> Source:
         calls.append(("SetCreateEachSolutionAsBlock", not is_timed))
         repeated = [] if is_timed else [name for zone in zones for name in _repeated(zone)]
     unreadable = dict.fromkeys(repeated, "several FlowSolution nodes hold it")
-    return Source(path, READER, calls, sorted(times), numbers, unreadable=unreadable)
+    return MeshSource(path, READER, calls, sorted(times), numbers, unreadable=unreadable)
 
 
 def label(node: h5py.Group) -> str:

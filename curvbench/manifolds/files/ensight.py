@@ -9,7 +9,7 @@ from pathlib import Path
 
 from curvbench.manifolds.files import scanning
 from curvbench.manifolds.files.series import naming
-from curvbench.manifolds.files.source import Source, require_distinct
+from curvbench.manifolds.files.source import MeshSource, require_distinct
 
 NUMBER = re.compile(rb"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf)")
 PART = re.compile(rb"(?m)^[ \t]*part[ \t]*\n\s*(\d+)[ \t]*\n")
@@ -19,7 +19,7 @@ COMPONENTS = {"scalar": 1, "vector": 3, "tensor symm": 6, "tensor asym": 9}
 Counts = dict[tuple[bytes, bytes], set[int]]  # of nodes or elements, by part and keyword
 
 
-def source(path: Path, scratch: Path) -> Source:
+def source(path: Path, scratch: Path) -> MeshSource:
     text, counts = _case(path), Counts()
     is_gold = re.search(r"(?i)ensight\s+gold", text) is not None
     for key, file in _named(path):
@@ -40,7 +40,7 @@ def source(path: Path, scratch: Path) -> Source:
         require_distinct([float(time) for time in NUMBER.findall(times.lower().encode())])
     constants = re.findall(r"(?i)constant per case:\s*(?:\d+\s+)?(\S+)((?:\s+[-+.\d]\S*)+)", text)
     numbers = {name: scanning.numbers(x.lower().encode())[:, None] for name, x in constants}
-    return Source(_readable(path, text, scratch), numbers=numbers)
+    return MeshSource(_readable(path, text, scratch), numbers=numbers)
 
 
 def _readable(path: Path, text: str, scratch: Path) -> Path:

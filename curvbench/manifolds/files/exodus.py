@@ -6,7 +6,7 @@ import numpy as np
 from scipy.io import netcdf_file
 
 from curvbench.manifolds.files import hdf5, scanning
-from curvbench.manifolds.files.source import Source, opening, require_distinct
+from curvbench.manifolds.files.source import MeshSource, opening, require_distinct
 
 CALLS = (
     ("SetDatabaseTypeOverride", "exodus"),
@@ -16,7 +16,7 @@ CALLS = (
 )
 
 
-def source(path: Path, _scratch: Path) -> Source:
+def source(path: Path, _scratch: Path) -> MeshSource:
     start, times = scanning.read_bytes(path, 1024), np.empty(0)
     with scanning.expecting("Exodus II"):
         # netCDF's own library reads zeros past the end of a truncated file, and SciPy does not.
@@ -28,4 +28,4 @@ def source(path: Path, _scratch: Path) -> Source:
             with hdf5.opened(path, "Exodus II") as file:
                 times = np.array(file.get("time_whole", times))
     require_distinct(times.tolist())
-    return Source(path, "vtkIOIOSS.vtkIOSSReader", [*CALLS, *opening(path)])
+    return MeshSource(path, "vtkIOIOSS.vtkIOSSReader", [*CALLS, *opening(path)])

@@ -19,7 +19,7 @@ ROUNDING = 1e-6  # Of a value: what single precision cannot tell apart.
 SIDES = "_side_of_seam"  # A field of labels. Points with different ones are not welded.
 
 
-class Surface:
+class FileSurface:
     """A file's mesh after repair. Without faces it is a cloud of all the file's points."""
 
     def __init__(self, polygons: Polygons) -> None:
@@ -38,7 +38,7 @@ class Surface:
             if sides := polygons.fields.get(SIDES):
                 self._open_seams(sides.values[:, 0].astype(np.int64))
 
-    def parted(self, fields: Iterable[np.ndarray]) -> "Surface":
+    def parted(self, fields: Iterable[np.ndarray]) -> "FileSurface":
         """Not welded where one of the fields jumps. Each is (point of `points`, component)."""
         if self.is_cloud or self.point_weights.nnz == self.mesh.vertex_count:
             return self
@@ -51,7 +51,7 @@ class Surface:
         column = np.zeros((len(self.polygons.vertices), 1))
         column[self.points, 0] = sides
         fields_and_sides = self.polygons.fields | {SIDES: FileField("point", column)}
-        return Surface(replace(self.polygons, fields=fields_and_sides))
+        return FileSurface(replace(self.polygons, fields=fields_and_sides))
 
     def carry(self, name: str, field: FileField) -> Floats:
         """(vertex, component), or a number's (1, component).

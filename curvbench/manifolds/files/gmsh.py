@@ -8,20 +8,20 @@ import numpy as np
 from curvbench.core.arrays import Floats, Indices
 from curvbench.core.errors import CurvbenchError
 from curvbench.manifolds.files import scanning
-from curvbench.manifolds.files.cells import Shape, faces_of
+from curvbench.manifolds.files.cells import CellShape, faces_of
 from curvbench.manifolds.files.polygons import Polygons, runs
-from curvbench.manifolds.files.scanning import Stream, damaged, integers, reals, truncated
+from curvbench.manifolds.files.scanning import Scanner, damaged, integers, reals, truncated
 from curvbench.manifolds.limits import check_size
 
 # For each shape, its element types and their numbers of nodes.
 ELEMENTS = {
-    Shape.CURVE: {15: 1, 1: 2, 8: 3, 26: 4, 27: 5, 28: 6},
-    Shape.TRIANGLE: {2: 3, 9: 6, 20: 9, 21: 10, 22: 12, 23: 15, 24: 15, 25: 21},
-    Shape.QUAD: {3: 4, 16: 8, 10: 9, 36: 16, 37: 25, 38: 36, 39: 12, 40: 16, 41: 20},
-    Shape.TETRAHEDRON: {4: 4, 11: 10, 29: 20, 30: 35, 31: 56},
-    Shape.HEXAHEDRON: {5: 8, 17: 20, 12: 27, 92: 64, 93: 125},
-    Shape.WEDGE: {6: 6, 18: 15, 13: 18, 90: 40},
-    Shape.PYRAMID: {7: 5, 19: 13, 14: 14, 118: 30},
+    CellShape.CURVE: {15: 1, 1: 2, 8: 3, 26: 4, 27: 5, 28: 6},
+    CellShape.TRIANGLE: {2: 3, 9: 6, 20: 9, 21: 10, 22: 12, 23: 15, 24: 15, 25: 21},
+    CellShape.QUAD: {3: 4, 16: 8, 10: 9, 36: 16, 37: 25, 38: 36, 39: 12, 40: 16, 41: 20},
+    CellShape.TETRAHEDRON: {4: 4, 11: 10, 29: 20, 30: 35, 31: 56},
+    CellShape.HEXAHEDRON: {5: 8, 17: 20, 12: 27, 92: 64, 93: 125},
+    CellShape.WEDGE: {6: 6, 18: 15, 13: 18, 90: 40},
+    CellShape.PYRAMID: {7: 5, 19: 13, 14: 14, 118: 30},
 }
 SHAPES = {number: shape for shape, types in ELEMENTS.items() for number in types}
 NODE_COUNTS = {number: count for types in ELEMENTS.values() for number, count in types.items()}
@@ -51,13 +51,13 @@ def read(path: Path) -> Polygons:
     nodes = _section(data, "ParametricNodes" if is_parametric else "Nodes")
     elements = _section(data, "Elements")
     if version == b"4.1":
-        tags, vertices = _nodes_4(Stream(nodes, byte_order), size_t)
-        node_tags, types = _elements_4(Stream(elements, byte_order), size_t)
+        tags, vertices = _nodes_4(Scanner(nodes, byte_order), size_t)
+        node_tags, types = _elements_4(Scanner(elements, byte_order), size_t)
     else:
         tags, vertices = _nodes_2(*_counted(nodes), byte_order, is_parametric)
         count, body = _counted(elements)
         node_tags, types = (
-            _binary_elements_2(count, Stream(body, byte_order))
+            _binary_elements_2(count, Scanner(body, byte_order))
             if byte_order
             else _text_elements_2(count, body)
         )
@@ -107,7 +107,7 @@ def _nodes_2(
     count: int, body: bytes, byte_order: str | None, is_parametric: bool
 ) -> tuple[Indices, Floats]:
     check_size(vertices=count)
-    stream = Stream(body, byte_order)
+    stream = Scanner(body, byte_order)
     layout = np.dtype([("tag", stream.stored("i4")), ("position", stream.stored("f8"), 3)])
     nodes = np.empty(count, layout) if is_parametric else stream.records(count, layout, "nodes")
     for node in range(count if is_parametric else 0):
@@ -132,7 +132,7 @@ def _text_elements_2(count: int, body: bytes) -> Cells:
     return runs(values, starts + 3 + labels, sizes), types
 
 
-def _binary_elements_2(count: int, stream: Stream) -> Cells:
+def _binary_elements_2(count: int, stream: Scanner) -> Cells:
     """Gmsh gives each element a block of its own, so this loop is kept free of array calls."""
     values = integers(stream.take(stream.remaining // 4, "i4", "elements"))
     words, position = values.data, 0
@@ -153,7 +153,7 @@ def _binary_elements_2(count: int, stream: Stream) -> Cells:
     return runs(values, np.array(starts, np.int64), _node_counts(kinds)), kinds
 
 
-def _nodes_4(stream: Stream, size_t: str) -> tuple[Indices, Floats]:
+def _nodes_4(stream: Scanner, size_t: str) -> tuple[Indices, Floats]:
     block_count, total, _, _ = stream.counts(4, size_t, "nodes")
     check_size(vertices=total)
     tags: list[Indices] = [np.empty(0, np.int64)]
@@ -168,7 +168,7 @@ def _nodes_4(stream: Stream, size_t: str) -> tuple[Indices, Floats]:
     return np.concatenate(tags), np.concatenate(positions)
 
 
-def _elements_4(stream: Stream, size_t: str) -> Cells:
+def _elements_4(stream: Scanner, size_t: str) -> Cells:
     block_count, _, _, _ = stream.counts(4, size_t, "elements")
     nodes: list[Indices] = [np.empty(0, np.int64)]
     types = nodes.copy()

@@ -11,7 +11,7 @@ import numpy as np
 from curvbench.core.arrays import Indices
 from curvbench.manifolds.files import scanning
 from curvbench.manifolds.files.polygons import FileField, Polygons, runs, strip_triangles
-from curvbench.manifolds.files.scanning import Stream, damaged, quoted, truncated
+from curvbench.manifolds.files.scanning import Scanner, damaged, quoted, truncated
 from curvbench.manifolds.limits import check_size
 
 BYTE_ORDERS = {b"ascii": None, b"binary_little_endian": "<", b"binary_big_endian": ">"}
@@ -90,7 +90,7 @@ def _strips(corners: Indices, sizes: Indices) -> Indices:
     return strip_triangles(corners[corners != -1], lengths)
 
 
-def _open(data: bytes) -> tuple[list[Element], Stream]:
+def _open(data: bytes) -> tuple[list[Element], Scanner]:
     magic = re.match(rb"(?i)\s*ply[ \t]*(\r\n|\r|\n)", data)
     if magic is None:
         raise damaged("It does not begin as a PLY file does, with the line 'ply'")
@@ -122,10 +122,10 @@ def _open(data: bytes) -> tuple[list[Element], Stream]:
     counts = {element.name: element.count for element in elements}
     check_size(vertices=counts.get(b"vertex", 0), faces=counts.get(b"face", 0))
     body, byte_order = data[end.end() :], BYTE_ORDERS[encoding]
-    return elements, Stream(body if byte_order else scanning.plain_text(body), byte_order)
+    return elements, Scanner(body if byte_order else scanning.plain_text(body), byte_order)
 
 
-def _read(element: Element, stream: Stream) -> dict[bytes, Column]:
+def _read(element: Element, stream: Scanner) -> dict[bytes, Column]:
     """Its properties, by their names in lower case. The stream moves past the whole element."""
     if not element.properties:
         return {}
@@ -139,7 +139,7 @@ def _read(element: Element, stream: Stream) -> dict[bytes, Column]:
     return table
 
 
-def _read_uniform(element: Element, stream: Stream) -> dict[bytes, Column] | None:
+def _read_uniform(element: Element, stream: Scanner) -> dict[bytes, Column] | None:
     """All rows at once, if their lists are all as long as the first row's."""
     if element.count == 0:
         return None
@@ -167,7 +167,7 @@ def _read_uniform(element: Element, stream: Stream) -> dict[bytes, Column] | Non
     return table
 
 
-def _read_ragged(element: Element, stream: Stream) -> dict[bytes, Column]:
+def _read_ragged(element: Element, stream: Scanner) -> dict[bytes, Column]:
     starts, sizes = _walk(element, stream, element.count)
     octets, table = np.frombuffer(stream.data, np.uint8), {}
     for each, offsets, lengths in zip(element.properties, starts.T, sizes.T, strict=True):
@@ -177,7 +177,7 @@ def _read_ragged(element: Element, stream: Stream) -> dict[bytes, Column]:
     return table
 
 
-def _walk(element: Element, stream: Stream, rows: int) -> tuple[Indices, Indices]:
+def _walk(element: Element, stream: Scanner, rows: int) -> tuple[Indices, Indices]:
     """(row, property): the byte at which its values begin, and their number."""
     steps = [
         (stream.stored(each.kind).itemsize, each.length_kind and _reader(stream, each.length_kind))
@@ -204,7 +204,7 @@ def _walk(element: Element, stream: Stream, rows: int) -> tuple[Indices, Indices
     return np.array(starts).reshape(-1, len(steps)), np.array(sizes).reshape(-1, len(steps))
 
 
-def _reader(stream: Stream, kind: str) -> struct.Struct:
+def _reader(stream: Scanner, kind: str) -> struct.Struct:
     stored = stream.stored(kind)
     code = {"i8": "q", "u8": "Q", "i4": "i", "u4": "I"}.get(stored.str[1:], stored.char)
     return struct.Struct((stream.byte_order or "=") + code)

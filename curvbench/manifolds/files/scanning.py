@@ -150,7 +150,7 @@ def count_in(word: bytes) -> int:
     return int(word)
 
 
-class Stream:
+class Scanner:
     """Typed reads from binary data, or from text, whose numbers all become float64."""
 
     def __init__(self, data: bytes, byte_order: str | None) -> None:

@@ -23,13 +23,13 @@ MAX_DEPTH = 4
 SAME_EXTENT = 0.1  # of the size: how far the bounds of two meshes of one shape may differ
 
 
-class Entry(NamedTuple):
+class SeriesEntry(NamedTuple):
     time: float
     part: tuple[str, ...]  # whatever the list tells the files of one time apart by
     file: Path
 
 
-def entries(path: Path) -> list[Entry]:
+def entries(path: Path) -> list[SeriesEntry]:
     """The files that it names, in its order. A file that holds a mesh itself names none."""
     suffix = path.suffix.lower()
     if suffix not in LISTS:
@@ -46,7 +46,7 @@ def entries(path: Path) -> list[Entry]:
                 if (name := row.get("file") or row.get("Source"))
             ]
         found = [
-            Entry(float(time), part, path.parent / name.replace("\\", "/"))
+            SeriesEntry(float(time), part, path.parent / name.replace("\\", "/"))
             for time, part, name in rows
         ]
     if not found:
@@ -56,7 +56,7 @@ def entries(path: Path) -> list[Entry]:
 
 def steps(path: Path, read: Callable[[Path], Polygons]) -> dict[float, list[Path]]:
     """A series' files by time, in order. A restart replaces all that was saved from then on."""
-    kept = dict[tuple[str, tuple], list[Entry]]()
+    kept = dict[tuple[str, tuple], list[SeriesEntry]]()
     are_parts = None
     for entry in entries(path):
         if entry.file.suffix.lower() in SERIES:
@@ -75,7 +75,7 @@ def steps(path: Path, read: Callable[[Path], Polygons]) -> dict[float, list[Path
     return dict(sorted(files.items()))
 
 
-def _are_parts(first: Entry, second: Entry, read: Callable[[Path], Polygons]) -> bool:
+def _are_parts(first: SeriesEntry, second: SeriesEntry, read: Callable[[Path], Polygons]) -> bool:
     """Whether two files that a series does not tell apart lie in different places."""
     meshes = []
     for entry in first, second:

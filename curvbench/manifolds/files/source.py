@@ -10,7 +10,7 @@ from curvbench.core.errors import CurvbenchError
 
 
 @dataclass(frozen=True)
-class Source:
+class MeshSource:
     path: Path
     reader: str | None = None  # as `vtk_process.read` takes it, and so are the `calls`
     calls: Sequence[tuple] = ()

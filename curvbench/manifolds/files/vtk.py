@@ -9,12 +9,12 @@ import numpy as np
 
 from curvbench.core.errors import CurvbenchError
 from curvbench.manifolds.files import cgns, ensight, exodus, series, vtk_process, vtk_text, xdmf
-from curvbench.manifolds.files.blocks import Block, surface_of
+from curvbench.manifolds.files.blocks import CellBlock, surface_of
 from curvbench.manifolds.files.polygons import FileField, Polygons
 from curvbench.manifolds.files.scanning import damaged
-from curvbench.manifolds.files.source import Source
+from curvbench.manifolds.files.source import MeshSource
 
-Opener = Callable[[Path, Path], Source]  # From a file, and a folder for any copy of it.
+Opener = Callable[[Path, Path], MeshSource]  # From a file, and a folder for any copy of it.
 SINGLE = ".vtk", ".vtu", ".vtp", ".vts", ".vtr", ".vti"
 DATABASES: dict[str, Opener] = {
     ".cgns": cgns.source,
@@ -22,7 +22,7 @@ DATABASES: dict[str, Opener] = {
     **dict.fromkeys([".e", ".exo", ".ex2", ".exii"], exodus.source),
 }
 OPENERS: dict[str, Opener] = {
-    **dict.fromkeys(SINGLE, lambda path, scratch: Source(vtk_text.readable(path, scratch))),
+    **dict.fromkeys(SINGLE, lambda path, scratch: MeshSource(vtk_text.readable(path, scratch))),
     ".case": ensight.source,
     **DATABASES,
 }
@@ -45,7 +45,7 @@ def frames(paths: Sequence[Path], opener: Opener | None = None) -> Iterator[Fram
     """At each time that the files hold. `opener` replaces the one that their suffix has."""
     named = [file for path in paths for file in (path, *series.members(path))]
     with TemporaryDirectory() as folder:
-        sources, listed = list[tuple[str, Source]](), dict[str, np.ndarray]()
+        sources, listed = list[tuple[str, MeshSource]](), dict[str, np.ndarray]()
         for index, file in enumerate(named):
             (scratch := Path(folder, str(index))).mkdir()
             with series.naming(name := file.name if len(named) > 1 else ""):
@@ -54,7 +54,9 @@ def frames(paths: Sequence[Path], opener: Opener | None = None) -> Iterator[Fram
                 elif suffix not in series.PARTITIONED:
                     raise CurvbenchError("It is in none of VTK's formats. Export it as .vtu.")
                 elif own := vtk_text.own_numbers(file, scratch):
-                    listed = _output(Source(own), 0)["numbers"] | listed  # The outermost decides.
+                    listed = (
+                        _output(MeshSource(own), 0)["numbers"] | listed
+                    )  # The outermost decides.
         polygons, times = _step(sources, listed, 0)
         if len(times) < 2:
             yield Frame(polygons, stamp=next(iter(times), None))
@@ -66,15 +68,15 @@ def frames(paths: Sequence[Path], opener: Opener | None = None) -> Iterator[Fram
 
 
 def _step(
-    sources: Sequence[tuple[str, Source]], listed: dict[str, np.ndarray], step: int
+    sources: Sequence[tuple[str, MeshSource]], listed: dict[str, np.ndarray], step: int
 ) -> tuple[Polygons, Sequence[float]]:
-    blocks, columns, unreadable = list[Block](), dict[str, list[int]](), dict[str, str]()
+    blocks, columns, unreadable = list[CellBlock](), dict[str, list[int]](), dict[str, str]()
     for name, source in sources:
         with series.naming(name):
             output = _output(source, step)
         own = {key: x[min(step, len(x) - 1)] for key, x in source.numbers.items()}
         numbers = output["numbers"] | own
-        blocks += [Block(**x | {"numbers": x["numbers"] | numbers}) for x in output["blocks"]]
+        blocks += [CellBlock(**x | {"numbers": x["numbers"] | numbers}) for x in output["blocks"]]
         columns |= source.columns
         unreadable |= source.unreadable
     polygons = surface_of(blocks, listed)
@@ -87,7 +89,7 @@ def _step(
     return polygons, output["times"] if len(sources) == 1 else ()
 
 
-def _output(source: Source, step: int) -> vtk_process.Output:
+def _output(source: MeshSource, step: int) -> vtk_process.Output:
     path = str(source.path.absolute())
     output = vtk_process.read(path, step, source.reader, source.calls, source.times)
     if isinstance(output, str):

@@ -8,17 +8,17 @@ from xml.etree.ElementTree import Element
 
 from curvbench.manifolds.files import hdf5, scanning
 from curvbench.manifolds.files.series import MAX_DEPTH, naming
-from curvbench.manifolds.files.source import Source, opening, require_distinct
+from curvbench.manifolds.files.source import MeshSource, opening, require_distinct
 from curvbench.manifolds.files.vtk_text import DECLARATION, require_count
 
 SYMMETRIC = [0, 1, 2, 4, 5, 8]  # VTK makes nine components of a file's six.
 INCLUDE = "{http://www.w3.org/2001/XInclude}include"
 
 
-def source(path: Path, scratch: Path) -> Source:
+def source(path: Path, scratch: Path) -> MeshSource:
     columns: dict[str, list[int]] = {}
     copy = _mended(path, scratch, columns, 0)
-    return Source(path, "vtkIOXdmf2.vtkXdmfReader", opening(copy), columns=columns)
+    return MeshSource(path, "vtkIOXdmf2.vtkXdmfReader", opening(copy), columns=columns)
 
 
 def _mended(path: Path, scratch: Path, columns: dict[str, list[int]], depth: int) -> Path:

@@ -13,9 +13,9 @@ from curvbench.core.errors import CurvbenchError, warn
 from curvbench.manifolds.limits import REMESH_VERTICES
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.remeshing.collapse import collapse_short_edges
-from curvbench.manifolds.remeshing.draft import first_draft
 from curvbench.manifolds.remeshing.projection import Projector
 from curvbench.manifolds.remeshing.steps import LONG, flip_to_delaunay, relax, split
+from curvbench.manifolds.remeshing.working_mesh import first_mesh
 
 __all__ = ["remesh"]
 
@@ -38,32 +38,36 @@ def remesh(mesh: Mesh, vertex_count: int) -> Mesh:
     check_count(vertex_count)
     centre = mesh.vertices.mean(axis=0)
     unit = math.sqrt(2 * mesh.area / (math.sqrt(3) * vertex_count))  # The edge length to expect.
-    draft = first_draft(Mesh((mesh.vertices - centre) / unit, mesh.faces))
-    onto_surface = Projector(draft.vertices[draft.faces])
-    onto_creases = Projector(draft.vertices[draft.creases[:, [0, 1, 1]]])
+    working = first_mesh(Mesh((mesh.vertices - centre) / unit, mesh.faces))
+    onto_surface = Projector(working.vertices[working.faces])
+    onto_creases = Projector(working.vertices[working.creases[:, [0, 1, 1]]])
     random = np.random.default_rng(0)
 
     length = 1.0
-    halvings = max(0, math.ceil(math.log2(draft.lengths.max())))
+    halvings = max(0, math.ceil(math.log2(working.lengths.max())))
     for round_ in range(halvings + SIZING_ROUNDS):
         if round_ > halvings:
-            excess = draft.vertex_count / vertex_count
+            excess = working.vertex_count / vertex_count
             length = float(np.clip(length * np.clip(excess**0.4, 0.9, 1.1), 0.7, 1.5))
-        draft = collapse_short_edges(split(draft, draft.lengths > LONG * length), length, random)
-        draft = flip_to_delaunay(draft, length, random)
+        working = collapse_short_edges(
+            split(working, working.lengths > LONG * length), length, random
+        )
+        working = flip_to_delaunay(working, length, random)
         if round_ >= halvings - 1:
-            draft = relax(draft, onto_surface, onto_creases)
+            working = relax(working, onto_surface, onto_creases)
     # A regular mesh has all its edges long or none, and so may have stopped well short.
-    if (missing := vertex_count - draft.vertex_count) > vertex_count / 10:
-        longest = np.argsort(-draft.lengths * random.uniform(1, 1.1, len(draft.lengths)))[:missing]
-        is_free = ~draft.on_junction[draft.table.ends].all(axis=1)
-        draft = split(draft, np.isin(np.arange(len(draft.lengths)), longest) & is_free)
+    if (missing := vertex_count - working.vertex_count) > vertex_count / 10:
+        longest = np.argsort(-working.lengths * random.uniform(1, 1.1, len(working.lengths)))[
+            :missing
+        ]
+        is_free = ~working.on_junction[working.table.ends].all(axis=1)
+        working = split(working, np.isin(np.arange(len(working.lengths)), longest) & is_free)
         length *= math.sqrt(1 - missing / vertex_count)
     for _ in range(POLISHING_ROUNDS):
-        draft = collapse_short_edges(draft, length / 2, random)
-        draft = flip_to_delaunay(relax(draft, onto_surface, onto_creases), length, random)
+        working = collapse_short_edges(working, length / 2, random)
+        working = flip_to_delaunay(relax(working, onto_surface, onto_creases), length, random)
 
-    result = Mesh(draft.vertices * unit + centre, draft.faces)
+    result = Mesh(working.vertices * unit + centre, working.faces)
     _warn_if_unfaithful(mesh, result, vertex_count)
     return result
 

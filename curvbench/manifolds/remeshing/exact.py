@@ -6,8 +6,8 @@ import numpy as np
 
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.remeshing.collapse import collapse_short_edges
-from curvbench.manifolds.remeshing.draft import Draft
 from curvbench.manifolds.remeshing.steps import Projection, flip_to_delaunay, relax, split
+from curvbench.manifolds.remeshing.working_mesh import WorkingMesh
 from curvbench.manifolds.triangulations import subdivide
 
 LENGTHENING = 1.1  # of the edges, in a round of coarsening
@@ -18,21 +18,21 @@ ROMBERG_LEVELS = 5
 
 def coarsened(mesh: Mesh, project: Projection, most: int, rng: np.random.Generator) -> Mesh:
     """Evenly spaced, with somewhat fewer vertices than `most`."""
-    draft, length = _draft(mesh), _edge(mesh.area, most) / LENGTHENING**2
-    while draft.vertex_count > most:
-        draft = _evened(collapse_short_edges(draft, length, rng), project, length, rng)
+    working, length = _draft(mesh), _edge(mesh.area, most) / LENGTHENING**2
+    while working.vertex_count > most:
+        working = _evened(collapse_short_edges(working, length, rng), project, length, rng)
         length *= LENGTHENING
-    return Mesh(draft.vertices, draft.faces)
+    return Mesh(working.vertices, working.faces)
 
 
 def refined(mesh: Mesh, project: Projection, count: int, rng: np.random.Generator) -> Mesh:
     """With `count` vertices, by halving long edges at random, which makes it irregular."""
-    draft = _draft(mesh)
-    while (more := min(count, int(GROWTH * draft.vertex_count)) - draft.vertex_count) > 0:
-        ranks = np.argsort(-draft.lengths * rng.uniform(1, 1.3, len(draft.lengths))).argsort()
-        draft = split(draft, ranks < more)
-        draft = _evened(draft, project, _edge(mesh.area, draft.vertex_count), rng)
-    return Mesh(draft.vertices, draft.faces)
+    working = _draft(mesh)
+    while (more := min(count, int(GROWTH * working.vertex_count)) - working.vertex_count) > 0:
+        ranks = np.argsort(-working.lengths * rng.uniform(1, 1.3, len(working.lengths))).argsort()
+        working = split(working, ranks < more)
+        working = _evened(working, project, _edge(mesh.area, working.vertex_count), rng)
+    return Mesh(working.vertices, working.faces)
 
 
 def exact_area(mesh: Mesh, project: Projection) -> float:
@@ -43,15 +43,17 @@ def exact_area(mesh: Mesh, project: Projection) -> float:
     return float(np.linalg.solve(np.vander(0.25 ** np.arange(ROMBERG_LEVELS)), areas)[-1])
 
 
-def _evened(draft: Draft, project: Projection, length: float, rng: np.random.Generator) -> Draft:
-    draft = flip_to_delaunay(replace(draft, vertices=project(draft.vertices)), length, rng)
+def _evened(
+    working: WorkingMesh, project: Projection, length: float, rng: np.random.Generator
+) -> WorkingMesh:
+    working = flip_to_delaunay(replace(working, vertices=project(working.vertices)), length, rng)
     for _ in range(RELAXATIONS):
-        draft = flip_to_delaunay(relax(draft, project, lambda none: none), length, rng)
-    return draft
+        working = flip_to_delaunay(relax(working, project, lambda none: none), length, rng)
+    return working
 
 
-def _draft(mesh: Mesh) -> Draft:
-    return Draft(
+def _draft(mesh: Mesh) -> WorkingMesh:
+    return WorkingMesh(
         mesh.vertices, mesh.faces, np.zeros((0, 2), int), np.zeros(mesh.vertex_count, bool)
     )
 

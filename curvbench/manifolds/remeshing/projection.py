@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from curvbench.core.arrays import Floats, Indices
-from curvbench.manifolds.remeshing.draft import area_vectors, dot, squared_sides
+from curvbench.manifolds.remeshing.working_mesh import area_vectors, dot, squared_sides
 from curvbench.manifolds.topology import positions_within
 
 SPACING = 0.37  # Between samples, in edge lengths.

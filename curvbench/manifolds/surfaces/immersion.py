@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from curvbench.core.arrays import Floats
-from curvbench.core.errors import Flaw
+from curvbench.core.errors import Diagnostic
 from curvbench.manifolds.surfaces.base import ParametricSurface
 from curvbench.symbolic.singularities import Box, nearest_zeros
 
@@ -15,13 +15,13 @@ SLIT = 0.03  # A gap is a slit if it is less than this share of the way round.
 CREASE = 1e-3  # radians
 
 
-def chart_flaws(surface: ParametricSurface) -> Iterator[Flaw]:
+def chart_diagnostics(surface: ParametricSurface) -> Iterator[Diagnostic]:
     yield from _collapses(surface)
     yield from _contacts(surface)
     yield from _seams(surface)
 
 
-def _collapses(surface: ParametricSurface) -> Iterator[Flaw]:
+def _collapses(surface: ParametricSurface) -> Iterator[Diagnostic]:
     def area(points: Floats) -> Floats:
         return np.linalg.norm(_area_vectors(surface, points), axis=-1)
 
@@ -31,25 +31,27 @@ def _collapses(surface: ParametricSurface) -> Iterator[Flaw]:
     # A side may stop just short of a pole, as the message below advises.
     is_inside = (box.clip(points, 1e-9) == points).all(axis=-1)
     if (collapsed := is_inside & (area(points) < 1e-4 * area(around).max(axis=0))).any():
-        yield Flaw(
+        yield Diagnostic(
             f"The chart collapses, as at a pole or a fold, at {_name(surface, points[collapsed])}. "
             "Choose a --domain that leaves such points out.",
             is_fatal=True,
         )
 
 
-def _seams(surface: ParametricSurface) -> Iterator[Flaw]:
+def _seams(surface: ParametricSurface) -> Iterator[Diagnostic]:
     grid = _grid(np.linspace(0, 1, POINTS))
     for axis, wraps in enumerate(surface.periodic):
         first, last = grid.swapaxes(0, axis)[[0, -1]]
         yield from (_creases if wraps else _slits)(surface, axis, first, last)
 
 
-def _creases(surface: ParametricSurface, axis: int, first: Floats, last: Floats) -> Iterator[Flaw]:
+def _creases(
+    surface: ParametricSurface, axis: int, first: Floats, last: Floats
+) -> Iterator[Diagnostic]:
     one, other = _area_vectors(surface, first), _area_vectors(surface, last)
     angle = np.arctan2(_length(np.cross(one, other)), (one * other).sum(axis=-1)).max()
     if angle > CREASE:
-        yield Flaw(
+        yield Diagnostic(
             f"The chart has a kink of {np.degrees(angle):.3g}° where the ends of {'uv'[axis]} "
             "are joined. Make it periodic, or shorten the --domain to keep them apart.",
             is_fatal=True,
@@ -57,7 +59,9 @@ def _creases(surface: ParametricSurface, axis: int, first: Floats, last: Floats)
 
 
 @np.errstate(all="ignore")
-def _slits(surface: ParametricSurface, axis: int, first: Floats, last: Floats) -> Iterator[Flaw]:
+def _slits(
+    surface: ParametricSurface, axis: int, first: Floats, last: Floats
+) -> Iterator[Diagnostic]:
     """Would the chart reach its last side if it went on a little past its first?
 
     The ends of a spiral may be as near to each other, but it would not.
@@ -76,18 +80,18 @@ def _slits(surface: ParametricSurface, axis: int, first: Floats, last: Floats) -
         return
     slit = "so they are not joined: the surface has a slit, with a boundary on each side"
     if ((gaps := _length(ends - starts)) < 2 * SLIT * way_round)[meets].all():
-        yield Flaw(
+        yield Diagnostic(
             f"The two ends of {'uv'[axis]} miss each other by only {gaps[meets].max():.2g}, "
             f"{slit}. To close it, give the --domain exactly, as in 0:2*pi."
         )
     else:
-        yield Flaw(
+        yield Diagnostic(
             f"The two ends of {'uv'[axis]} meet with a twist, {slit}. Unless you mean that, "
             "remove the twist, or shorten the --domain."
         )
 
 
-def _contacts(surface: ParametricSurface) -> Iterator[Flaw]:
+def _contacts(surface: ParametricSurface) -> Iterator[Diagnostic]:
     """Pair each point with the one that is most unexpectedly near, and let Newton join them."""
     here = _grid((np.arange(POINTS) + 0.5) / POINTS).reshape(-1, 2)
 
@@ -110,7 +114,7 @@ def _contacts(surface: ParametricSurface) -> Iterator[Flaw]:
     offsets = apart(there - here)
     expected = _length((offsets[:, None] @ surface.tangents(here))[:, 0])
     if (meets := (_length(offsets) > 1 / POINTS) & (distances < 1e-6 * expected)).any():
-        yield Flaw(
+        yield Diagnostic(
             f"The chart takes {_name(surface, here[meets])} and {_name(surface, there[meets])} to "
             "the same point: the surface crosses itself, is covered twice, or closes with a twist. "
             "Its sheets are not joined there. Unless you mean that, shorten the --domain, or "

@@ -95,7 +95,7 @@ CHOICES: Functions = {
 }
 
 
-class Calculus:
+class SymbolicCalculus:
     """Among these scalar fields. Each divergence becomes a symbol, which `fluxes` explains."""
 
     def __init__(self, fields: Iterable[str], unknowns: Iterable[str]) -> None:

@@ -13,7 +13,7 @@ from curvbench.pdes.language.calculus import (
     NORMAL,
     SPACE,
     ZERO,
-    Calculus,
+    SymbolicCalculus,
     Vector,
     components,
     gradient_of,
@@ -76,7 +76,7 @@ class System:
             self.orders[field] = order
         rates = [rate_of(name) for name, order in self.orders.items() if order == 2]
         self.given = [x for name, v in givens.items() for x in (components(name) if v else [name])]
-        self._calculus = Calculus([*self.orders, *rates, *self.given], self.orders)
+        self._calculus = SymbolicCalculus([*self.orders, *rates, *self.given], self.orders)
         scalars = (*SPACE, TIME, *parameters, *self.orders, *givens)
         self._variables = {"n": NORMAL} | {name: symbol(name) for name in scalars}
         self._variables |= {name: tangential(vector(name)) for name in givens if givens[name]}

@@ -14,7 +14,7 @@ from curvbench.pdes.language.equations import Balance
 from curvbench.symbolic.numeric import ArrayFunction, vectorize
 
 
-class Jet(NamedTuple):
+class TaylorJet(NamedTuple):
     """A field of the space round the surface. The last two axes are the point and the sample."""
 
     value: Floats
@@ -23,7 +23,7 @@ class Jet(NamedTuple):
 
 
 def right_side(
-    balance: Balance, surface: Surface, jets: Mapping[str, Jet], numbers: Mapping[str, Floats]
+    balance: Balance, surface: Surface, jets: Mapping[str, TaylorJet], numbers: Mapping[str, Floats]
 ) -> tuple[Floats, Floats]:
     """div(flux) + source, and the capacity.
 

@@ -22,7 +22,7 @@ UNCAPPED = 0.85  # the share of the nodes that set the step. The others get more
 FOLLOWING, PRECEDING = [1, 2, 0], [2, 0, 1]
 
 
-class Diffusion:
+class DiffusionStep:
     """On a linear grid. `area` is that of a typical face of its mesh.
 
     A front lags in a large cell, and most of all along its length, so a cell may conduct by its

@@ -20,7 +20,7 @@ from curvbench.solvers.calibrated.kernel import WEIGHT, Assignments, beside, ker
 from curvbench.solvers.calibrated.terms import MOST_CONSTANTS, nested, terms_of
 from curvbench.solvers.linalg.simd import negligible
 
-PACE, STEP, SUBSTEP = map(symbol, ("the node's pace", "the step", "the substep"))
+RATE, STEP, SUBSTEP = map(symbol, ("the node's pace", "the step", "the substep"))
 # One in the half steps that start a rollout, and that end at a frame. Else zero.
 ENDS = {end: symbol(f"the {end} step") for end in ("first", "last")}
 FLOOR = 1e-12  # It keeps a logit finite.
@@ -29,7 +29,7 @@ RUNGE_KUTTA = {2: ([0.5], [0.0, 1]), 4: ([0.5, 0.5, 1], [1 / 6, 1 / 3, 1 / 3, 1 
 ORDERS = (1, *RUNGE_KUTTA)
 
 
-class System(NamedTuple):
+class ReactionDiffusion(NamedTuple):
     """∂u/∂t = reactions[u] + Σ div(diffusivities[u, v] · tensor · ∇v)."""
 
     reactions: dict[Symbol, Expr]
@@ -49,7 +49,7 @@ class System(NamedTuple):
 
 
 @lru_cache(16)
-def system_of(problem: BoundaryValueProblem) -> System | None:
+def system_of(problem: BoundaryValueProblem) -> ReactionDiffusion | None:
     """None if it is not of that form, or if anything acts on it from outside."""
     if problem.conditions or problem.is_manufactured or TIME in problem.numbers:
         return None
@@ -71,13 +71,13 @@ def system_of(problem: BoundaryValueProblem) -> System | None:
     if Tuple(*reactions.values()).has(*sided):
         return None
     if all(k == k[0] * eye(3) and not k.has(*sided) for k in tensors.values()):
-        return System(reactions, {pair: k[0] for pair, k in tensors.items()})
+        return ReactionDiffusion(reactions, {pair: k[0] for pair, k in tensors.items()})
     tensor, *others = {*tensors.values()}
     if others or not all(
         _is_fixed(problem, x.name) for x in tensor.free_symbols - {*NORMAL, *POSITION}
     ):
         return None
-    return System(reactions, dict.fromkeys(tensors, S.One), tensor)
+    return ReactionDiffusion(reactions, dict.fromkeys(tensors, S.One), tensor)
 
 
 def _is_fixed(problem: BoundaryValueProblem, name: str) -> bool:
@@ -129,10 +129,10 @@ class Scheme:
         for u, rate in rates.items():
             terms = terms_of(steps[u] * (rate + self._correction(u)), self._numbers)
             rate = nested({b: self._coefficient(k) for b, k in terms.items()}, self.fields)
-            rates[u] = PACE * rate if u in spread else rate
+            rates[u] = RATE * rate if u in spread else rate
         reaction = [*(self._in_turn(rates, lags) if order == 1 else _runge_kutta(rates, order))]
         reaction.append({u: u + negligible("f4") for u in self.fields if u not in fronts})
-        arrays = {"shared": [PACE, *POSITION], "given": self.given, "state": self.fields}
+        arrays = {"shared": [RATE, *POSITION], "given": self.given, "state": self.fields}
         self.kernel = kernel([*self.coefficients], arrays, reaction, sums, spread)
         # About the operations on lanes, at a node.
         self.reaction_work = 2 + sum(x.count_ops() for one in reaction for x in one.values()) / 7

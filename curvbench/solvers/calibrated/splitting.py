@@ -17,14 +17,14 @@ from curvbench.pdes.language.calculus import NORMAL, POSITION, rate_of, symbol
 from curvbench.pdes.language.formula import TIME
 from curvbench.pdes.physics import Fields
 from curvbench.pdes.problem import BoundaryValueProblem
-from curvbench.solvers.calibrated.diffusion import Constants, Diffusion
+from curvbench.solvers.calibrated.diffusion import Constants, DiffusionStep
 from curvbench.solvers.calibrated.scheme import ENDS, STEP, SUBSTEP, Scheme, scale, system_of
 from curvbench.solvers.discrete import CALL
 from curvbench.solvers.kernels.compiled import evaluate
 from curvbench.solvers.linalg.simd import WIDTH, aligned, in_lanes
-from curvbench.solvers.records import History
+from curvbench.solvers.records import RecordsOverTime
 from curvbench.solvers.sampling import Sampling
-from curvbench.solvers.scene import Scene
+from curvbench.solvers.setting import Setting
 from curvbench.solvers.simulations.elements import require_affordable
 from curvbench.solvers.simulations.lifting import Lifting
 from curvbench.solvers.spaces.grid import Grid
@@ -35,14 +35,14 @@ MARGIN = -5.5  # the logarithm of that of the logits in which the first frame is
 
 
 @dataclass
-class Run:
+class SplitState:
     """Up to eight samples."""
 
     samples: int
     state: Floats  # (field, node, lane), which is owed half a step of the reaction
     given: Floats
     numbers: list[Floats]  # of the step that comes next, a whole one, and the last
-    scene: Scene
+    setting: Setting
     found: Fields | None = None  # the records, if the problem has them for its targets
     work: float = 0.0  # about the operations on lanes
 
@@ -80,35 +80,37 @@ def scales_of(
     return scales
 
 
-def usual_steps(mesh: Diffusion, dt: float, c: Constants) -> tuple[float, float, float]:
+def usual_steps(mesh: DiffusionStep, dt: float, c: Constants) -> tuple[float, float, float]:
     """In this time: those that the reaction needs, that waves do, and that diffusion does."""
     waves = c["speed"] / math.sqrt(2 * mesh.longest_step)
     diffusion = c["diffusivity"] / mesh.longest_step
     return dt * c["fastest"] / LONGEST_STEP, dt * waves, dt * diffusion
 
 
-def diffusion_on(grid: Grid, problem: BoundaryValueProblem, shape: Shape, area: float) -> Diffusion:
+def diffusion_on(
+    grid: Grid, problem: BoundaryValueProblem, shape: Shape, area: float
+) -> DiffusionStep:
     system = system_of(problem)
     if not system or system.tensor is None:
-        return Diffusion(grid, area)
-    points = Sampling(Scene(problem, shape, {}), grid).in_cells
+        return DiffusionStep(grid, area)
+    points = Sampling(Setting(problem, shape, {}), grid).in_cells
     known = dict(zip(NORMAL, grid.quadrature.geometry[7:10, 0], strict=True))
     known |= zip(POSITION, points.positions.T, strict=True)
     known |= {x: points[x.name].ravel() for x in system.tensor.free_symbols - known.keys()}
     entries = np.broadcast_arrays(*evaluate([*system.tensor], known), points.positions[:, 0])[:-1]
-    return Diffusion(grid, area, np.transpose(entries).reshape(-1, 3, 3))
+    return DiffusionStep(grid, area, np.transpose(entries).reshape(-1, 3, 3))
 
 
 @lru_cache(4)
 def _in_tensor(problem: BoundaryValueProblem, shape: Shape) -> dict[str, Floats]:
     """The given fields that it holds, at the vertices."""
-    system, scene = system_of(problem), Scene(problem, shape, {})
+    system, setting = system_of(problem), Setting(problem, shape, {})
     held = (
         {x.name.split()[0] for x in system.tensor.free_symbols}
         if system and system.tensor
         else set()
     )
-    return {name: scene.given(name)[0] for name in problem.givens.keys() & held}
+    return {name: setting.given(name)[0] for name in problem.givens.keys() & held}
 
 
 class Splitting:
@@ -120,7 +122,7 @@ class Splitting:
         self,
         scheme: Scheme,
         shape: Shape,
-        mesh: Diffusion,
+        mesh: DiffusionStep,
         dt: float,
         steps: int,
         substeps: int,
@@ -155,14 +157,14 @@ class Splitting:
         watching = (3 * CALL + 10 * len(self._vertices)) * scheme.problem.is_summarised
         self._work = self.steps * (len(mesh.sizes) * work + watching)
 
-    def lift(self, fields: Fields) -> list[Run]:
+    def lift(self, fields: Fields) -> list[SplitState]:
         starts = range(0, len(next(iter(fields.values()))), WIDTH)
         return [self._run({n: x[i : i + WIDTH] for n, x in fields.items()}) for i in starts]
 
-    def drive(self, state: list[Run], fields: Fields) -> None:
+    def set_forcing(self, state: list[SplitState], fields: Fields) -> None:
         """Nothing acts on it from outside."""
 
-    def advance(self, state: list[Run]) -> list[Run]:
+    def advance(self, state: list[SplitState]) -> list[SplitState]:
         for run in state:
             if self.scheme.problem.is_summarised:
                 run.found = self._recorded(run)
@@ -172,7 +174,7 @@ class Splitting:
             run.work += self._work
         return state
 
-    def sample(self, state: list[Run]) -> dict[str, Floats]:
+    def sample(self, state: list[SplitState]) -> dict[str, Floats]:
         found, fields = [], self.scheme.fields
         for run in state:
             rows = np.ascontiguousarray(self._sampled(run).mT[:, : run.samples], float)
@@ -182,24 +184,24 @@ class Splitting:
             {n: np.concatenate([x[n] for x in found]) for n in found[0]} if found[1:] else found[0]
         )
 
-    def _step(self, run: Run, count: int) -> None:
+    def _step(self, run: SplitState, count: int) -> None:
         arrays = self._shared, run.given, self._stencils, run.state, self._spare
         self.scheme.kernel(run.numbers[0], *arrays, count, self.substeps)
         run.numbers[0] = run.numbers[1]
 
-    def _sampled(self, run: Run) -> Floats:
+    def _sampled(self, run: SplitState) -> Floats:
         """(field, vertex, lane)."""
         given, u = (x.take(self._vertices, axis=1) for x in (run.given, run.state))
         self.scheme.kernel(run.numbers[2], self._at_vertices, given, self._stencils, u, u, 1, 0)
         return u
 
-    def _recorded(self, run: Run) -> Fields:
-        fields, at_vertices = self.scheme.fields, run.scene.vertices
+    def _recorded(self, run: SplitState) -> Fields:
+        fields, at_vertices = self.scheme.fields, run.setting.vertices
         known: dict[Any, Any] = dict(zip(POSITION, at_vertices.positions.T[..., None], strict=True))
         held = {x for one in self.scheme.problem.records for x in one.expression.free_symbols}
         known |= {x: in_lanes(at_vertices[x.name]) for x in held - {*fields, *POSITION}}
-        history = History(
-            run.scene, known | dict(zip(fields, run.state[:, self._vertices], strict=True))
+        history = RecordsOverTime(
+            run.setting, known | dict(zip(fields, run.state[:, self._vertices], strict=True))
         )
         for step in range(1, 1 + self.steps):
             self._step(run, 1)
@@ -212,21 +214,23 @@ class Splitting:
             name: x if is_sound else np.nan * x for name, x in history.found(run.samples).items()
         }
 
-    def _run(self, fields: Fields) -> Run:
+    def _run(self, fields: Fields) -> SplitState:
         """A front is a logistic curve, so its logit is smooth. Other fields may rise with it."""
-        scheme, scene = self.scheme, Scene.of(self.scheme.problem, self.shape, fields)
-        static = self._lifting.static(scene, fields, [x.name for x in scheme.given])
+        scheme, setting = self.scheme, Setting.of(self.scheme.problem, self.shape, fields)
+        static = self._lifting.static(setting, fields, [x.name for x in scheme.given])
         self._require_stated(fields)
         front = scheme.fronts[0].name if self._rises else ""
         rest = {name: fields[name] - rise * fields[front] for name, rise in self._rises.items()}
-        start = {**self._lifting.start(scene, {**fields, **rest}), **static}
+        start = {**self._lifting.start(setting, {**fields, **rest}), **static}
         for name, rise in self._rises.items():
             start[scheme.problem.state[name]] += rise * start[front]
         rows, count = aligned((len(start), len(self.grid.mass)), "f4"), len(scheme.fields)
         for x, values in zip([*scheme.fields, *scheme.given], rows, strict=True):
             values[:] = in_lanes(start[x.name])
-        numbers = self._numbers(scene.numbers) if self._usual is None else self._usual
-        return Run(len(scene.numbers[TIME]), rows[:count], rows[count:], [*numbers], scene)
+        numbers = self._numbers(setting.numbers) if self._usual is None else self._usual
+        return SplitState(
+            len(setting.numbers[TIME]), rows[:count], rows[count:], [*numbers], setting
+        )
 
     def _require_stated(self, fields: Fields) -> None:
         """The tensor is made once for each shape."""

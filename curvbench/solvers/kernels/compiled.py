@@ -69,9 +69,9 @@ class Compiled:
         # The rows on cells that are also needed as their means at the nodes.
         self.at_nodes_too = {str(x) for term in nodal for x in term.free_symbols}
         count, total = sum(not one.is_constraint for one in balances), len(balances)
-        self.evolving, self.constrained = Part(self, 0, count), Part(self, count, total)
+        self.evolving, self.constrained = RowBlock(self, 0, count), RowBlock(self, count, total)
         self.whole = (
-            Part(self, 0, total) if 0 < count < total else self.evolving or self.constrained
+            RowBlock(self, 0, total) if 0 < count < total else self.evolving or self.constrained
         )
 
     @cached_property
@@ -94,7 +94,7 @@ class Compiled:
         return loop(expressions, [self.symbols, weights], varying)
 
 
-class Part(list[int]):
+class RowBlock(list[int]):
     """Some rows that are solved for together."""
 
     def __init__(self, compiled: Compiled, start: int, stop: int) -> None:

@@ -55,7 +55,7 @@ class Simulation(ABC):
     def lift(self, fields: Fields) -> Any:
         """The state that has these values at the mesh's vertices."""
 
-    def drive(self, state: Any, fields: Fields) -> None:  # noqa: B027 (Most need nothing.)
+    def set_forcing(self, state: Any, fields: Fields) -> None:  # noqa: B027 (Most need nothing.)
         """Take from a later frame's inputs what acts on the state from outside."""
 
     @abstractmethod

@@ -24,7 +24,7 @@ from curvbench.solvers.kernels.compiled import CONDUCTION
 from curvbench.solvers.linalg.simd import WIDTH
 from curvbench.solvers.records import Recorder
 from curvbench.solvers.sampling import Values
-from curvbench.solvers.scene import Scene
+from curvbench.solvers.setting import Setting
 from curvbench.solvers.simulations.elements import OnElements
 from curvbench.solvers.simulations.lifting import Lifting
 from curvbench.solvers.spaces.grid import Grid
@@ -35,7 +35,7 @@ USUAL_FRAMES = 8  # ahead, over which a moving peak is resolved
 
 
 @dataclass
-class Run:
+class CompiledState:
     """Up to eight samples."""
 
     discrete: Discrete
@@ -98,7 +98,7 @@ class CompiledSimulation(OnElements):
         self._logits = logits
         self._on, self._fitted = lru_cache(1)(self._prepared), list[Grid]()
 
-    def start(self, fields: Fields) -> list[Run]:
+    def start(self, fields: Fields) -> list[CompiledState]:
         runs = []
         for some in self._groups(fields):
             values = {name: x.T for name, x in some.items()}
@@ -107,30 +107,30 @@ class CompiledSimulation(OnElements):
             runs.append(self._run(self.grid, forcing, values, some))
         return runs
 
-    def lift(self, fields: Fields) -> list[Run]:
+    def lift(self, fields: Fields) -> list[CompiledState]:
         runs = []
         for some in self._groups(fields):
             lifting = self._on(
-                grid := self._grid_for(scene := Scene.of(self.problem, self.shape, some))
+                grid := self._grid_for(setting := Setting.of(self.problem, self.shape, some))
             )[0]
             runs.append(
                 self._run(
-                    grid, lifting.forcing(scene, some, some), lifting.start(scene, some), some
+                    grid, lifting.forcing(setting, some, some), lifting.start(setting, some), some
                 )
             )
         return runs
 
-    def drive(self, state: list[Run], fields: Fields) -> None:
+    def set_forcing(self, state: list[CompiledState], fields: Fields) -> None:
         if state[0].lifting.is_driven or state[0].discrete.fixed:
             for run, some in zip(state, self._groups(fields), strict=True):
                 assert run.evolution
                 forcing = run.lifting.forcing(
-                    Scene.of(self.problem, self.shape, some), some, run.fields
+                    Setting.of(self.problem, self.shape, some), some, run.fields
                 )
-                run.evolution.drive(self._tuned(forcing))
+                run.evolution.set_forcing(self._tuned(forcing))
                 run.fields = some
 
-    def advance(self, state: list[Run]) -> list[Run]:
+    def advance(self, state: list[CompiledState]) -> list[CompiledState]:
         for run in state:
             try:
                 run.found = self._advanced(run)
@@ -139,7 +139,7 @@ class CompiledSimulation(OnElements):
                 run.found = dict.fromkeys(self.problem.targets, np.full(size, np.nan))
         return state
 
-    def sample(self, state: list[Run]) -> dict[str, Floats]:
+    def sample(self, state: list[CompiledState]) -> dict[str, Floats]:
         """Before it has advanced, the fields that it started from."""
         found = [run.sampled for run in state]
         if len(found) == 1:
@@ -158,7 +158,7 @@ class CompiledSimulation(OnElements):
             evolution.advance()
             yield {**run.fields, **at_vertices(run.discrete, evolution.state)}
 
-    def _advanced(self, run: Run) -> dict[str, Floats]:
+    def _advanced(self, run: CompiledState) -> dict[str, Floats]:
         problem, discrete = self.problem, run.discrete
         if problem.is_steady:
             tolerance = min(self.stepping.tolerance, 1e3 * TOLERANCE)
@@ -186,17 +186,17 @@ class CompiledSimulation(OnElements):
         )
         return [{n: x[i : i + size] for n, x in fields.items()} for i in range(0, count, size)]
 
-    def _grid_for(self, scene: Scene) -> Grid:
+    def _grid_for(self, setting: Setting) -> Grid:
         """The last one serves again unless the features move."""
         if (
             not self._features
-            or {*self.problem.drawn} & Features(self.problem).names - scene.numbers.keys()
+            or {*self.problem.drawn} & Features(self.problem).names - setting.numbers.keys()
         ):
             return self.grid
         if self._features.move or not self._fitted:
             frames = self.problem.horizon[1] if self.problem.horizon else USUAL_FRAMES
             duration = self.dt and self.dt * frames  # A steady problem has no frames.
-            tiles = fitted(scene, self.grid.nodes.tiles, self.grid.refinements, duration or 0)
+            tiles = fitted(setting, self.grid.nodes.tiles, self.grid.refinements, duration or 0)
             is_same = tiles is self.grid.nodes.tiles or len(tiles.cells) == len(self.grid.cells)
             self._fitted = [self.grid if is_same else self.build(fit=lambda _: tiles)]
         return self._fitted[0]
@@ -216,14 +216,14 @@ class CompiledSimulation(OnElements):
             forcing, numbers={**forcing.numbers, CONDUCTION: np.array([self.conduction])}
         )
 
-    def _run(self, grid: Grid, forcing: Forcing, start: Values, fields: Fields) -> Run:
+    def _run(self, grid: Grid, forcing: Forcing, start: Values, fields: Fields) -> CompiledState:
         lifting, excess, kept = self._on(grid)
         discrete = Discrete(
             self.problem, grid, self._tuned(forcing), kept[0] if kept else None, excess
         )
         kept[:] = [] if self.problem.has_moving_regions else [discrete.conditions]
         discrete.work += FITTING * len(grid.mass) * bool(self._features and self._features.move)
-        return Run(discrete, start, fields, lifting)
+        return CompiledState(discrete, start, fields, lifting)
 
 
 _shape_of = lru_cache(4)(Shape)

@@ -88,7 +88,7 @@ class OnElements(Simulation):
         """Once for each shape."""
 
 
-class State(NamedTuple):
+class ElementState(NamedTuple):
     samples: int
     fields: dict[str, Floats]  # (block, node, lane), or for a vector (block, node · xyz, lane)
 
@@ -99,20 +99,22 @@ class InLanes(OnElements):
     # The targets (node, lane), from the inputs of eight samples by name, which it may overwrite.
     step: Callable[..., dict[str, Floats]]
 
-    def start(self, fields: Fields) -> State:
+    def start(self, fields: Fields) -> ElementState:
         return _in_lanes(fields, self.dtype)
 
-    def lift(self, fields: Fields) -> State:
+    def lift(self, fields: Fields) -> ElementState:
         samples, given = _in_lanes(fields, self.dtype)
-        return State(samples, {name: self._spread(name, blocks) for name, blocks in given.items()})
+        return ElementState(
+            samples, {name: self._spread(name, blocks) for name, blocks in given.items()}
+        )
 
-    def advance(self, state: State) -> State:
+    def advance(self, state: ElementState) -> ElementState:
         names, blocks = state.fields, zip(*state.fields.values(), strict=True)
         with np.errstate(all="ignore"):
             stepped = [self.step(**dict(zip(names, block, strict=True))) for block in blocks]
         return state._replace(fields={n: np.stack([x[n] for x in stepped]) for n in stepped[0]})
 
-    def sample(self, state: State) -> dict[str, Floats]:
+    def sample(self, state: ElementState) -> dict[str, Floats]:
         def at_vertices(name: str, blocks: Floats) -> Floats:
             if name in self.physics.vectors:
                 blocks = blocks.reshape(len(blocks), -1, 3, WIDTH)
@@ -135,6 +137,8 @@ class InLanes(OnElements):
         }
 
 
-def _in_lanes(fields: Fields, dtype: str) -> State:
+def _in_lanes(fields: Fields, dtype: str) -> ElementState:
     samples = len(next(iter(fields.values())))
-    return State(samples, {n: to_lanes(x.reshape(samples, -1), dtype) for n, x in fields.items()})
+    return ElementState(
+        samples, {n: to_lanes(x.reshape(samples, -1), dtype) for n, x in fields.items()}
+    )

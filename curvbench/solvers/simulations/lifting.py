@@ -20,7 +20,7 @@ from curvbench.solvers.kernels.compiled import Compiled
 from curvbench.solvers.linalg.simd import Rows, in_lanes, rows_of, times
 from curvbench.solvers.pulses import Pulses
 from curvbench.solvers.sampling import Sampling, Values
-from curvbench.solvers.scene import Scene
+from curvbench.solvers.setting import Setting
 from curvbench.solvers.simulations.base import NEXT
 from curvbench.solvers.spaces.grid import Grid
 
@@ -48,9 +48,9 @@ class Lifting:
         compiled = Compiled(problem)
         self._in_matrix, self._fields = compiled.whole.depends_on, compiled.unknowns
 
-    def forcing(self, scene: Scene, fields: Fields, earlier: Fields) -> Forcing:
+    def forcing(self, setting: Setting, fields: Fields, earlier: Fields) -> Forcing:
         """A source is known only at the frames, so it goes on as since the `earlier` one."""
-        problem, own = self.problem, Sampling(scene, self.grid)
+        problem, own = self.problem, Sampling(setting, self.grid)
         rows: dict[str, Moving] = {row: partial(own.row, row) for row in problem.known}
         for name in problem.givens:
             rows |= self._given(own, name, fields[name])
@@ -58,48 +58,48 @@ class Lifting:
         for name in problem.sources.values():
             now, change = map(self._smooth, (fields[name], fields[name] - earlier[name]))
             rows[name] = partial(_along, now, change / (self.dt or 1))
-        is_held = (
+        is_dirichlet = (
             any(NEXT.format(name) in fields for name in problem.state) and not problem.is_summarised
         )
         return Forcing(
-            {name: scene.numbers[name] for name in (*problem.numbers, TIME)},
+            {name: setting.numbers[name] for name in (*problem.numbers, TIME)},
             static,
             (lambda time: {row: at(time) for row, at in rows.items()}) if rows else None,
-            partial(self._offset, fields, scene, {}) if is_held else None,
-            scene,
+            partial(self._offset, fields, setting, {}) if is_dirichlet else None,
+            setting,
             Pulses(own.nodes, self.dt).longest if self.dt and TIME in problem.numbers else None,
         )
 
-    def static(self, scene: Scene, fields: Fields, rows: Collection[str]) -> Values:
+    def static(self, setting: Setting, fields: Fields, rows: Collection[str]) -> Values:
         """Just these given scalars."""
-        own = Sampling(scene, self.grid)
+        own = Sampling(setting, self.grid)
         given = {
             row: self._given(own, row, fields[row]).get(row, partial(own.row, row)) for row in rows
         }
         return {row: in_lanes(at(0.0)) for row, at in given.items()}
 
-    def start(self, scene: Scene, fields: Fields) -> Values:
+    def start(self, setting: Setting, fields: Fields) -> Values:
         """A state that is the start's formula at the vertices is taken for that everywhere."""
-        own = Sampling(scene, self.grid, self._is_fitted)
+        own = Sampling(setting, self.grid, self._is_fitted)
         problem, start = self.problem, dict[str, Floats]()
         fields = {**fields, **{x: fields[name] for name, x in problem.first_frames.items()}}
         for name, row in problem.state.items():
-            is_stated = row in problem.starts and self._is_known(row, scene)
+            is_stated = row in problem.starts and self._is_known(row, setting)
             if name not in fields or problem.is_steady:  # A hidden start is at its mean.
                 start |= {row: own.start(row)} if is_stated else {}
                 continue
             start[row] = self._interpolated(name, u := fields[name])
             if is_stated and not problem.starts[row].wavelengths:
-                gap = np.abs(u - scene.vertices[row].T).max(axis=1)
+                gap = np.abs(u - setting.vertices[row].T).max(axis=1)
                 if (is_start := in_lanes(gap <= ROUNDING * np.abs(u).max(axis=1))).any():
                     start[row] = np.where(is_start, in_lanes(own.start(row)), start[row])
         return start
 
-    def _is_known(self, row: str, scene: Scene) -> bool:
-        starts, drawn = self.problem.starts, {*self.problem.drawn} - scene.numbers.keys()
+    def _is_known(self, row: str, setting: Setting) -> bool:
+        starts, drawn = self.problem.starts, {*self.problem.drawn} - setting.numbers.keys()
         names = starts[row].names
         return drawn.isdisjoint(names) and all(
-            self._is_known(x, scene) for x in names if x in starts
+            self._is_known(x, setting) for x in names if x in starts
         )
 
     def _interpolated(self, name: str, u: Floats) -> Floats:
@@ -129,7 +129,7 @@ class Lifting:
 
     def _given(self, own: Sampling, name: str, values: Floats) -> dict[str, Moving]:
         """Its formula, with any noise at its mean, and the interpolated rest."""
-        grid, formulas, vertices = self.grid, self.problem.givens[name], own.scene.vertices
+        grid, formulas, vertices = self.grid, self.problem.givens[name], own.setting.vertices
         rows = components(name) if formulas[1:] else [name]
         if rows == [name] and formulas[0].is_noise and name not in self.problem.cell_rows:
             return {name: partial(self._as_positive, name, values, self._smooth(values))}
@@ -158,14 +158,14 @@ class Lifting:
         return found
 
     def _offset(
-        self, fields: Fields, scene: Scene, kept: dict, one: Fixed, time: float, order: int
+        self, fields: Fields, setting: Setting, kept: dict, one: Fixed, time: float, order: int
     ) -> Floats:
         """The prescribed values less the formula's. A manufactured one's change at an even rate."""
         name = next(x for x, row in self.problem.state.items() if row == self._fields[one.row])
         if NEXT.format(name) not in fields or one.values[0].has(*map(symbol, self.problem.known)):
             return np.zeros((1, 1))
         if (key := (one.label, one.row)) not in kept:
-            stated = scene.vertices.of(_formula(one.values[0]), self.dt)
+            stated = setting.vertices.of(_formula(one.values[0]), self.dt)
             gap = in_lanes(fields[NEXT.format(name)].T) - in_lanes(stated)
             along = self.grid.nodes.linear[one.nodes]
             then = along @ np.nan_to_num(gap)

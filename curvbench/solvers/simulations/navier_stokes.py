@@ -19,8 +19,8 @@ from curvbench.solvers.linalg import factors
 from curvbench.solvers.linalg.simd import Rows, compiled, load, store, times
 from curvbench.solvers.simulations.elements import (
     MAX_EVALUATIONS,
+    ElementState,
     InLanes,
-    State,
     require_affordable,
 )
 from curvbench.solvers.spaces.triangles import Triangle, gauss_rule
@@ -28,7 +28,7 @@ from curvbench.solvers.spaces.triangles import Triangle, gauss_rule
 REACH = 2.7  # A substep is stable up to this over the fastest frequency, or rate of decay.
 
 
-class Operators(NamedTuple):
+class FlowOperators(NamedTuple):
     poisson: factors.Factor
     mass: Floats
     advection: Rows  # from ψ to the antisymmetric matrix's entries, in the order of `viscous`
@@ -60,7 +60,7 @@ class NavierStokesSimulation(InLanes):
         advection.data[np.abs(advection.data) < 1e-12] = 0
         advection.eliminate_zeros()
         starts = np.searchsorted(rows, np.arange(len(self.points) + 1))
-        self.operators = Operators(
+        self.operators = FlowOperators(
             factors.factorize(pinned(self.grid.stiffness), self.dtype),
             space.mass.astype(self.dtype),
             self.rows(advection),
@@ -72,10 +72,10 @@ class NavierStokesSimulation(InLanes):
         places = np.r_[rows, columns], np.tile(np.arange(len(rows)), 2)
         self.gershgorin = self.rows(sparse.coo_array((shares, places)))
 
-    def start(self, fields: Fields) -> State:
+    def start(self, fields: Fields) -> ElementState:
         return self._without_circulation(super().start(fields))
 
-    def lift(self, fields: Fields) -> State:
+    def lift(self, fields: Fields) -> ElementState:
         return self._without_circulation(super().lift(fields))
 
     def step(self, vorticity: Floats) -> dict[str, Floats]:
@@ -101,7 +101,7 @@ class NavierStokesSimulation(InLanes):
         at_nodes = self.nodes.linear @ gaussian_curvature(self.mesh)
         return self.space.at_points(at_nodes[:, None])[..., 0]
 
-    def _without_circulation(self, state: State) -> State:
+    def _without_circulation(self, state: ElementState) -> ElementState:
         """On a closed surface, the vorticity of any flow has a mean of zero."""
         vorticity, mass = state.fields["vorticity"], self.operators.mass
         vorticity -= (mass @ vorticity / mass.sum())[:, None]
@@ -118,7 +118,7 @@ def _jacobian(element: Triangle) -> Floats:
 
 
 @compiled
-def _stream(operators: Operators, vorticity: Floats) -> Floats:
+def _stream(operators: FlowOperators, vorticity: Floats) -> Floats:
     source, mass = np.empty_like(vorticity), operators.mass
     for i in range(len(source)):
         store(source, i, -load(mass, i) * load(vorticity, i))
@@ -127,7 +127,12 @@ def _stream(operators: Operators, vorticity: Floats) -> Floats:
 
 @compiled
 def _euler(
-    operators: Operators, advection: Floats, drag: Floats, base: Floats, at: Floats, length: Floats
+    operators: FlowOperators,
+    advection: Floats,
+    drag: Floats,
+    base: Floats,
+    at: Floats,
+    length: Floats,
 ) -> Floats:
     """`base`, plus `length` (1, lane) times the rate of change `at` another vorticity."""
     _, mass, _, (starts, columns, viscous), diagonal, _ = operators
@@ -147,7 +152,7 @@ def _euler(
 
 @compiled
 def _frame(
-    operators: Operators,
+    operators: FlowOperators,
     vorticity: Floats,
     stream: Floats,
     advection: Floats,

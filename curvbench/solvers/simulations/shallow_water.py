@@ -41,7 +41,7 @@ from curvbench.solvers.steppers.exponential import Function, tableau
 DEFAULT_VERTICES = 642
 
 
-class State(NamedTuple):
+class FlowState(NamedTuple):
     blocks: Floats  # (block, 3 · harmonic, lane): the coefficients of ζ, then δ, then e
     samples: int
 
@@ -102,7 +102,7 @@ class SpectralShallowWater(Simulation):
             physics, mesh, dt, refinements, courant=1, truncation=last, dealiased=True, dtype=float
         )
 
-    def start(self, fields: Fields) -> State:
+    def start(self, fields: Fields) -> FlowState:
         grid, count = self._grid, len(fields["height"])
         frames = compass(grid.latitudes, grid.longitudes) / np.cos(grid.latitudes)
         winds = np.einsum("spx,cxp->spc", fields["velocity"], frames)
@@ -110,17 +110,17 @@ class SpectralShallowWater(Simulation):
         parts = [curl_and_divergence(self.truncation), _padding(self.truncation).T]
         to_state = sparse.block_diag(parts) @ grid.shuffle(3).T
         blocks = [to_state @ analyse(grid.analysis, x) for x in to_lanes(values, self._dtype)]
-        return State(np.array(blocks, self._dtype), count)
+        return FlowState(np.array(blocks, self._dtype), count)
 
-    def lift(self, fields: Fields) -> State:
+    def lift(self, fields: Fields) -> FlowState:
         coefficients = self._samples.fit(fields["velocity"], fields["height"] - 1).T
-        return State(to_lanes(coefficients, self._dtype), len(coefficients))
+        return FlowState(to_lanes(coefficients, self._dtype), len(coefficients))
 
-    def advance(self, state: State) -> State:
+    def advance(self, state: FlowState) -> FlowState:
         _advance(self._terms, self._stages, self.steps, state.blocks)
         return state
 
-    def sample(self, state: State) -> dict[str, Floats]:
+    def sample(self, state: FlowState) -> dict[str, Floats]:
         coefficients = np.concatenate(state.blocks, axis=1)[:, : state.samples]
         with np.errstate(all="ignore"):  # A state that blew up is the caller's to report.
             velocity, elevation = self._samples.evaluate(coefficients)

@@ -12,7 +12,7 @@ from curvbench.core.arrays import Floats, unit
 from curvbench.pdes.physics import Fields
 from curvbench.solvers.linalg import factors
 from curvbench.solvers.linalg.simd import times
-from curvbench.solvers.simulations.elements import InLanes, State
+from curvbench.solvers.simulations.elements import ElementState, InLanes
 from curvbench.solvers.spaces.space import assemble
 
 
@@ -42,7 +42,7 @@ class VectorPoissonSimulation(InLanes):
             return self.space.normals
         return unit(self.nodes.linear @ self.mesh.vertex_normals)
 
-    def start(self, fields: Fields) -> State:
+    def start(self, fields: Fields) -> ElementState:
         """Only the tangent part of a source has a meaning."""
         f, normals = fields["f"], self.normals
         return super().start({"f": f - (f * normals).sum(axis=-1, keepdims=True) * normals})

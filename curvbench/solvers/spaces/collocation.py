@@ -20,7 +20,7 @@ from curvbench.solvers.spaces.linear import FiniteElements
 from curvbench.symbolic.numeric import ArrayFunction, vectorize
 
 
-class Stiffness(NamedTuple):
+class FrozenOperator(NamedTuple):
     """The operator's derivative, roughly: δ ↦ diffusivity · Δδ + reaction · δ."""
 
     diffusivity: Floats  # (field, vertex, sample): the greatest in any direction
@@ -44,7 +44,7 @@ class Collocation:
             values[:, low] = diffusion + elements.explicit(u, a)[:, low]
         return values
 
-    def stiffness(self, u: Floats, a: Floats | None) -> Stiffness:
+    def stiffness(self, u: Floats, a: Floats | None) -> FrozenOperator:
         diffusivity, reaction = [], []
         for field, kappa in enumerate(self._kappa):
             slope = self._slope_on_faces(u[field]) if self._has_slope(field) else 0.0
@@ -56,8 +56,8 @@ class Collocation:
             diffusivity.append(own if kappa.is_number else np.maximum(own, self._nearby @ own))
             reaction.append(rates)
         if not self._elements.has_explicit:
-            return Stiffness(np.stack(diffusivity), None)
-        return Stiffness(np.stack(diffusivity), np.nan_to_num(reaction, posinf=0, neginf=0))
+            return FrozenOperator(np.stack(diffusivity), None)
+        return FrozenOperator(np.stack(diffusivity), np.nan_to_num(reaction, posinf=0, neginf=0))
 
     def _strong_form(self, u: Floats, a: Floats | None, field: int) -> Floats:
         kappa, state = self._kappa[field], State()

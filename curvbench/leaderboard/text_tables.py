@@ -1,0 +1,154 @@
+"""Tables as plain text, for the terminal, Markdown and LaTeX to set each in their own way."""
+
+import math
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, field, replace
+
+from curvbench.leaderboard import legends, papers
+from curvbench.leaderboard.floors import FLOOR
+from curvbench.leaderboard.overall import Standing, SuiteRanking
+from curvbench.leaderboard.ranking import (
+    COLD_SPEEDUP,
+    COSTS,
+    INTERVAL,
+    OVER_FEM,
+    SPEEDUP,
+    SPEEDUP_INTERVAL,
+    TIES,
+    Table,
+)
+from curvbench.leaderboard.rows import NOT_RUN
+from curvbench.leaderboard.text import figure
+
+RELATIVE = "relative error"
+SUMMARY = ("#", "model", RELATIVE, INTERVAL, TIES, "seeds", "scored")
+
+
+@dataclass(frozen=True)
+class Line:
+    cells: dict[str, str]  # by heading; what is missing is blank
+    is_yours: bool = False
+    places: dict[str, int] = field(default_factory=dict)  # by heading: 1 is best
+
+    @property
+    def marked(self) -> dict[str, str]:
+        return self.cells | {"model": self.cells["model"] + " (yours)" * self.is_yours}
+
+
+@dataclass(frozen=True)
+class TextTable:
+    title: str
+    headings: list[str]
+    lines: list[Line]
+    notes: list[str]
+    groups: dict[str, tuple[str, str]] = field(default_factory=dict)  # a heading's two levels
+
+
+def task_columns(table: Table) -> list[str]:
+    """The score that counts comes first."""
+    ratios = [OVER_FEM] * ("fem" in table.clock.solvers)
+    ratios += [SPEEDUP, SPEEDUP_INTERVAL, COLD_SPEEDUP] * bool(table.clock.levels)
+    columns = ["#", "model", table.ranked_by, INTERVAL, TIES, *table.scored_metrics, "seeds"]
+    return list(dict.fromkeys([*columns, *COSTS, *ratios, "machine"]))
+
+
+def time_notes(table: Table) -> list[str]:
+    """For a table in which the cost probe timed any row."""
+    clock = table.clock
+    if not clock.solvers:
+        return []
+    has_others = any(time and not time.is_probed for time in map(clock.time, table.rows))
+    notes = [legends.probed_times(clock.machine), *[legends.UNPROBED] * has_others]
+    return notes + [legends.SPEEDUP] * bool(clock.levels)
+
+
+def task_table(table: Table) -> TextTable:
+    lines = [Line(table.texts(row), row.is_yours) for row in table.rows]
+    lines += [Line({"model": name, table.ranked_by: NOT_RUN}) for name in table.absent]
+    notes = [*_task_notes(table), *time_notes(table)]
+    return TextTable(table.title, task_columns(table), lines, notes)
+
+
+def brief_table(table: Table, metrics: Container[str] = ()) -> TextTable:
+    """Of the times, ratios and further metrics, it has only these."""
+    sheet = task_table(table)
+    kept = ("#", "model", table.ranked_by, INTERVAL, TIES, "seeds", "params")
+    headings = [h for h in sheet.headings if h in kept or h in metrics]
+    return replace(sheet, headings=headings, notes=_task_notes(table))
+
+
+def overall_tables(league: SuiteRanking, shown: Container[Table]) -> list[TextTable]:
+    """The ranked models, and then the others. Each task that is `shown` has a column."""
+    tasks = [table for table in league.tables if table in shown]
+    about_cells = _about_cells(league, tasks) if tasks else []
+    notes = [legends.overall(league.ranked_by, len(league.tables))]
+    notes += legends.scored_on(league.tables)
+    notes += [legends.ONE_SEED] * any(standing.has_one_seed for standing in league.ranked)
+    ranked = TextTable(
+        league.title,
+        ["#", "model", RELATIVE, INTERVAL, TIES, "seeds", *map(_heading, tasks)],
+        list(map(_overall_line, league.ranked)),
+        [*notes, *league.remarks, *about_cells],
+    )
+    unranked = TextTable(
+        f"{league.title} · unranked",
+        ["model", "scored", "seeds", *map(_heading, tasks)],
+        list(map(_overall_line, league.unranked)),
+        [legends.UNRANKED, *about_cells[:1], *legends.scored_on(tasks)],
+    )
+    return [sheet for sheet in (ranked, unranked) if sheet.lines]
+
+
+def matrix_table(league: SuiteRanking, shown: Sequence[Table]) -> TextTable:
+    """Some of the tasks, in the order of the first. A choice of tasks gets no overall rank."""
+    entries = []
+    for standing in league.standings:
+        cells = [cell for cell in standing.cells if cell.table in shown]
+        if standing.is_reference or any(cell.row for cell in cells):
+            scores = {_heading(cell.table): cell.text for cell in cells}
+            line = Line(scores | {"model": standing.label}, standing.is_yours)
+            entries.append((math.inf if cells[0].score is None else cells[0].score, line))
+    lines = [line for _, line in sorted(entries, key=lambda entry: entry[0])]
+    notes = [*_about_cells(league, shown), *legends.scored_on(shown)]
+    return TextTable(league.title, ["model", *map(_heading, shown)], lines, notes)
+
+
+def paper_table(paper: papers.PaperTable) -> TextTable:
+    headings = ["model", *(f"{task} {norm}" for task in paper.tasks for norm in paper.norms)]
+    lines = [Line(dict(zip(headings, row, strict=True))) for row in paper.rows]
+    notes = [f"From {paper.citation}. {paper.note}", papers.WARNING]
+    return TextTable(f"Quoted from {paper.title}", headings, lines, notes)
+
+
+def _overall_line(standing: Standing) -> Line:
+    error = standing.relative_error
+    summary = {
+        "#": str(standing.rank or ""),
+        "model": standing.label,
+        RELATIVE: "" if error is None else figure(error) + " †" * standing.has_one_seed,
+        INTERVAL: standing.interval_text,
+        TIES: standing.ties_text,
+        "seeds": standing.seeds,
+        "scored": f"{standing.finished} of {len(standing.cells)}",
+    }
+    scores = {_heading(cell.table): cell.text for cell in standing.cells}
+    return Line(scores | summary, standing.is_yours)
+
+
+def _task_notes(table: Table) -> list[str]:
+    notes = [*legends.scored_on([table]), *table.notes]
+    if floor := table.floor.get(table.ranked_by):
+        notes.append(f"One explicit step with the {FLOOR} scores {figure(floor)}.")
+    return notes
+
+
+def _about_cells(league: SuiteRanking, shown: Sequence[Table]) -> list[str]:
+    return [
+        f"Cells hold {league.ranked_by}: the mean over seeds, ± their standard deviation.",
+        *(f"On {table.task}: {note}" for table in shown for note in table.notes),
+    ]
+
+
+def _heading(table: Table) -> str:
+    """A dataset may be named anything, even like another column."""
+    return f"task {table.task}" if table.task in SUMMARY else table.task

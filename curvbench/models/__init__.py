@@ -1,0 +1,1 @@
+"""Finds a model by its name or its code, and says what it is and what it needs."""

@@ -1,0 +1,136 @@
+"""Fits a model, making every choice on validation data. The test split stays shut."""
+
+import math
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from inspect import signature
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from curvbench.baselines.predictor import Predictor
+from curvbench.core.arrays import Floats
+from curvbench.core.entry_points import seed_globals
+from curvbench.core.errors import CurvbenchError
+from curvbench.core.progress import progress
+from curvbench.core.user_errors import user_errors
+from curvbench.datasets.inputs import Inputs, Problem
+from curvbench.datasets.reader import Dataset
+from curvbench.datasets.samples import Samples
+from curvbench.generators.tasks import required_samples
+from curvbench.models.needs import require_applicable
+from curvbench.models.registry import Model, find_model
+from curvbench.scoring.scores import main_score
+from curvbench.training.correction import COARSEST, SOLVER, Correction
+from curvbench.training.fit import Fit
+from curvbench.training.guard import Guarded, copied
+from curvbench.training.networks import train_networks
+from curvbench.training.options import Options
+from curvbench.training.origin import require_transferable
+from curvbench.training.subsets import with_train_size
+from curvbench.training.suitability import require_suited
+
+
+def fit_model(
+    model: Model, dataset: Dataset, options: Options, checkpoints: Path | None = None
+) -> Fit:
+    """With a folder for `checkpoints`, a network's training survives an interruption."""
+    problem, dataset = dataset.problem, with_train_size(dataset, options.train_size)
+    model.check_arguments(options.model_args)
+    require_applicable(model, problem)
+    train, validation = (required_samples(dataset, split) for split in ("train", "validation"))
+    if not model.is_network:
+        return _best(model, dataset, _fit_predictors(model, problem, train, validation, options))
+    require_suited(model, options, dataset)
+    if (origin := options.origin) and origin.data:
+        require_transferable(model, Dataset(origin.data), dataset)
+    if not options.correct:
+        return _fit_network(model, dataset, options, checkpoints)
+    start = time.perf_counter()
+    solver = fit_model(find_model(SOLVER), dataset, Options(seed=options.seed, model_args=COARSEST))
+    correction = correction_by(solver.predictor)
+    with correction.remembering(train, validation):
+        solving = time.perf_counter() - start
+        fit = _fit_network(model, dataset, options, checkpoints, correction)
+    return replace(fit, chosen={**fit.chosen, SOLVER: solver.chosen}, seconds=fit.seconds + solving)
+
+
+def correction_by(solver: Predictor) -> Correction:
+    return Correction(partial(checked_prediction, SOLVER, solver))
+
+
+def _fit_network(
+    model: Model,
+    dataset: Dataset,
+    options: Options,
+    checkpoints: Path | None,
+    correction: Correction | None = None,
+) -> Fit:
+    fits = train_networks(model, dataset, options, checkpoints, correction)
+    return next(fits) if options.literature else _best(model, dataset, fits)
+
+
+def _best(model: Model, dataset: Dataset, fits: Iterator[Fit]) -> Fit:
+    best, search, seconds, shared = None, [], 0.0, None
+    for fit in fits:
+        seconds, shared = seconds + fit.seconds, shared or fit.search_seconds
+        if not math.isfinite(fit.validation):
+            fit.validation = math.inf
+        search += fit.search or [{**fit.chosen, dataset.header.rules.main: fit.validation}]
+        best = fit if best is None or fit.validation < best.validation else best
+    if best is None:
+        raise CurvbenchError(f"{model.name} offers no candidates. Return [{{}}] for its defaults.")
+    return replace(best, seconds=seconds, search_seconds=shared, search=search)
+
+
+def _fit_predictors(
+    model: Model, problem: Problem, train: Samples, validation: Samples, options: Options
+) -> Iterator[Fit]:
+    candidates, is_own = [], model.source_digest is None
+    with user_errors(f"Listing {model.name}'s candidates"):
+        asked = signature(model.cls.candidates).parameters.keys() & options.model_args.keys()
+        for offered in model.cls.candidates(
+            problem if is_own else copied(problem),
+            **{name: options.model_args[name] for name in asked},
+        ):
+            if (candidate := {**offered, **options.model_args}) not in candidates:
+                candidates.append(candidate)
+    with progress(f"Fitting {model.name}", len(candidates)) as advance:
+        for candidate in candidates:
+            start = time.perf_counter()
+            predictor = fit_predictor(model, candidate, problem, train, options.seed)
+            error = main_score(partial(checked_prediction, model.name, predictor), validation)
+            advance()
+            chosen = candidate | (vars(predictor).get("chosen", {}) if is_own else {})
+            yield Fit(predictor, chosen, error, seconds=time.perf_counter() - start)
+
+
+def new_predictor(model: Model, settings: Mapping[str, Any]) -> Predictor:
+    """Built-in ones are not guarded, so that their candidates share what they make of a shape."""
+    predictor = model.build(**settings)
+    return predictor if model.source_digest is None else Guarded(predictor)
+
+
+def fit_predictor(
+    model: Model, settings: Mapping[str, Any], problem: Problem, train: Samples, seed: int
+) -> Predictor:
+    seed_globals(seed)
+    with user_errors(f"Fitting {model.name}"):
+        predictor = new_predictor(model, settings)
+        predictor.fit(problem, train)
+    return predictor
+
+
+def checked_prediction(name: str, predictor: Predictor, inputs: Inputs) -> Floats:
+    with user_errors(f"{name}'s prediction"):
+        # A copy, since scores are relative to the inputs, and a solver may work in place.
+        prediction = np.asarray(predictor.predict(inputs.copy()), dtype=float)
+    if prediction.shape != inputs.boundary.shape:
+        raise CurvbenchError(
+            f"{name} predicted shape {prediction.shape}, but must return "
+            f"(sample, vertex, target) = {inputs.boundary.shape}."
+        )
+    return prediction

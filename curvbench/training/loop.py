@@ -1,0 +1,178 @@
+"""The one training loop."""
+
+import math
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from curvbench.core.allocator import keep_freed_memory
+from curvbench.core.arrays import Floats
+from curvbench.core.errors import CurvbenchError
+from curvbench.core.progress import progress
+from curvbench.datasets.inputs import Batch, Inputs
+from curvbench.datasets.samples import Samples
+from curvbench.scoring.scores import main_score
+from curvbench.training.checkpoints import load_checkpoint, save_checkpoint
+from curvbench.training.objective import Objective
+from curvbench.training.optimisation import Optimisation
+from curvbench.training.schedules import Schedule
+from curvbench.training.stepper import deterministic_if_possible
+from curvbench.training.weights import load_weights, weights_of
+
+
+@contextmanager
+def without_subnormals() -> Iterator[None]:
+    """A saturated softmax fills the gradients with them, and some processors then crawl.
+
+    A forward pass must keep them: SciPy's k-d tree, for one, crashes without.
+    """
+    were_flushed = sys.float_info.min / 2 == 0
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(were_flushed)
+
+
+@dataclass
+class History:
+    """For each round, the mean training loss and the main metric on validation data."""
+
+    loss: list[float] = field(default_factory=list)
+    validation: list[float] = field(default_factory=list)
+    seconds: float = 0.0
+    step_seconds: float = 0.0  # without validation
+    samples: int = 0  # that those steps saw
+    diverged: bool = False
+
+    @property
+    def best_round(self) -> int:
+        """Counted from 1. Without validation it is the last."""
+        return 1 + int(np.argmin(self.validation)) if self.validation else len(self.loss)
+
+    @property
+    def least_error(self) -> float:
+        return math.inf if self.diverged else min(self.validation, default=math.inf)
+
+
+class Training:
+    def __init__(self, objective: Objective, schedule: Schedule, lr: float, seed: int) -> None:
+        self.objective, self.network = objective, objective.stepper.network
+        self.schedule, self.seed = schedule, seed
+        self.history, self.best = History(), weights_of(self.network)
+        decay = objective.options.weight_decay
+        self.optimisation = Optimisation(self.network, lr, schedule.steps, decay)
+        self.is_on_gpu = objective.stepper.device.type == "cuda"
+        self.rng = np.random.default_rng(seed)
+
+    def run(
+        self,
+        title: str,
+        validation: Samples | None,
+        checkpoint: Path | None,
+        report: Callable[[History], None],
+    ) -> History:
+        """Leaves the network at the round that was best on `validation`, or else at the last.
+
+        With a `checkpoint` file, each round is saved there, and training goes on from it.
+        """
+        if checkpoint and checkpoint.exists():
+            self._restore(checkpoint)
+        keep_freed_memory()
+        history = self.history
+        with progress(title, self.schedule.rounds) as advance:
+            advance(len(history.loss))
+            while len(history.loss) < self.schedule.rounds:
+                start = time.perf_counter()
+                loss = self._round()
+                error = 0.0 if validation is None else self._validate(validation)
+                history.seconds += time.perf_counter() - start
+                if not math.isfinite(loss):
+                    history.diverged = True
+                    break
+                if error < min(history.validation, default=math.inf):
+                    self.best = weights_of(self.network)
+                history.loss.append(loss)
+                if validation is not None:
+                    history.validation.append(error)
+                self.optimisation.end_round(loss if validation is None else error)
+                if checkpoint:
+                    self._save(checkpoint)
+                report(history)
+                advance(note=f"validation {error:.3g}" if error else f"loss {loss:.3g}")
+        load_weights(self.network, self.best)
+        return history
+
+    def _round(self) -> float:
+        self.network.train()
+        start, total, seen = time.perf_counter(), 0.0, 0
+        for place, batches in self.schedule.round(len(self.history.loss), self.rng):
+            total += deterministic_if_possible(partial(self._gradient, batches))
+            if self.objective.own_loss and not (self.history.samples or seen):
+                self._require_finite_start(total)
+            self.optimisation.step(place)
+            seen += sum(len(batch.inputs) for batch in batches)
+        self.history.step_seconds += time.perf_counter() - start
+        self.history.samples += seen
+        return total / seen
+
+    def _gradient(self, batches: list[Batch]) -> float:
+        """Of the mean loss. Its sum comes back."""
+        self.network.zero_grad()
+        total, count = 0.0, sum(len(batch.inputs) for batch in batches)
+        for batch in batches:  # One call of a network sees one shape.
+            loss = self.objective(batch, self.rng)
+            with without_subnormals():
+                (loss * (len(batch.inputs) / count)).backward()
+            total += loss.item() * len(batch.inputs)
+        return total
+
+    def _require_finite_start(self, loss: float) -> None:
+        """Later on it would be divergence, but no rate has acted yet."""
+        gradients = (p.grad for p in self.network.parameters() if p.grad is not None)
+        if math.isfinite(loss) and all(g.is_sparse or g.isfinite().all() for g in gradients):
+            return
+        what = "has a gradient that is not finite" if math.isfinite(loss) else f"is {loss}"
+        raise CurvbenchError(
+            f"{type(self.network).__name__}.loss {what} on the first batch, before any training. "
+            "Look for a logarithm, a root or a division at zero or below."
+        )
+
+    def _validate(self, samples: Samples) -> float:
+        """With the training's noise, the same each round: else the least robust round would win."""
+        rng = np.random.default_rng(self.seed)
+
+        def predict(inputs: Inputs) -> Floats:
+            return self.objective.stepper.predict(self.objective.disturbed(inputs, rng))
+
+        error = main_score(predict, samples, self.schedule.batch_size)
+        return error if math.isfinite(error) else math.inf  # An early rollout may blow up.
+
+    def _save(self, path: Path) -> None:
+        state = {
+            "network": weights_of(self.network),
+            "best": self.best,
+            "optimisation": self.optimisation.state(),
+            "history": asdict(self.history),
+            "order": self.rng.bit_generator.state,
+            "cpu": torch.get_rng_state(),
+            "cuda": torch.cuda.get_rng_state() if self.is_on_gpu else None,
+        }
+        save_checkpoint(path, state)
+
+    def _restore(self, path: Path) -> None:
+        state = load_checkpoint(path)
+        self.history, self.best = History(**state["history"]), state["best"]
+        load_weights(self.network, state["network"])
+        self.optimisation.restore(state["optimisation"])
+        self.rng.bit_generator.state = state["order"]
+        torch.set_rng_state(state["cpu"])
+        if self.is_on_gpu and state["cuda"] is not None:
+            torch.cuda.set_rng_state(state["cuda"])

@@ -1,0 +1,105 @@
+"""A network as one differentiable step, from physical inputs to the next frame."""
+
+import os
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from curvbench.core.arrays import Floats, Indices
+from curvbench.core.errors import CurvbenchError, warn
+from curvbench.datasets.inputs import Inputs
+from curvbench.datasets.shapes import Domain
+from curvbench.layers.rotated import RotatedGeometry
+from curvbench.training.geometries import Geometries
+from curvbench.training.scaling import Guide, Scaling, unguided
+
+T = TypeVar("T")
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "cuda" and not torch.cuda.is_available():
+        raise CurvbenchError("--device cuda needs a GPU, and torch finds none. Use --device cpu.")
+    if name == "cpu" or not torch.cuda.is_available():
+        return torch.device("cpu")
+    # By default a GPU sums in any order, and convolves with a mantissa of ten bits.
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    # Not merely warning, or fused attention would keep its faster backward pass.
+    torch.use_deterministic_algorithms(True)
+    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+    torch.backends.cudnn.allow_tf32 = False
+    torch.cuda.reset_peak_memory_stats()
+    return torch.device("cuda", torch.cuda.current_device())
+
+
+def deterministic_if_possible(work: Callable[[], T]) -> T:
+    """If `work` meets an operation that has no deterministic form, that is allowed from now on."""
+    try:
+        return work()
+    except RuntimeError as error:
+        if "use_deterministic_algorithms" not in str(error):
+            raise
+        warn(f"Runs of this network will differ in their rounding: {str(error).split(', but')[0]}.")
+        torch.use_deterministic_algorithms(True, warn_only=True)
+        return work()
+
+
+class Stepper:
+    """States stay in float64, so that a small change on a large offset is not lost."""
+
+    network: nn.Module
+
+    def __init__(self, scaling: Scaling, device: torch.device, guide: Guide = unguided) -> None:
+        self.scaling, self.device, self.guide = scaling, device, guide
+        self.geometry = Geometries(device)
+
+    def tensor(self, values: Floats) -> Tensor:
+        return torch.as_tensor(values, device=self.device)
+
+    def output(self, inputs: Inputs, rotation: Floats | None = None) -> Tensor:
+        """The scaled change, from guided inputs that hold tensors.
+
+        With a `rotation` the network sees the shape and its vectors turned, and its own vectors
+        are turned back. No loss can tell that from turning the truth.
+        """
+        x, domain, parts = self.scaling.encode(inputs), inputs.domain, self.parts_of(inputs.domain)
+        if not parts[1:]:
+            return self._called(x, domain, rotation)
+        outputs = [self._called(x[:, some], domain.subset(some), rotation) for some in parts]
+        return torch.cat(outputs, dim=1)[:, np.concatenate(parts).argsort()]
+
+    def parts_of(self, domain: Domain) -> list[Indices]:
+        """The vertices, in random clouds of the size that the network was trained on."""
+        count = len(domain.mass)
+        if count <= (most := int(self.scaling.points.min(initial=count))):
+            return [np.zeros(0, int)]
+        return np.array_split(np.random.default_rng(0).permutation(count), -(-count // most))
+
+    def _called(self, x: Tensor, domain: Domain, rotation: Floats | None) -> Tensor:
+        geometry = self.geometry(domain)
+        x = x.to(geometry.dtype).contiguous()
+        if rotation is None:
+            return deterministic_if_possible(lambda: self.network(x, geometry))
+        turned = RotatedGeometry(geometry, rotation)
+        output = self.network(_turn(x, self.scaling.in_vectors, turned.rotation), turned)
+        return _turn(output, self.scaling.out_vectors, turned.rotation.T)
+
+    def __call__(self, inputs: Inputs) -> Tensor:
+        inputs = self.guide(inputs)
+        return self.scaling.decode(inputs, self.output(inputs).double())
+
+    def predict(self, inputs: Inputs) -> Floats:
+        """From arrays to an array."""
+        if any(part.training for part in self.network.modules()):  # To ask is faster than to set.
+            self.network.eval()
+        with torch.no_grad():
+            return self(inputs.map(self.tensor)).cpu().numpy()
+
+
+def _turn(x: Tensor, vectors: Indices, rotation: Tensor) -> Tensor:
+    """Rv for the channels (vector, xyz) of each vector v."""
+    turned = x.clone()
+    turned[..., vectors] = x[..., vectors] @ rotation.T
+    return turned
