@@ -24,7 +24,7 @@ def export(
     ] = None,
     model: Annotated[str | None, option("The run's model, if your own or one of several.")] = None,
     data: Annotated[Path | None, option("The dataset of a run that lacks its .zip file.")] = None,
-    overwrite: Annotated[bool, option("Replace what is at --out.", "--overwrite")] = False,
+    overwrite: shared.Overwrite = False,
 ) -> None:
     """Write one step of a saved network, on one mesh, to a file that runs without curvbench.
 

@@ -21,7 +21,7 @@ def option(text: str, *names: str) -> Any:
 
 
 AsJson = Annotated[bool, option("Print only JSON on standard output.", "--json")]
-Overwrite = Annotated[bool, option("Replace a dataset at --out.", "--overwrite")]
+Overwrite = Annotated[bool, option("Replace what is at --out.", "--overwrite")]
 Remesh = Annotated[int | None, option("Resample --mesh to about this many vertices.")]
 Remeshed = Annotated[
     bool, option("Export the mesh in use, and not the points of its file.", "--remeshed")

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from curvbench.cli.options import Remeshed, option
+from curvbench.cli.options import Overwrite, Remeshed, option
 
 
 def plot(
@@ -34,7 +34,7 @@ def plot(
     ] = None,
     rollout: Annotated[bool, option("Step --run on its own predictions.", "--rollout")] = False,
     remeshed: Remeshed = False,
-    overwrite: Annotated[bool, option("Replace a .vtu or .pvd file.", "--overwrite")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Draw a field, or models beside the truth, on the surface. Vectors become arrows."""
     options = dict(locals())

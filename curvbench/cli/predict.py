@@ -47,7 +47,7 @@ def predict(
     model: Annotated[str | None, option("The run's model, if your own or one of several.")] = None,
     data: Annotated[Path | None, option("The dataset of a run that lacks its .zip file.")] = None,
     device: shared.Device = "auto",
-    overwrite: Annotated[bool, option("Replace what is at --out.", "--overwrite")] = False,
+    overwrite: shared.Overwrite = False,
 ) -> None:
     """Apply a saved model to your own inputs.
 

@@ -1,17 +1,68 @@
-"""Files and folders that take their names only once they are whole."""
+"""The one way to write: whole or not at all, never over an input, and not over a file unasked."""
 
+import ctypes
+import errno
 import os
 import re
 import shutil
 import socket
+import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 import psutil
 
 from curvbench.core.errors import CurvbenchError
+
+SIGNED_BYTES = 400  # A signature is within this much of a file's start.
+NO_ROOM = errno.ENOSPC, errno.EFBIG, errno.EDQUOT
+_inputs: ContextVar[set[str]] = ContextVar("inputs")
+
+
+@contextmanager
+def guarding_files() -> Iterator[None]:
+    """Round one command. It remembers what the command reads, and explains a full disk."""
+    token = _inputs.set(set())
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
+        file = error.filename or "a temporary file"
+        raise CurvbenchError(f"Cannot write {file}: {error.strerror}.") from error
+    finally:
+        _inputs.reset(token)
+
+
+def as_input(path: Path) -> Path:
+    """Every reader passes its path through here, so that no output takes its place."""
+    _inputs.get(set()).add(str(path.absolute()))
+    return path
+
+
+def require_free(
+    path: Path, overwrite: bool, signature: str | None = None, within: int = SIGNED_BYTES
+) -> None:
+    """For a path that the user chose. A file with the `signature` is an earlier output."""
+    if not path.exists():
+        return
+    if any(Path(read).exists() and path.samefile(read) for read in _inputs.get(set())):
+        raise CurvbenchError(
+            f"{path} is an input, which even --overwrite will not replace. Choose another --out."
+        )
+    if not (overwrite or (signature and _is_signed(path, signature, within))):
+        raise CurvbenchError(
+            f"{path} exists. Add --overwrite to replace it, or choose another --out."
+        )
+
+
+def _is_signed(path: Path, signature: str, within: int) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return signature.encode() in file.read(within)
+    return False
 
 
 @contextmanager
@@ -37,11 +88,55 @@ def staging(target: Path) -> Iterator[Path]:
 
 
 @contextmanager
+def atomic_files(targets: Sequence[Path]) -> Iterator[list[Path]]:
+    """Paths to write to. Once all are whole they replace `targets`, which share a folder."""
+    with staging(targets[0]) as folder:
+        yield (paths := [folder / target.name for target in targets])
+        for path, target in zip(paths, targets, strict=True):
+            with path.open("r+b") as file:
+                os.fsync(file)  # A network's disk may say only now that it is full.
+            if target.is_dir():
+                raise CurvbenchError(f"Cannot write {target}: it is a folder.")
+        for path, target in zip(paths, targets, strict=True):
+            path.replace(target)
+
+
+@contextmanager
 def atomic_file(target: Path) -> Iterator[Path]:
     """A path to write to, which replaces `target` if all goes well."""
-    with staging(target) as folder:
-        yield folder / target.name
-        (folder / target.name).replace(target)
+    with atomic_files([target]) as (path,):
+        yield path
+
+
+@contextmanager
+def output_files(targets: Sequence[Path], overwrite: bool) -> Iterator[list[Path]]:
+    """As `atomic_files`, at paths that the user chose. They may be taken while the work goes on."""
+    for target in targets:
+        require_free(target, overwrite)
+    with atomic_files(targets) as paths:
+        yield paths
+        for target in targets:
+            require_free(target, overwrite)
+
+
+def replace_folder(new: Path, target: Path) -> None:
+    """Any earlier folder is left in `new`'s parent, which is a folder of `staging`."""
+    if not target.exists():
+        new.rename(target)
+    elif not _exchange(new, target):
+        # Not in the scratch folder, which a later run would remove if this one is killed now.
+        old = target.rename(target.with_name(f"{target.name}.replaced-{uuid.uuid4().hex[:8]}"))
+        try:
+            new.rename(target)
+        finally:
+            old.rename(new if target.exists() else target)
+
+
+def _exchange(one: Path, other: Path) -> bool:
+    """Linux swaps two names in one step, on most disks."""
+    here, exchange = -100, 2  # AT_FDCWD and RENAME_EXCHANGE
+    rename = sys.platform == "linux" and getattr(ctypes.CDLL(None), "renameat2", None)
+    return bool(rename and rename(here, bytes(one), here, bytes(other), exchange) == 0)
 
 
 def write_text(target: Path, text: str) -> None:

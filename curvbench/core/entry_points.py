@@ -13,6 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from curvbench.core.atomic import guarding_files
+
 # The parameters that may name a file, or several.
 PATHS = (
     "out",
@@ -88,6 +90,7 @@ def _at_home(value: Any) -> Any:
 def isolated() -> Iterator[None]:
     """The caller's generators and settings neither reach a run, nor are changed by one."""
     with ExitStack() as stack:
+        stack.enter_context(guarding_files())
         stack.callback(_leaving.reset, _leaving.set(stack))
         with suppress(FileNotFoundError):  # The working folder may have been removed.
             stack.callback(_return_to, Path.cwd())

@@ -10,6 +10,7 @@ import numpy as np
 import zarr
 
 from curvbench.core.arrays import Floats, Indices
+from curvbench.core.atomic import as_input
 from curvbench.core.entry_points import entry_point
 from curvbench.core.errors import CurvbenchError, lookup
 from curvbench.core.fingerprints import fingerprint
@@ -51,7 +52,7 @@ class Dataset:
     def __init__(self, path: "str | PathLike[str] | Dataset") -> None:
         given = path.path if isinstance(path, Dataset) else Path(path).expanduser()
         self.path: Path = given.absolute()  # The working folder may change before a field is read.
-        if not self.path.exists():
+        if not as_input(self.path).exists():
             raise CurvbenchError(f"There is no dataset at {path}. `curvbench generate` makes one.")
         foreign = CurvbenchError(
             f"{path} is not a curvbench dataset, or lacks its zarr.json. {COPYING}"

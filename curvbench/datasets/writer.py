@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import zarr
 
-from curvbench.core.atomic import staging
+from curvbench.core.atomic import replace_folder, require_free, staging
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.fingerprints import fingerprint
 from curvbench.core.limits import require_disk
@@ -64,7 +65,8 @@ def _write(
         # Last of all: without its group's metadata, nothing opens a killed run's remains.
         zarr.create_group(folder, attributes=header.to_attributes(source.fields))
         require_vacant(out, overwrite)
-        _swap(folder, out, scratch / "old", overwrite)
+        replace_folder(folder, out)
+        (folder / "zarr.json").unlink(missing_ok=True)  # The old one goes as a whole.
 
 
 def require_vacant(out: Path, overwrite: bool) -> None:
@@ -75,28 +77,18 @@ def require_vacant(out: Path, overwrite: bool) -> None:
             f"{out} exists and is not a curvbench dataset, or holds other files too, so even "
             "--overwrite will not replace it. Choose another --out."
         )
-    if not overwrite:
-        raise CurvbenchError(
-            f"{out} exists. Add --overwrite to replace it, or choose another --out."
-        )
+    require_free(out, overwrite)
+
+
+def header_at(path: Path) -> Header | None:
+    with suppress(OSError, ValueError, KeyError, TypeError, CurvbenchError):
+        return Header.from_attributes(json.loads((path / "zarr.json").read_bytes())["attributes"])
+    return None
 
 
 def _is_only_a_dataset(path: Path) -> bool:
-    try:
-        header = Header.from_attributes(json.loads((path / "zarr.json").read_bytes())["attributes"])
-        ours = {*READERS[2].required, *map(header.variable, header.stored_names)}
-        ours |= {SOURCE, "file_vertex", *OF_FACES, "cell_count", GROUP, "zarr.json", ".DS_Store"}
-        return all(entry.name in ours for entry in path.iterdir())
-    except (OSError, ValueError, KeyError, TypeError, CurvbenchError):
+    if not (header := header_at(path)):
         return False
-
-
-def _swap(new: Path, out: Path, old: Path, overwrite: bool) -> None:
-    try:
-        if overwrite and out.exists():
-            out.rename(old)
-        new.rename(out)
-    finally:
-        if old.exists() and not out.exists():
-            old.rename(out)
-    (old / "zarr.json").unlink(missing_ok=True)
+    ours = {*READERS[2].required, *map(header.variable, header.stored_names)}
+    ours |= {SOURCE, "file_vertex", *OF_FACES, "cell_count", GROUP, "zarr.json", ".DS_Store"}
+    return all(entry.name in ours for entry in path.iterdir())

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from curvbench.core.atomic import require_writable
+from curvbench.core.atomic import as_input, require_writable
 from curvbench.core.cache import cache_folder
 from curvbench.core.errors import CurvbenchError, lookup, warn
 from curvbench.datasets.reader import Dataset
@@ -48,6 +48,7 @@ TASKS = {
     for pde in pdes
 }
 
+EDITED = " (edited)"  # after the name of a dataset whose values were changed
 Data = str | os.PathLike[str] | Dataset
 AnyRecipe = Recipe | FlatRecipe | CoreRecipe
 
@@ -97,6 +98,7 @@ def open_data(task: str | None, data: Data | None) -> Dataset:
         return load_task(task)
     if task is None and data is not None:
         dataset = data if isinstance(data, Dataset) else Dataset(data)
+        as_input(dataset.path)
         if is_cut(dataset):  # Its scores would pass for those of the whole.
             raise CurvbenchError(
                 f"{dataset.path} has other splits, frames or points than {dataset.header.name}, "
@@ -104,7 +106,7 @@ def open_data(task: str | None, data: Data | None) -> Dataset:
             )
         if (header := dataset.header).digest and header.digest != dataset.digest:
             warn(f"{dataset.path} was edited, so it is ranked apart from {header.name}.")
-            edited = {"name": f"{header.name} (edited)", "fingerprint": dataset.digest}
+            edited = {"name": header.name + EDITED, "fingerprint": dataset.digest}
             dataset.header = replace(header, recipe={}, digest=None, **edited)  # type: ignore[arg-type]
         return dataset
     raise CurvbenchError("Give one of --task and --data.")

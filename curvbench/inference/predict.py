@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from curvbench.core.atomic import as_input, require_free
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.fingerprints import fingerprint
 from curvbench.core.progress import say
@@ -16,15 +17,15 @@ from curvbench.datasets.reader import Dataset
 from curvbench.datasets.schema import Split
 from curvbench.datasets.source import InMemory
 from curvbench.datasets.streams import variable_names
-from curvbench.datasets.writer import require_vacant, write_dataset
+from curvbench.datasets.writer import header_at, require_vacant, write_dataset
 from curvbench.evaluation.evaluate import File
 from curvbench.evaluation.results.lookup import Run
-from curvbench.generators.tasks import Data
+from curvbench.generators.tasks import EDITED, Data
 from curvbench.inference.domains import InferenceDomain, home_of, named_domain
 from curvbench.inference.files import SUFFIXES
 from curvbench.inference.solution import MARK, Solution
 from curvbench.inference.surrogate import Surrogate
-from curvbench.manifolds.paraview import EXPORTS, export, require_free
+from curvbench.manifolds.paraview import EXPORTS, export, files_of
 from curvbench.models.registry import ModelLike
 from curvbench.pdes.named import COEFFICIENT, SOURCE
 
@@ -84,23 +85,25 @@ def predict(
         A `Dataset` of one trajectory, or the path of ParaView's file.
     """
     out = Path(out)
-    if mesh and out.exists() and Path(mesh).exists() and out.samefile(mesh):
-        raise CurvbenchError(f"{out} is the --mesh, which is never replaced. Choose another --out.")
-    if not (is_export := out.suffix.lower() in EXPORTS):
-        if out.suffix.lower() in NOT_WRITTEN:
-            raise CurvbenchError(
-                f"predict writes no {out.suffix} file. End --out in .vtu or .pvd for ParaView, or "
-                "in .zarr for a dataset, which `curvbench plot` draws. In Python, "
-                "`load(run).rollout` gives arrays."
-            )
-        require_vacant(out, overwrite)
+    is_export = out.suffix.lower() in EXPORTS
+    if not is_export and out.suffix.lower() in NOT_WRITTEN:
+        raise CurvbenchError(
+            f"predict writes no {out.suffix} file. End --out in .vtu or .pvd for ParaView, or "
+            "in .zarr for a dataset, which `curvbench plot` draws. In Python, "
+            "`load(run).rollout` gives arrays."
+        )
     surrogate = Surrogate(run, model, data, device)
     dataset, header = surrogate.excerpt, surrogate.excerpt.header
     is_one_step = header.window and not header.rules.is_unit_free
     times = surrogate.times(STEPS if steps is None and is_one_step else steps)
-    if is_export:
-        require_free(out, len(times), overwrite)
     place = named_domain(dataset, surface, resolution, mesh, remesh, keep_units)
+    if is_export:
+        for path in files_of(out, len(times)):
+            require_free(path, overwrite)
+    else:
+        if (there := header_at(out)) and there.name == header.name.removesuffix(EDITED):
+            as_input(out)  # The run's training data, wherever they have moved.
+        require_vacant(out, overwrite)
     place = (place or home_of(dataset)).holding(fixed, dataset)
     given = _by_name(dataset, place, initial, {SOURCE: source, COEFFICIENT: coefficient}, inputs)
     solution = surrogate.solve(place, times, given, one_of_many=True).marked()

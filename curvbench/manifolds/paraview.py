@@ -2,14 +2,14 @@
 
 from collections.abc import Container, Mapping
 from pathlib import Path
-from xml.etree.ElementTree import Element, ElementTree, SubElement
+from xml.etree.ElementTree import Element, SubElement, tostring
 from xml.sax.saxutils import escape
 
 import numpy as np
 
 from curvbench.core.arrays import Floats
-from curvbench.core.atomic import atomic_file
-from curvbench.core.errors import CurvbenchError, warn
+from curvbench.core.atomic import output_files
+from curvbench.core.errors import warn
 from curvbench.manifolds.file_cells import FileCells
 from curvbench.manifolds.files.polygons import Polygons
 from curvbench.manifolds.mesh import Mesh
@@ -19,12 +19,10 @@ EXPORTS = ".vtu", ".pvd"
 TOLERATED_LOSS = 0.2  # of a field's variation
 
 
-def require_free(path: Path, frames: int, overwrite: bool) -> None:
-    """Any of these files may be the user's own."""
-    beside = _frame_files(path, frames) if path.suffix.lower() == ".pvd" else []
-    for file in [] if overwrite else (path, *beside):
-        if file.exists():
-            raise CurvbenchError(f"{file} exists. Add --overwrite to replace it.")
+def files_of(path: Path, frames: int) -> list[Path]:
+    """What `export` writes. A series' own file comes last, so that it never lists a missing one."""
+    count = frames if path.suffix.lower() == ".pvd" else 0
+    return [*(path.with_name(f"{path.stem}_{frame:04d}.vtu") for frame in range(count)), path]
 
 
 def export(
@@ -44,7 +42,6 @@ def export(
     With `remeshed` they stay on the vertices of `mesh`, though in the file's coordinates. Those
     that are `on_faces` have a row for each face, and are written on the file's cells.
     """
-    require_free(path, len(times), overwrite)
     if original is None or remeshed:
         original = Original.of(mesh, original.scale if original else 1.0)
     mesh_map = Correspondence(original, mesh)
@@ -52,31 +49,26 @@ def export(
     if at_vertices and mesh_map.is_remeshed:
         _warn_if_lost(mesh_map, at_vertices[0], fields[at_vertices[0]][frame])
 
-    def write(file: Path, index: int) -> None:
+    def grid(index: int) -> bytes:
         on_points = {name: mesh_map.to_file(fields[name][index]) for name in at_vertices}
         on_cells = {n: cells.to_file(x[index]) for n, x in fields.items() if n in on_faces}
-        _write_grid(file, original.polygons, on_points, on_cells)
+        return _as_vtu(original.polygons, on_points, on_cells)
 
-    if path.suffix.lower() == ".vtu":
-        write(path, frame)
-        return
-    root = Element("VTKFile", type="Collection", version="1.0")
-    collection = SubElement(root, "Collection")
-    for index, file in enumerate(_frame_files(path, len(times))):
-        write(file, index)
-        SubElement(collection, "DataSet", timestep=repr(float(times[index])), file=file.name)
-    with atomic_file(path) as partial:
-        ElementTree(root).write(partial, encoding="utf-8", xml_declaration=True)
+    with output_files(files_of(path, len(times)), overwrite) as (*frames, main):
+        root = Element("VTKFile", type="Collection", version="1.0")
+        collection = SubElement(root, "Collection")
+        for index, file in enumerate(frames):
+            file.write_bytes(grid(index))
+            SubElement(collection, "DataSet", timestep=repr(float(times[index])), file=file.name)
+        main.write_bytes(tostring(root, "utf-8", xml_declaration=True) if frames else grid(frame))
 
 
-def _frame_files(path: Path, frames: int) -> list[Path]:
-    return [path.with_name(f"{path.stem}_{frame:04d}.vtu") for frame in range(frames)]
-
-
-def _write_grid(
-    path: Path, polygons: Polygons, on_points: Mapping[str, Floats], on_cells: Mapping[str, Floats]
-) -> None:
+def _as_vtu(
+    polygons: Polygons, on_points: Mapping[str, Floats], on_cells: Mapping[str, Floats]
+) -> bytes:
+    """In memory, because VTK says nothing of a full disk."""
     import pyvista
+    from vtkmodules.vtkIOXML import vtkXMLUnstructuredGridWriter
 
     corners, sizes, kind = polygons.corners, polygons.sizes, pyvista.CellType
     if not len(sizes):  # ParaView draws only cells, so each point of a cloud becomes one.
@@ -88,9 +80,12 @@ def _write_grid(
         for name, values in fields.items():
             # VTK writes a name into its XML as it is.
             data[escape(name, {'"': "&quot;"})] = np.array(values)
-    with atomic_file(path) as partial:
-        grid.save(partial.with_suffix(".vtu"))
-        partial.with_suffix(".vtu").replace(partial)  # pyvista knows no .VTU
+    writer = vtkXMLUnstructuredGridWriter()
+    writer.SetInputData(grid)
+    writer.SetDataModeToBinary()
+    writer.WriteToOutputStringOn()
+    writer.Write()
+    return writer.GetOutputString().encode()
 
 
 def _warn_if_lost(mesh_map: Correspondence, name: str, values: Floats) -> None:

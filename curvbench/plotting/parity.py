@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from curvbench.core.arrays import Floats
-from curvbench.core.atomic import atomic_file
 from curvbench.core.errors import CurvbenchError
 from curvbench.datasets.samples import Samples
 from curvbench.plotting.paper import as_text, paper_style
@@ -17,13 +16,13 @@ from curvbench.scoring.stepping import Forecast
 MARKERS = "osD^vP<>"
 
 
-def draw_parity(out: Path, test: Samples, name: str, models: Mapping[str, Forecast]) -> Path:
+def draw_parity(out: Path, test: Samples, name: str, models: Mapping[str, Forecast]) -> None:
     if out.suffix.lower() == ".gif" or not models or not len(test):
         raise CurvbenchError(
             f"{name} is one number, so it is drawn as a model's predictions against the test "
             "split's truth. Give --run or --predictions, and a still picture as --out."
         )
-    with paper_style(), atomic_file(out) as path:
+    with paper_style():
         figure = Figure((3.4, 3.4), layout="constrained")
         axes = figure.add_subplot(aspect="equal", adjustable="datalim")
         for marker, (heading, forecast) in zip(MARKERS, models.items(), strict=False):
@@ -33,8 +32,7 @@ def draw_parity(out: Path, test: Samples, name: str, models: Mapping[str, Foreca
         axes.set(xlabel=as_text(f"true {name}"), ylabel=as_text(f"predicted {name}"))
         axes.locator_params(nbins=4)
         axes.legend(frameon=False)
-        figure.savefig(path, dpi=300)
-    return out
+        figure.savefig(out, dpi=300)
 
 
 def pairs_of(forecast: Forecast, test: Samples, name: str) -> Floats:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from curvbench.core.atomic import atomic_file
+from curvbench.core.atomic import output_files, require_free
 from curvbench.core.errors import CurvbenchError, lookup
 from curvbench.core.limits import require_count
 from curvbench.datasets.originals import original_of
@@ -19,7 +19,7 @@ from curvbench.evaluation.results.choice import Names, OwnCode, names_in
 from curvbench.evaluation.results.lookup import Run
 from curvbench.evaluation.saved import SavedRun
 from curvbench.generators.tasks import Data, task_or_dataset
-from curvbench.manifolds.paraview import EXPORTS, export, require_free
+from curvbench.manifolds.paraview import EXPORTS, export
 from curvbench.models.registry import ModelLike
 from curvbench.plotting.canvas import Canvas
 from curvbench.plotting.compared_runs import Course, forecast_of, headings, open_runs
@@ -75,7 +75,7 @@ def plot(
         rollout: Whether to step each model on its own predictions, even where it was scored on
             single steps.
         remeshed: Whether ParaView's files hold the mesh in use, and not the mesh file's points.
-        overwrite: Whether to replace a .vtu or .pvd file.
+        overwrite: Whether to replace a file that is already at `out`.
 
     Returns:
         The path of the file.
@@ -83,8 +83,7 @@ def plot(
     out = Path(out)
     suffix = out.suffix.lower()
     lookup("suffix", suffix, dict.fromkeys(PICTURES + EXPORTS))
-    if suffix in EXPORTS:
-        require_free(out, 0, overwrite)
+    require_free(out, overwrite)
     if rollout and not run:
         raise CurvbenchError("--rollout needs a model to step: name one with --run.")
     if data is None and not run:
@@ -112,7 +111,9 @@ def plot(
         require_count("--frame", frame, -len(truth.truth), len(truth.truth) - 1)
         forecasts = _forecasts(dataset, trajectory, runs, predictions)
         if dataset.fields[name].kind == "number" and suffix not in EXPORTS:
-            return draw_parity(out, dataset.samples("test"), name, forecasts)
+            with output_files([out], overwrite) as (path,):
+                draw_parity(path, dataset.samples("test"), name, forecasts)
+            return out
         courses = {heading: follow(forecast) for heading, forecast in forecasts.items()}
         if kinds or models or len(courses) > 1:
             drawn = list(range(len(truth.truth))) if suffix == ".gif" else [frame]
@@ -143,7 +144,7 @@ def plot(
     else:
         label = f"{dataset.header.name}, {dataset.label(trajectory)}"
         titles = [label + (f", t = {t:.3g}" if len(dataset.times) > 1 else "") for t in times]
-        with paper_style() if strips else nullcontext(), atomic_file(out) as path:
+        with paper_style() if strips else nullcontext(), output_files([out], overwrite) as (path,):
             figure = (
                 Comparison(mesh, strips, titles, angles)
                 if strips

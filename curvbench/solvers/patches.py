@@ -65,8 +65,8 @@ class Patch:
             extent = ", ".join(f"{axis} from {low:.6g} to {high:.6g}" for axis, low, high in spans)
             numbers = [name for name in region.names if name in setting.numbers]
             raise CurvbenchError(
-                f"No point lies in {region}{drawn(numbers, setting.numbers)}, so it matches nothing. "
-                f"The surface has {extent}. {rims_of(grid.rims)}"
+                f"No point lies in {region}{drawn(numbers, setting.numbers)}, so it matches "
+                f"nothing. The surface has {extent}. {rims_of(grid.rims)}"
             )
 
     @property

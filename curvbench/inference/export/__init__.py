@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from curvbench import __version__
-from curvbench.core.atomic import atomic_file, require_writable
+from curvbench.core.atomic import output_files, require_free, require_writable
 from curvbench.core.errors import CurvbenchError, warn
 from curvbench.evaluation.evaluate import File
 from curvbench.evaluation.results.lookup import Run
@@ -62,14 +62,13 @@ def export(
         The file's path.
     """
     kind = format_of(out := Path(out))
-    if out.exists() and not overwrite:
-        raise CurvbenchError(f"{out} exists. Add --overwrite to replace it.")
+    require_free(out, overwrite)
     require_writable(out.parent)
     surrogate = load(run, model=model, data=data, device="cpu")
     place = named_domain(surrogate.excerpt, surface, resolution, mesh, remesh, keep_units)
     place = place.holding(fixed, surrogate.excerpt) if place else surrogate.place(None, None, fixed)
     surrogate.module_at(place)  # It says what is wrong with the model or the mesh.
-    with atomic_file(out) as path:
+    with output_files([out], overwrite) as (path,):
         write = partial(_write, path, kind, surrogate, place)
         if failure := write(BATCHES):
             if worse := write((1, 1)):

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from importlib.util import find_spec
+from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,7 +32,8 @@ class TorchProgram:
             if getattr(node.target, "namespace", "aten") not in (*OWN_OPERATORS, "higher_order"):
                 raise CurvbenchError(f"It calls {node.target}, which is no part of torch.")
         program.example_inputs = None  # They would be pickled.
-        torch.export.save(program, path, extra_files={NOTES: json.dumps(notes)})
+        torch.export.save(program, archive := BytesIO(), extra_files={NOTES: json.dumps(notes)})
+        path.write_bytes(archive.getbuffer())  # torch's own writer aborts on a full disk.
 
     def read(self, path: Path, names: Names) -> Callable[[Tensors], Tensors]:
         module = torch.export.load(path).module()

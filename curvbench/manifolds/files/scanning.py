@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from curvbench.core.arrays import Floats, Indices
+from curvbench.core.atomic import as_input
 from curvbench.core.errors import CurvbenchError, CurvbenchWarning
 from curvbench.manifolds import limits
 
@@ -68,7 +69,7 @@ def read_bytes(path: Path, count: int = -1) -> bytes:
                 f"It is too large: {status.st_size:,} bytes, and the limit is "
                 f"{limits.MAX_FILE_BYTES:,}. Export a coarser mesh, or a binary format."
             )
-        with path.open("rb") as file:
+        with as_input(path).open("rb") as file:
             data = file.read(count)
     except FileNotFoundError:
         raise CurvbenchError("It does not exist. Check the path.") from None
