@@ -6,84 +6,20 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
-from functools import wraps
-from inspect import signature
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from curvbench.core.arguments import typed
 from curvbench.core.atomic import guarding_files
 
-# The parameters that may name a file, or several.
-PATHS = (
-    "out",
-    "data",
-    "mesh",
-    "run",
-    "from_run",
-    "weights",
-    "predictions",
-    "folder",
-    "results",
-    "path",
-    "tasks",
-    "table",
-)
-FORMULAS = ("height", "solution", "coefficient", "conductivity", "reaction", "initial", "source")
 _leaving: ContextVar[ExitStack | None] = ContextVar("leaving", default=None)
 
 
 def entry_point(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The function takes what a person would pass, and runs `isolated`."""
-    parameters = signature(function)
-
-    @wraps(function)
-    def entered(*arguments: Any, **keywords: Any) -> Any:
-        bound = parameters.bind(*arguments, **keywords)
-        for name, value in bound.arguments.items():
-            if name in ("options", "arrays"):  # further keywords
-                bound.arguments[name] = {key: _as_meant(key, x) for key, x in value.items()}
-            else:
-                bound.arguments[name] = _as_meant(name, value)
-        with isolated():
-            return function(*bound.args, **bound.kwargs)
-
-    return entered
-
-
-def _as_meant(name: str, value: Any) -> Any:
-    if name in PATHS:
-        return _at_home(value)
-    if name in FORMULAS:
-        return _as_text(value)
-    if name == "device" and value is not None:
-        return str(value)  # It may be a torch.device.
-    if name == "dtype" and isinstance(value, type | np.dtype):
-        return np.dtype(value).name
-    return plain(value)
-
-
-def _as_text(formula: Any) -> Any:
-    """A number is a formula too."""
-    if isinstance(formula, list | tuple):
-        return [_as_text(item) for item in formula]
-    return str(number) if isinstance(number := plain(formula), int | float) else formula
-
-
-def plain(value: Any) -> Any:
-    """Python's own numbers in place of NumPy's and torch's, within dictionaries too."""
-    if type(value) is dict:
-        return {key: plain(item) for key, item in value.items()}
-    is_scalar = not isinstance(value, type) and getattr(value, "ndim", None) == 0
-    return value.item() if is_scalar else value
-
-
-def _at_home(value: Any) -> Any:
-    """A shell leaves the ~ in --out=~/x."""
-    if isinstance(value, list | tuple):
-        return [_at_home(item) for item in value]
-    return os.path.expanduser(value) if isinstance(value, str | Path) else value  # noqa: PTH111
+    """The function is `typed`, and runs `isolated`."""
+    return typed(isolated()(function))
 
 
 @contextmanager

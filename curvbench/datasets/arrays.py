@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from curvbench.core.arguments import FormulaText, typed
 from curvbench.core.arrays import Floats, Indices
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.fingerprints import fingerprint
@@ -21,6 +22,7 @@ from curvbench.datasets.writer import write_dataset
 from curvbench.pdes import make_equation
 
 
+@typed
 def write_arrays(
     out: Path,
     *,
@@ -34,8 +36,8 @@ def write_arrays(
     order: int | None = None,
     pde: str | None = None,
     pde_args: Mapping[str, float] | None = None,
-    conductivity: str | None = None,
-    reaction: str | None = None,
+    conductivity: FormulaText | None = None,
+    reaction: FormulaText | None = None,
     mass: ArrayLike | None = None,
     dirichlet: ArrayLike | None = None,
     split: ArrayLike | None = None,

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from curvbench.baselines.predictor import Predictor
+from curvbench.core.arguments import File
 from curvbench.core.atomic import atomic_file, require_writable
 from curvbench.core.entry_points import seed_globals
 from curvbench.core.errors import CurvbenchError, NotApplicable, flag, warn
@@ -42,8 +43,6 @@ from curvbench.training.callbacks import Callback, checked_callbacks
 from curvbench.training.fit import Fit
 from curvbench.training.fitting import checked_prediction, fit_model
 from curvbench.training.options import TRAINING, Options
-
-File = str | PathLike[str]
 
 
 @configurable

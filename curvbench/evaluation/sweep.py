@@ -7,15 +7,15 @@ from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
+from curvbench.core.arguments import File, plain
 from curvbench.core.arrays import Indices
 from curvbench.core.atomic import require_writable
-from curvbench.core.entry_points import plain
 from curvbench.core.errors import CurvbenchError, lookup, warn
 from curvbench.core.progress import progress
 from curvbench.core.workers import Workers, usable_cores
 from curvbench.datasets.schema import Header
 from curvbench.evaluation.config import configurable
-from curvbench.evaluation.evaluate import File, with_paths
+from curvbench.evaluation.evaluate import with_paths
 from curvbench.evaluation.jobs import Job, record_failure, run_job
 from curvbench.evaluation.model_spec import ModelSpec
 from curvbench.evaluation.probes import probe_names
@@ -24,7 +24,7 @@ from curvbench.evaluation.results.lookup import Run
 from curvbench.evaluation.results.record import Result
 from curvbench.evaluation.results.searches import search_key
 from curvbench.evaluation.suites import SUITES, Suite
-from curvbench.generators.tasks import is_task, load_task, task_or_dataset, task_recipe
+from curvbench.generators.tasks import Data, is_task, load_task, task_or_dataset, task_recipe
 from curvbench.models.registry import Model, ModelLike
 from curvbench.training.callbacks import Callback, checked_callbacks
 from curvbench.training.subsets import require_train_size
@@ -38,7 +38,7 @@ def sweep(
     *,
     suite: str | None = None,
     models: Sequence[ModelLike] = (),
-    tasks: Sequence[str] = (),
+    tasks: Data | Sequence[Data] = (),
     seeds: Sequence[int] | None = None,
     model_args: Mapping[str, Sequence[Any]] | None = None,
     train_size: int | Sequence[int] | None = None,

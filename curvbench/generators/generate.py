@@ -1,17 +1,17 @@
 """`curvbench generate`, as a function."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from inspect import signature
 from numbers import Real
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, Unpack
 from unicodedata import normalize
 
 import numpy as np
 
+from curvbench.core.arguments import DtypeName, FormulaText
 from curvbench.core.errors import CurvbenchError, flag, unknown, warn
 from curvbench.core.workers import Workers
 from curvbench.datasets.reader import Dataset
@@ -40,8 +40,45 @@ from curvbench.pdes import PHYSICS, make_equation
 from curvbench.symbolic.formulas import POINT, plain_name
 
 STATED = {*POSING, *STATEMENTS}
-OPTIONS = {*signature(Recipe).parameters, *STATED} - {"probe", "points"}
 NAME = re.compile(r"\w[\w ./-]{0,79}")
+Statements = FormulaText | Sequence[FormulaText]
+
+
+class GenerateOptions(TypedDict, total=False):
+    surface: str
+    height: FormulaText
+    chart: str
+    domain: str
+    resolution: int
+    keep_units: bool
+    equation: Statements
+    given: Statements
+    pde: str
+    pde_args: Mapping[str, float]
+    conductivity: FormulaText
+    reaction: FormulaText
+    solution: Statements
+    coefficient: FormulaText
+    initial: Statements
+    source: FormulaText
+    fixed: str | Sequence[str]
+    flux: str | Sequence[str]
+    convection: str | Sequence[str]
+    steady: bool
+    params: Mapping[str, float | tuple[float, float] | str]
+    unforced: bool
+    balance: float
+    refinements: int
+    trajectories: int
+    record: str | Sequence[str]
+    targets: str | Sequence[str]
+    steps: int
+    dt: float
+    seed: int
+    dtype: DtypeName
+
+
+OPTIONS = GenerateOptions.__annotations__.keys()
 
 
 def generate(
@@ -55,7 +92,7 @@ def generate(
     workers: int | None = None,
     scheduler: str | None = None,
     overwrite: bool = False,
-    **options: Any,
+    **options: Unpack[GenerateOptions],
 ) -> Dataset:
     """Compute a dataset, write it to disk, and open it.
 
@@ -93,7 +130,7 @@ def generate(
     if config is not None:
         named = {"out": out, "name": name, "task": task, "mesh": mesh, "remesh": remesh}
         named |= {"workers": workers, "scheduler": scheduler, "overwrite": overwrite or None}
-        given = {key: x for key, x in (named | options).items() if x is not None}
+        given = {key: x for key, x in {**named, **options}.items() if x is not None}
         return generate(**configured(config, given))
     if out is None:
         raise CurvbenchError("Give --out, the path of the new dataset.")
@@ -101,7 +138,20 @@ def generate(
         raise CurvbenchError(
             f"--name takes up to 80 letters, digits, spaces and any of _ - . /, not {name!r}."
         )
-    out, team = Path(out), Workers(workers, scheduler)
+    team = Workers(workers, scheduler)
+    return _generate(Path(out), name, task, mesh, remesh, team, overwrite, dict(options))
+
+
+def _generate(
+    out: Path,
+    name: str | None,
+    task: str | None,
+    mesh: str | PathLike[str] | None,
+    remesh: int | None,
+    team: Workers,
+    overwrite: bool,
+    options: dict[str, Any],
+) -> Dataset:
     for key in options.keys() - OPTIONS:
         raise unknown("option", key, sorted(OPTIONS), listed=len(OPTIONS))
     if isinstance(params := options.get("params"), Mapping):

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from curvbench.core import limits
+from curvbench.core.arguments import File
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.progress import progress
 from curvbench.datasets.integrals import Integral
@@ -27,7 +28,6 @@ from curvbench.manifolds.files.polygons import FileField
 from curvbench.manifolds.files.scanning import collected_warnings
 from curvbench.symbolic.formulas import names_in
 
-File = str | PathLike[str]
 SPLIT_COLUMN = "split"
 
 

@@ -10,12 +10,13 @@ from typing import Any
 import yaml
 
 from curvbench.core import limits
+from curvbench.core.arguments import File
 from curvbench.core.errors import CurvbenchError, lookup, warn
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.schema import Split
 from curvbench.datasets.writer import require_vacant
 from curvbench.importers.folder import importing, natural
-from curvbench.importers.meshes import File, several
+from curvbench.importers.meshes import several
 from curvbench.importers.results import Choice, Results
 from curvbench.manifolds.files import Frame, cgns, hdf5, scanning, vtk
 from curvbench.manifolds.files.names import ON_CELLS

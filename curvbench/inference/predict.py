@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from curvbench.core.arguments import DeviceName, File, FormulaText
 from curvbench.core.atomic import as_input, require_free
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.fingerprints import fingerprint
@@ -18,7 +19,6 @@ from curvbench.datasets.schema import Split
 from curvbench.datasets.source import InMemory
 from curvbench.datasets.streams import variable_names
 from curvbench.datasets.writer import header_at, require_vacant, write_dataset
-from curvbench.evaluation.evaluate import File
 from curvbench.evaluation.results.lookup import Run
 from curvbench.generators.tasks import EDITED, Data
 from curvbench.inference.domains import InferenceDomain, home_of, named_domain
@@ -38,9 +38,9 @@ def predict(
     run: Run,
     out: File,
     *,
-    initial: Any = None,
-    source: Any = None,
-    coefficient: Any = None,
+    initial: FormulaText | Sequence[FormulaText] | Any = None,
+    source: FormulaText | Any = None,
+    coefficient: FormulaText | Any = None,
     inputs: Mapping[str, Any] | None = None,
     steps: int | None = None,
     surface: str | None = None,
@@ -52,7 +52,7 @@ def predict(
     remeshed: bool = False,
     model: ModelLike | None = None,
     data: Data | None = None,
-    device: str = "auto",
+    device: DeviceName = "auto",
     overwrite: bool = False,
 ) -> Any:
     """Apply a saved model to inputs of your own, and write the result to a file.

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from curvbench.core import limits
+from curvbench.core.arguments import DeviceName, File
 from curvbench.core.arrays import Floats
 from curvbench.core.entry_points import entry_point
 from curvbench.core.errors import CurvbenchError, NotApplicable, report_diagnostics
@@ -39,7 +40,11 @@ if TYPE_CHECKING:
 
 
 def load(
-    run: Run, *, model: ModelLike | None = None, data: Data | None = None, device: str = "auto"
+    run: Run,
+    *,
+    model: ModelLike | None = None,
+    data: Data | None = None,
+    device: DeviceName = "auto",
 ) -> "Surrogate":
     """Load the model of a saved run, so as to apply it to inputs of your own.
 
@@ -116,7 +121,7 @@ class Surrogate:
     def rollout(
         self,
         steps: int | None = None,
-        mesh: Any = None,
+        mesh: File | Any = None,
         *,
         remesh: int | None = None,
         dirichlet: Any = None,
@@ -148,7 +153,7 @@ class Surrogate:
 
     @entry_point
     def module(
-        self, mesh: Any = None, *, remesh: int | None = None, dirichlet: Any = None
+        self, mesh: File | Any = None, *, remesh: int | None = None, dirichlet: Any = None
     ) -> "Step":
         """Make one step on one mesh into a differentiable `torch.nn.Module`, in physical units.
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from curvbench.core.arguments import File
 from curvbench.core.atomic import output_files, require_free
 from curvbench.core.errors import CurvbenchError, lookup
 from curvbench.core.limits import require_count
 from curvbench.datasets.originals import original_of
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.schema import Split
-from curvbench.evaluation.evaluate import File
 from curvbench.evaluation.results.choice import Names, OwnCode, names_in
 from curvbench.evaluation.results.lookup import Run
 from curvbench.evaluation.saved import SavedRun

@@ -100,6 +100,7 @@ class Options:
     fine_tune: bool = training(False, "table", "Train further from --weights.")
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "device", str(self.device))  # It may be a torch.device.
         lookup("budget", self.budget, BUDGETS)
         lookup("device", self.device, dict.fromkeys(["auto", "cpu", "cuda"]))
         limits.require_count("--seed", self.seed, 0, limits.MAX_SEED)

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from curvbench import __version__
+from curvbench.core.arguments import File
 from curvbench.core.atomic import output_files, require_free, require_writable
 from curvbench.core.errors import CurvbenchError, warn
-from curvbench.evaluation.evaluate import File
 from curvbench.evaluation.results.lookup import Run
 from curvbench.generators.tasks import Data
 from curvbench.inference.domains import InferenceDomain, named_domain

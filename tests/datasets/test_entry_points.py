@@ -41,20 +41,20 @@ FLAWS = {
 }
 
 
-@pytest.mark.parametrize("door", [by_arrays, by_samples])
+@pytest.mark.parametrize("entry", [by_arrays, by_samples])
 @pytest.mark.parametrize("cause", FLAWS)
-def test_a_flaw_is_named_when_the_dataset_is_made(arrays, tmp_path, door, cause):
+def test_a_flaw_is_named_when_the_dataset_is_made(arrays, tmp_path, entry, cause):
     with pytest.warns(CurvbenchWarning, match=cause):
-        door(tmp_path / "d", arrays | FLAWS[cause](arrays))
+        entry(tmp_path / "d", arrays | FLAWS[cause](arrays))
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("door", [by_arrays, by_samples])
-def test_sound_data_raise_no_alarm(arrays, tmp_path, door):
+@pytest.mark.parametrize("entry", [by_arrays, by_samples])
+def test_sound_data_raise_no_alarm(arrays, tmp_path, entry):
     single = {name: arrays[name].astype(np.float32) for name in ("u", "vertices")}
-    assert len(door(tmp_path / "a", arrays | single)) == 30
-    assert len(door(tmp_path / "b", arrays | {"u": arrays["u"] + 101325})) == 30
-    assert len(door(tmp_path / "c", arrays | {"u": np.rint(100 * arrays["u"])})) == 30
+    assert len(entry(tmp_path / "a", arrays | single)) == 30
+    assert len(entry(tmp_path / "b", arrays | {"u": arrays["u"] + 101325})) == 30
+    assert len(entry(tmp_path / "c", arrays | {"u": np.rint(100 * arrays["u"])})) == 30
 
 
 @pytest.mark.parametrize("form", [lambda u: u, list])
@@ -80,9 +80,9 @@ def test_data_without_a_score_are_refused_before_any_fitting(arrays, tmp_path):
         evaluate(NeverFitted, data=data)
 
 
-@pytest.mark.parametrize("door", slow_except([by_samples], [by_arrays, by_samples]))
-def test_copies_by_xarray(arrays, tmp_path, door):
-    data = door(tmp_path / "d", arrays)
+@pytest.mark.parametrize("entry", slow_except([by_samples], [by_arrays, by_samples]))
+def test_copies_by_xarray(arrays, tmp_path, entry):
+    data = entry(tmp_path / "d", arrays)
     stored = xarray.open_zarr(data.path, consolidated=False).drop_encoding()
     changed = stored.transpose("xyz", "corner", "vertex", ..., "time").chunk(trajectory=2, vertex=5)
     changed.to_zarr(tmp_path / "sparse", consolidated=False)
