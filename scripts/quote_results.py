@@ -50,7 +50,7 @@ def measure_floors(tables: list[Table]) -> None:
 def cells_of(tables: list[Table]) -> Cells:
     cells = {}
     for table in tables:
-        heading = table.task + ", paper" * (table.division or "").startswith("paper")
+        heading = table.task + ", paper" * (table.budget_class or "").startswith("paper")
         for row in table.rows:
             score = row.mean(table.ranked_by), row.metric_text(table.ranked_by).removesuffix(" ± 0")
             cells[row.label, heading] = (math.inf, "n/a") if row.failure else score

@@ -44,11 +44,11 @@ def leaderboard(
         record_films(folder, model)
     contents = Contents.gather(folder, with_published, models or (), tasks or (), metric or ())
     write_report(contents, out)
-    for sheet in terminal.sheets(contents, table_width()):
-        rows = [[line.marked.get(name, "") for name in sheet.headings] for line in sheet.lines]
-        bold = [index for index, line in enumerate(sheet.lines) if line.is_yours]
-        places = {(i, h): x for i, line in enumerate(sheet.lines) for h, x in line.places.items()}
-        print_table(sheet.headings, rows, sheet.title, bold=bold, places=places, notes=sheet.notes)
+    for table in terminal.tables(contents, table_width()):
+        rows = [[line.marked.get(name, "") for name in table.headings] for line in table.lines]
+        bold = [index for index, line in enumerate(table.lines) if line.is_yours]
+        places = {(i, h): x for i, line in enumerate(table.lines) for h, x in line.places.items()}
+        print_table(table.headings, rows, table.title, bold=bold, places=places, notes=table.notes)
     for note in dict.fromkeys(stronger_references(contents)):
         print(printable(note))
     page, *tables = FILES

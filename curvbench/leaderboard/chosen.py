@@ -55,19 +55,19 @@ class Column:
 
 
 def chosen_table(contents: Contents) -> TextTable:
-    selection, entrants, tables = (
+    selection, models, tables = (
         contents.selection,
         compared_models(contents),
         datasets_of(contents),
     )
     columns = [
         # Of two files of predictions under one name, the worse counts.
-        Column(table, metric, {x.name: row for x in entrants for row in x.on(table)})
+        Column(table, metric, {x.name: row for x in models for row in x.on(table)})
         for table in tables
         for metric in selection.metrics_or(table.ranked_by)
     ]
     first = next((column.scores for column in columns if column.scores), {})
-    entrants.sort(
+    models.sort(
         key=lambda x: (selection.model_place(x.rows[0].runs[0]), first.get(x.name, math.inf))
     )
     metrics = list(dict.fromkeys(column.metric for column in columns))
@@ -80,15 +80,15 @@ def chosen_table(contents: Contents) -> TextTable:
             {"model": name} | {heading: c.text(name) for heading, c in headings.items()},
             places={heading: c.places[name] for heading, c in headings.items() if name in c.places},
         )
-        for name in (entrant.name for entrant in entrants)
+        for name in (model.name for model in models)
     ]
-    budgets = [entrant.budget for entrant in entrants if entrant.budget]
+    budgets = [model.budget for model in models if model.budget]
     title = f"Test {', '.join(metrics)}" + f" · budget {plainest(budgets)}" * bool(budgets)
     notes = [_seeds(columns), *legends.scored_on(tables)]
     notes += [EMPHASIS] * any(column.places for column in columns)
     notes += ["Not all rows had the same budget: their names say how."] * (len(set(budgets)) > 1)
     notes += _ties(columns)
-    runs = [run for entrant in entrants for row in entrant.rows for run in row.runs]
+    runs = [run for model in models for row in model.rows for run in row.runs]
     notes += dict.fromkeys(f"On {run.task}: {run.note}" for run in runs if run.note)
     notes += contents.disclosures(contents.tables)
     return TextTable(title, ["model", *headings], lines, notes, groups)

@@ -37,7 +37,7 @@ def datasets_of(contents: Contents) -> list[Table]:
 def compared_models(contents: Contents, sizes_together: bool = False) -> list[ComparedModel]:
     """A name says in brackets how its budget differs from the plainest.
 
-    With `sizes_together`, a model is one entrant on every amount of training data.
+    With `sizes_together`, a model is one entry on every amount of training data.
     """
     shown = {table.fingerprint for table in contents.focus}
     tables = (table for table in contents.tables if table.fingerprint in shown)
@@ -58,11 +58,11 @@ def compared_models(contents: Contents, sizes_together: bool = False) -> list[Co
     runs = [[run for row in own for run in row.runs] for own in models]
     names = labels(runs, (*ignored, "trained", "origin", "fine_tune"))
     usual = plainest(budgets)
-    entrants = [
+    compared = [
         ComparedModel(name + _departure(name, budget, usual), budget, own)
         for name, budget, own in zip(_distinct(names, budgets), budgets, models, strict=True)
     ]
-    return sorted(entrants, key=lambda x: contents.selection.model_place(x.rows[0].runs[0]))
+    return sorted(compared, key=lambda x: contents.selection.model_place(x.rows[0].runs[0]))
 
 
 def plainest(budgets: Iterable[str | None]) -> str | None:

@@ -8,7 +8,7 @@ from typing import Self
 from curvbench.evaluation.results.choice import Names
 from curvbench.leaderboard import legends
 from curvbench.leaderboard.loading import Archive, load
-from curvbench.leaderboard.overall import SuiteRanking, divisions_in, leagues
+from curvbench.leaderboard.overall import SuiteRanking, budget_classes_in, suite_rankings
 from curvbench.leaderboard.papers import PaperTable, paper_tables
 from curvbench.leaderboard.ranking import Table, rank
 from curvbench.leaderboard.rows import Row, is_named, make_rows
@@ -19,7 +19,7 @@ from curvbench.leaderboard.selection import Selection
 class Contents:
     archive: Archive
     tables: list[Table]
-    leagues: list[SuiteRanking]
+    rankings: list[SuiteRanking]
     selection: Selection = field(default_factory=Selection)
 
     @classmethod
@@ -35,16 +35,16 @@ class Contents:
         selection = Selection.among(archive.runs, models, tasks, metric)
         tables = rank(selection.of(archive.runs), archive.yours)
         tables = [replace(table, is_whole=not selection.models) for table in tables]
-        return cls(archive, tables, leagues(_counted(tables, archive)), selection)
+        return cls(archive, tables, suite_rankings(_counted(tables, archive)), selection)
 
     @cached_property
-    def usual_division(self) -> str | None:
-        return divisions_in(_counted(self.tables, self.archive))[0]
+    def usual_class(self) -> str | None:
+        return budget_classes_in(_counted(self.tables, self.archive))[0]
 
     @property
     def usual_tables(self) -> list[Table]:
         tables = _counted(self.tables, self.archive)
-        return [table for table in tables if table.division == self.usual_division]
+        return [table for table in tables if table.budget_class == self.usual_class]
 
     @property
     def machines(self) -> dict[str, str]:

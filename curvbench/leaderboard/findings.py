@@ -58,7 +58,7 @@ def findings(contents: Contents) -> list[Finding]:
     entered = [table for table in contents.usual_tables if _networks(table)]
     tables = [table for table in entered if not table.has_too_few_units]
     raced = [table for table in tables if _is_raced(table)]
-    found = [_race(raced, contents.leagues)] if raced else []
+    found = [_race(raced, contents.rankings)] if raced else []
     kinds = group((table for table in tables if table not in raced), lambda table: table.rules)
     found += map(_accuracy, sorted(kinds, key=lambda kind: -len(kind)))
     if few := [table for table in entered if table.has_too_few_units]:
@@ -96,12 +96,12 @@ def fastest(table: Table, cold: bool = False) -> Lead | None:
 
 def budget(contents: Contents) -> str:
     """What the networks were given."""
-    tables, division = contents.usual_tables, contents.usual_division
+    tables, budget_class = contents.usual_tables, contents.usual_class
     runs = [run for table in tables for row in _networks(table) for run in row.runs]
     if not runs:
         return ""
-    sentence = f"Networks had the {division} budget"
-    if known := BUDGETS.get(division or ""):
+    sentence = f"Networks had the {budget_class} budget"
+    if known := BUDGETS.get(budget_class or ""):
         limits = [f"at most {x:,} parameters" for x in [known.parameter_ceiling] if x]
         lengths = {
             "train_steps": counted(known.steps, "optimiser step"),
@@ -119,7 +119,7 @@ def budget(contents: Contents) -> str:
     return f"{sentence}. {small} training may change the order."
 
 
-def _race(tables: Sequence[Table], leagues: Sequence[SuiteRanking]) -> Finding:
+def _race(tables: Sequence[Table], rankings: Sequence[SuiteRanking]) -> Finding:
     warm, cold = (
         sorted((x for table in tables if (x := fastest(table, is_cold))), key=lambda x: -x.factor)
         for is_cold in (False, True)
@@ -150,17 +150,17 @@ def _race(tables: Sequence[Table], leagues: Sequence[SuiteRanking]) -> Finding:
         details.append(f"If the preparation of each new shape counts, {who}.")
     elif warm:
         details.append("The same holds if the preparation of each new shape counts.")
-    same = (league for league in leagues if set(league.tables) == set(tables))
-    return Finding(claim, [*details, *(text for league in same for text in _leader(league))])
+    same = (ranking for ranking in rankings if set(ranking.tables) == set(tables))
+    return Finding(claim, [*details, *(text for ranking in same for text in _leader(ranking))])
 
 
-def _leader(league: SuiteRanking) -> Iterator[str]:
-    networks = [x for x in league.ranked if x.rows[0].is_learned]
+def _leader(ranking: SuiteRanking) -> Iterator[str]:
+    networks = [x for x in ranking.ranked if x.rows[0].is_learned]
     if networks[1:]:
         first, *others = networks
         close = [_name(x) for x in others if not _leads(first, x, *map(_error, (first, x)))]
         level = f", but not clearly ahead of {listed(close, NAMED)}" if close else ""
-        is_partial = any(x.finished and not x.is_reference for x in league.unranked)
+        is_partial = any(x.finished and not x.is_reference for x in ranking.unranked)
         scope = "that ran every task" if is_partial else "overall"
         yield f"The most accurate network {scope} is {_name(first)}{level}."
 

@@ -66,7 +66,7 @@ class Cell:
 class Standing:
     label: str
     cells: list[Cell]
-    # These depend on the other models, and the league fills them in.
+    # These depend on the other models, and the suite's ranking fills them in.
     rank: int | None = None
     ties: list["Standing"] | None = field(default=None, repr=False)  # None if it cannot be tested
 
@@ -136,16 +136,16 @@ class Standing:
 
 @dataclass(frozen=True)
 class SuiteRanking:
-    """One suite, in one division."""
+    """One suite, in one budget class."""
 
     suite: SuiteTables
-    division: str | None
+    budget_class: str | None
     tables: list[Table]
     standings: list[Standing]  # best first, and then the unranked
 
     @property
     def title(self) -> str:
-        return self.suite.name + (f" · budget {self.division}" if self.division else "")
+        return self.suite.name + (f" · budget {self.budget_class}" if self.budget_class else "")
 
     @property
     def ranked_by(self) -> str:
@@ -192,36 +192,40 @@ def reference_score(metric: str) -> float:
     return 100 if (known := METRICS.get(metric.partition("/")[0])) and known.is_pooled else 1
 
 
-def divisions_in(tables: Sequence[Table]) -> Sequence[str | None]:
+def budget_classes_in(tables: Sequence[Table]) -> Sequence[str | None]:
     """The commonest first. Classical models alone have none."""
     counts = Counter(run.division for table in tables for run in table.runs if run.division)
-    return sorted(counts, key=lambda division: (-counts[division], division)) or [None]
+    return sorted(counts, key=lambda budget_class: (-counts[budget_class], budget_class)) or [None]
 
 
-def leagues(tables: Sequence[Table]) -> list[SuiteRanking]:
+def suite_rankings(tables: Sequence[Table]) -> list[SuiteRanking]:
     return [
-        _league(suite, division, members, tables)
-        for place, division in enumerate(divisions_in(tables))
-        for suite, members in _suites(_tasks(tables, division), division, is_usual=not place)
+        _suite_ranking(suite, budget_class, members, tables)
+        for place, budget_class in enumerate(budget_classes_in(tables))
+        for suite, members in _suites(
+            _tasks(tables, budget_class), budget_class, is_usual=not place
+        )
     ]
 
 
-def _tasks(tables: Sequence[Table], division: str | None) -> list[Table]:
-    """A dataset counts once anything that belongs in the division was run on it, if only `fem`.
+def _tasks(tables: Sequence[Table], budget_class: str | None) -> list[Table]:
+    """A dataset counts once anything that belongs in the budget class was run on it, if only `fem`.
     Otherwise a model could take a bad task out of the count by leaving it out."""
     datasets = group(tables, lambda table: table.fingerprint)
-    chosen = (next((t for t in alike if t.division == division), alike[0]) for alike in datasets)
-    return [table for table in chosen if _rows(table, division)]
+    chosen = (
+        next((t for t in alike if t.budget_class == budget_class), alike[0]) for alike in datasets
+    )
+    return [table for table in chosen if _rows(table, budget_class)]
 
 
 def _suites(
-    tasks: Sequence[Table], division: str | None, is_usual: bool
+    tasks: Sequence[Table], budget_class: str | None, is_usual: bool
 ) -> Iterator[tuple[SuiteTables, list[Table]]]:
     """Each named suite whose tasks are all there, and then the remaining tasks of each kind.
 
-    Stray runs under another budget, beside `fem` on every task, make no league.
+    Stray runs under another budget, beside `fem` on every task, make no ranking.
     """
-    own = {table for table in tasks if table.division == division or not division}
+    own = {table for table in tasks if table.budget_class == budget_class or not budget_class}
     found, covered = {}, set[Table]()
     for suite in sorted(RANKED_SUITES, key=lambda suite: len(suite.tasks)):
         members = [table for name in suite.tasks for table in tasks if table.runs[0].task == name]
@@ -238,27 +242,27 @@ def _suites(
             yield SuiteTables(f"{name}-tasks", f"{len(kind)} {other}{name} tasks"), kind
 
 
-def _rows(table: Table, division: str | None) -> list[Row]:
-    return [row for row in table.rows if row.runs[0].division in (division, None)]
+def _rows(table: Table, budget_class: str | None) -> list[Row]:
+    return [row for row in table.rows if row.runs[0].division in (budget_class, None)]
 
 
-def _league(
-    suite: SuiteTables, division: str | None, tasks: list[Table], everywhere: Sequence[Table]
+def _suite_ranking(
+    suite: SuiteTables, budget_class: str | None, tasks: list[Table], everywhere: Sequence[Table]
 ) -> SuiteRanking:
-    entries = [(table, row) for table in tasks for row in _rows(table, division)]
+    entries = [(table, row) for table in tasks for row in _rows(table, budget_class)]
     key = model_key((row for _, row in entries), OF_THE_TASK)
-    entrants = group(entries, lambda entry: key(entry[1].runs[0]))
-    names = labels([[run for _, row in e for run in row.runs] for e in entrants], OF_THE_TASK)
+    models = group(entries, lambda entry: key(entry[1].runs[0]))
+    names = labels([[run for _, row in e for run in row.runs] for e in models], OF_THE_TASK)
     standings = []
     # Rows come best first, so of two files of predictions under one name, the worse counts.
-    for name, rows in zip(names, map(dict, entrants), strict=True):
+    for name, rows in zip(names, map(dict, models), strict=True):
         apart = _datasets_of(next(iter(rows.values())).runs[0], everywhere, key)
         absences = ("ranks apart" if table.fingerprint in apart else NOT_RUN for table in tasks)
         standings.append(Standing(name, list(map(Cell, tasks, map(rows.get, tasks), absences))))
     present = {standing.model for standing in standings if standing.is_reference}
     absent = [name for name in tasks[0].references if name not in present]
     standings += [Standing(name, list(map(Cell, tasks))) for name in absent]
-    return SuiteRanking(suite, division, tasks, _ranked(standings))
+    return SuiteRanking(suite, budget_class, tasks, _ranked(standings))
 
 
 def _datasets_of(

@@ -1,4 +1,4 @@
-"""Results into tables. Runs on different data, or in different divisions, never share one."""
+"""Results into tables. Runs on different data, or in different budget classes, never share one."""
 
 import math
 from collections import Counter
@@ -39,7 +39,7 @@ COSTS = {
 class Table:
     task: str  # with the fingerprint, if other data bear the same name
     fingerprint: str
-    division: str | None
+    budget_class: str | None
     ranked_by: str
     rows: list[Row]  # best first
     machines: dict[str, str]  # each one's letter, throughout the report
@@ -52,7 +52,7 @@ class Table:
 
     @property
     def title(self) -> str:
-        return self.task + (f" · budget {self.division}" if self.division else "")
+        return self.task + (f" · budget {self.budget_class}" if self.budget_class else "")
 
     @property
     def is_core(self) -> bool:
@@ -192,10 +192,10 @@ def rank(results: Iterable[Result], yours: Container[str] = ()) -> list[Table]:
         # A run that failed may not know which score counts.
         scored = [run for run in runs if run.status == "ok"] or runs
         ranked_by = protocol_of(dict.fromkeys(run.ranked_by for run in scored)).main
-        divisions = sorted({run.division for run in runs if run.division is not None})
-        for division in divisions or [None]:  # type: ignore[list-item]
-            rows = make_rows((run for run in runs if run.division in (division, None)), yours)
-            table = Table(task, fingerprint, division, ranked_by, rows, machines)
+        classes = sorted({run.division for run in runs if run.division is not None})
+        for budget_class in classes or [None]:  # type: ignore[list-item]
+            rows = make_rows((run for run in runs if run.division in (budget_class, None)), yours)
+            table = Table(task, fingerprint, budget_class, ranked_by, rows, machines)
             _order(table)
             for metric in table.metrics:
                 _estimate(metric, rows)

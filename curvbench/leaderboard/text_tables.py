@@ -71,46 +71,46 @@ def task_table(table: Table) -> TextTable:
 
 def brief_table(table: Table, metrics: Container[str] = ()) -> TextTable:
     """Of the times, ratios and further metrics, it has only these."""
-    sheet = task_table(table)
+    text_table = task_table(table)
     kept = ("#", "model", table.ranked_by, INTERVAL, TIES, "seeds", "params")
-    headings = [h for h in sheet.headings if h in kept or h in metrics]
-    return replace(sheet, headings=headings, notes=_task_notes(table))
+    headings = [h for h in text_table.headings if h in kept or h in metrics]
+    return replace(text_table, headings=headings, notes=_task_notes(table))
 
 
-def overall_tables(league: SuiteRanking, shown: Container[Table]) -> list[TextTable]:
+def overall_tables(ranking: SuiteRanking, shown: Container[Table]) -> list[TextTable]:
     """The ranked models, and then the others. Each task that is `shown` has a column."""
-    tasks = [table for table in league.tables if table in shown]
-    about_cells = _about_cells(league, tasks) if tasks else []
-    notes = [legends.overall(league.ranked_by, len(league.tables))]
-    notes += legends.scored_on(league.tables)
-    notes += [legends.ONE_SEED] * any(standing.has_one_seed for standing in league.ranked)
+    tasks = [table for table in ranking.tables if table in shown]
+    about_cells = _about_cells(ranking, tasks) if tasks else []
+    notes = [legends.overall(ranking.ranked_by, len(ranking.tables))]
+    notes += legends.scored_on(ranking.tables)
+    notes += [legends.ONE_SEED] * any(standing.has_one_seed for standing in ranking.ranked)
     ranked = TextTable(
-        league.title,
+        ranking.title,
         ["#", "model", RELATIVE, INTERVAL, TIES, "seeds", *map(_heading, tasks)],
-        list(map(_overall_line, league.ranked)),
-        [*notes, *league.remarks, *about_cells],
+        list(map(_overall_line, ranking.ranked)),
+        [*notes, *ranking.remarks, *about_cells],
     )
     unranked = TextTable(
-        f"{league.title} · unranked",
+        f"{ranking.title} · unranked",
         ["model", "scored", "seeds", *map(_heading, tasks)],
-        list(map(_overall_line, league.unranked)),
+        list(map(_overall_line, ranking.unranked)),
         [legends.UNRANKED, *about_cells[:1], *legends.scored_on(tasks)],
     )
-    return [sheet for sheet in (ranked, unranked) if sheet.lines]
+    return [text_table for text_table in (ranked, unranked) if text_table.lines]
 
 
-def matrix_table(league: SuiteRanking, shown: Sequence[Table]) -> TextTable:
+def matrix_table(ranking: SuiteRanking, shown: Sequence[Table]) -> TextTable:
     """Some of the tasks, in the order of the first. A choice of tasks gets no overall rank."""
     entries = []
-    for standing in league.standings:
+    for standing in ranking.standings:
         cells = [cell for cell in standing.cells if cell.table in shown]
         if standing.is_reference or any(cell.row for cell in cells):
             scores = {_heading(cell.table): cell.text for cell in cells}
             line = Line(scores | {"model": standing.label}, standing.is_yours)
             entries.append((math.inf if cells[0].score is None else cells[0].score, line))
     lines = [line for _, line in sorted(entries, key=lambda entry: entry[0])]
-    notes = [*_about_cells(league, shown), *legends.scored_on(shown)]
-    return TextTable(league.title, ["model", *map(_heading, shown)], lines, notes)
+    notes = [*_about_cells(ranking, shown), *legends.scored_on(shown)]
+    return TextTable(ranking.title, ["model", *map(_heading, shown)], lines, notes)
 
 
 def paper_table(paper: papers.PaperTable) -> TextTable:
@@ -142,9 +142,9 @@ def _task_notes(table: Table) -> list[str]:
     return notes
 
 
-def _about_cells(league: SuiteRanking, shown: Sequence[Table]) -> list[str]:
+def _about_cells(ranking: SuiteRanking, shown: Sequence[Table]) -> list[str]:
     return [
-        f"Cells hold {league.ranked_by}: the mean over seeds, ± their standard deviation.",
+        f"Cells hold {ranking.ranked_by}: the mean over seeds, ± their standard deviation.",
         *(f"On {table.task}: {note}" for table in shown for note in table.notes),
     ]
 

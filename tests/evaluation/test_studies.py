@@ -13,7 +13,7 @@ import curvbench
 from curvbench import CurvbenchError, Dataset, Result, evaluate
 from curvbench.evaluation.saved import SavedRun
 from curvbench.leaderboard.commands import caveats, command
-from curvbench.leaderboard.overall import leagues
+from curvbench.leaderboard.overall import suite_rankings
 from curvbench.leaderboard.ranking import rank
 from curvbench.training.subsets import with_train_size
 
@@ -176,8 +176,8 @@ def test_a_name_is_final_and_makes_one_model_of_many_tunings(small, tmp_path):
         return curvbench.sweep(tmp_path, **asked, **options)
 
     def standings(results):
-        (league,) = leagues(rank(results))
-        return {s.label: s.finished for s in league.standings if s.rank}
+        (ranking,) = suite_rankings(rank(results))
+        return {s.label: s.finished for s in ranking.standings if s.rank}
 
     for name in "Ours", "resnet":
         both = runs(small(), name, lr=0.01) + runs(small("sphere"), name, model_args={"width": 4})

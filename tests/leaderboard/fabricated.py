@@ -13,7 +13,7 @@ from curvbench.scoring.metrics import reduce
 CPU = {"processor": "Slow", "cores": 2, "device": "cpu", "threads": 1}
 GPU = {"processor": "Quick", "cores": 16, "device": "Big GPU", "threads": 1}
 SECONDS = "inference_seconds_per_sample"
-STEP_RATIO = (0.4, 0.1, 0.01)  # each rung's error
+STEP_RATIO = (0.4, 0.1, 0.01)  # each level's error
 HOSTILE = [
     "</script><img src=x onerror=\"document.title='run'\"><!--",
     "=SUM(A1);@x",
@@ -73,7 +73,7 @@ def complete(model, level, **changes):
 def raced(model, error, milliseconds, task="blobs/barkley", pace=1, cold=1, **changes):
     """On a core task, with the cost probe.
 
-    The solver's error times its milliseconds is 0.4 on every rung, and preparing a shape takes it
+    The solver's error times its milliseconds is 0.4 on every level, and preparing a shape takes it
     ten times as long. `cold` is that factor for the model, and `pace` slows the whole machine.
     """
     front = [
@@ -112,12 +112,14 @@ def raced(model, error, milliseconds, task="blobs/barkley", pace=1, cold=1, **ch
     return run(model, None, **usual | changes)
 
 
-def ladder(task="blobs/barkley"):
-    """The rungs' own runs."""
+def solver_levels(task="blobs/barkley"):
+    """The levels' own runs."""
     for n, error in enumerate(STEP_RATIO):
-        rung = {"refinements": n}
-        own = {"settings": {"model": "simulator", "model_args": rung}, "overrides": rung}
-        yield raced("simulator", error, 0.4 / error, task, 1, 10, division=None, chosen=rung, **own)
+        level = {"refinements": n}
+        own = {"settings": {"model": "simulator", "model_args": level}, "overrides": level}
+        yield raced(
+            "simulator", error, 0.4 / error, task, 1, 10, division=None, chosen=level, **own
+        )
 
 
 def picture(peak):

@@ -16,10 +16,10 @@ from tests.leaderboard.fabricated import (
     SECONDS,
     complete,
     hostile_runs,
-    ladder,
     raced,
     run,
     save,
+    solver_levels,
 )
 
 
@@ -69,9 +69,9 @@ def test_a_rollout_of_another_length_has_its_own_panel_and_column(tmp_path):
     assert re.search(">rollout:3<.*>0.375<", (tmp_path / "index.html").read_text("utf-8"), re.S)
 
 
-def test_the_front_leaves_out_a_beaten_rung_and_the_probes_times_count(tmp_path):
-    rungs = [(0.001, 40.0), (0.004, 10.0), (0.09, 20.0), (0.04, 1.0)]
-    front = [{"refinements": n, "seconds": s, "error": e} for n, (s, e) in enumerate(rungs)]
+def test_the_curve_leaves_out_a_beaten_level_and_the_probes_times_count(tmp_path):
+    levels = [(0.001, 40.0), (0.004, 10.0), (0.09, 20.0), (0.04, 1.0)]
+    front = [{"refinements": n, "seconds": s, "error": e} for n, (s, e) in enumerate(levels)]
     probe = {SECONDS: 0.002, "front": front, "speedup": 1, "speedup_cold": 1, "beyond_front": None}
     runs = save([timed("raced", 5.0, 0.5, probe), timed("plain", 6.0, 0.3)], tmp_path)
     figure = draw_results(runs)["cost"]
@@ -82,7 +82,7 @@ def test_the_front_leaves_out_a_beaten_rung_and_the_probes_times_count(tmp_path)
     assert hollow == ["plain"]
 
 
-def test_no_rungs_name_covers_a_models_mark(tmp_path):
+def test_no_levels_name_covers_a_models_mark(tmp_path):
     front = [{"refinements": n, "seconds": 10.0**n, "error": 10.0**-n} for n in range(3)]
     probe = {SECONDS: 7.0, "front": front, "speedup": 2, "speedup_cold": 2, "beyond_front": None}
     figure = draw_results(save([timed("a", 0.075, 7.0, probe)], tmp_path))["cost"]
@@ -94,7 +94,7 @@ def test_no_rungs_name_covers_a_models_mark(tmp_path):
 
 def test_the_figure_has_the_tables_times(tmp_path):
     other = CPU | {"processor": "Other"}
-    made = [raced("a", 0.1, 2), raced("b", 0.2, 3, pace=5, hardware=other), *ladder()]
+    made = [raced("a", 0.1, 2), raced("b", 0.2, 3, pace=5, hardware=other), *solver_levels()]
     made += [raced("c", 0.3, 5, pace=3), raced("c", 0.3, 6, pace=2, seed=1)]
     figure, (table,) = draw_results(save(made, tmp_path))["cost"], rank(made)
     drawn = {name: points[:, 0].tolist() for name, points in lines(figure).items()}
@@ -112,7 +112,7 @@ def test_only_the_probe_puts_two_machines_in_one_panel(tmp_path):
     made = [probed("slow", 0.04, 0.01, "A"), probed("quick", 0.003, 0.001, "B")]
     made.append(timed("alone", 3.0, 0.007, hardware=CPU | {"processor": "Third"}))
     figure = draw_results(save(made, tmp_path), models="slow,quick,alone")["cost"]
-    shared = [lines(figure)[name][0] for name in ("slow", "quick", "classical front")]
+    shared = [lines(figure)[name][0] for name in ("slow", "quick", "classical solvers")]
     np.testing.assert_allclose(shared, [[40, 1], [30, 1], [10, 2]])
     np.testing.assert_allclose(lines(figure, 1)["alone"], [[7, 3]])
     assert "Third" in figure.axes[1].get_title()
@@ -121,10 +121,10 @@ def test_only_the_probe_puts_two_machines_in_one_panel(tmp_path):
 @pytest.mark.parametrize(
     ("probe", "milliseconds"), [(None, 10), ({SECONDS: 0.002, f"fem_{SECONDS}": 0.002}, 2)]
 )
-def test_a_solver_that_was_not_chosen_is_on_the_front(tmp_path, probe, milliseconds):
+def test_a_solver_that_was_not_chosen_is_on_the_curve(tmp_path, probe, milliseconds):
     made = [timed("fem", 2.0, 0.01, probe, division=None), timed("a", 5.0, 0.04)]
     drawn = lines(draw_results(save(made, tmp_path), models="a")["cost"])
-    np.testing.assert_allclose(drawn["classical front"], [[milliseconds, 2]])
+    np.testing.assert_allclose(drawn["classical solvers"], [[milliseconds, 2]])
     np.testing.assert_allclose(drawn["a"], [[40, 5]])
 
 

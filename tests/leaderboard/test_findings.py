@@ -7,7 +7,7 @@ from curvbench.evaluation.suites import SUITES
 from curvbench.leaderboard.contents import Contents
 from curvbench.leaderboard.findings import budget, findings, verdict
 from curvbench.leaderboard.ranking import rank
-from tests.leaderboard.fabricated import GPU, ladder, raced, run, sampled, save
+from tests.leaderboard.fabricated import GPU, raced, run, sampled, save, solver_levels
 
 CORE = SUITES["core"].tasks
 
@@ -37,13 +37,13 @@ def words(gathered):
     ],
 )
 def test_each_outcome_of_a_race(network, expected):
-    (table,) = rank([network, *ladder()])
+    (table,) = rank([network, *solver_levels()])
     assert verdict(table) == expected
 
 
 def test_a_speedup_without_an_interval_is_no_win():
     del (network := raced("a", 0.1, 1.5)).probes["cost"]["speedup_interval"]
-    (table,) = rank([network, *ladder()])
+    (table,) = rank([network, *solver_levels()])
     assert verdict(table) == "a has a speed-up of 2.7×, but no interval to confirm it."
 
 
@@ -63,7 +63,7 @@ def test_a_whole_suite_with_two_wins(words):
 
 def test_part_of_the_suite_with_three_seeds_and_no_win(words):
     runs = [raced("a", 0.1, 13.1, CORE[0], cold=10, seed=seed) for seed in range(3)]
-    runs += [raced("a", 0.5, 0.01, CORE[1]), *ladder(CORE[2])]
+    runs += [raced("a", 0.5, 0.01, CORE[1]), *solver_levels(CORE[2])]
     assert words(runs) == [
         "No network was clearly faster than the best classical solver at equal error, on any of "
         "the 2 core tasks timed. The closest, a, takes 3.3× the best solver's time on "
@@ -73,7 +73,7 @@ def test_part_of_the_suite_with_three_seeds_and_no_win(words):
 
 
 def test_without_networks_nothing_is_claimed(gathered):
-    contents = gathered([*ladder(), run("wild", None, status="diverged")])
+    contents = gathered([*solver_levels(), run("wild", None, status="diverged")])
     assert [x.claim for x in findings(contents)] == ["No network has a score in this report."]
     assert budget(contents) == ""
 

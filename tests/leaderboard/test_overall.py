@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from curvbench.datasets.protocols import ONE_STEP_METRICS
 from curvbench.evaluation.suites import SUITES
-from curvbench.leaderboard.overall import leagues
+from curvbench.leaderboard.overall import suite_rankings
 from curvbench.leaderboard.ranking import rank
-from tests.leaderboard.fabricated import ladder, raced, run, sampled
+from tests.leaderboard.fabricated import raced, run, sampled, solver_levels
 
 DIVISIONS = {"fem": None, "long": "paper"}
 OUTCOMES = st.integers(0, 9) | st.floats(1e-6, 1e3) | st.sampled_from([None, "diverged"])
@@ -24,21 +24,21 @@ def entry(model, task, outcome, **changes):
     return run(model, None, metrics=dict.fromkeys(ONE_STEP_METRICS, outcome) | flat, **changes)
 
 
-def league_of(runs):
-    (league,) = leagues(rank(runs))
-    return league
+def ranking_of(runs):
+    (ranking,) = suite_rankings(rank(runs))
+    return ranking
 
 
 def orders(runs):
-    return {x.title: [s.label for s in x.ranked] for x in leagues(rank(runs))}
+    return {x.title: [s.label for s in x.ranked] for x in suite_rankings(rank(runs))}
 
 
 def test_the_rank_is_a_geometric_mean_and_needs_every_task():
     runs = [entry("a", "x", 1), entry("a", "y", 16), entry("b", "x", 3), entry("b", "y", 3)]
     runs += [entry("c", "x", "diverged"), entry("c", "y", 0.1), entry("fem", "x", 0.1)]
-    league = league_of(runs)
+    ranking = ranking_of(runs)
     found = [
-        (s.rank, s.label, s.relative_error, *(c.text for c in s.cells)) for s in league.standings
+        (s.rank, s.label, s.relative_error, *(c.text for c in s.cells)) for s in ranking.standings
     ]
     assert found[:4] == [
         (1, "b", pytest.approx(0.03), "3", "3"),
@@ -46,7 +46,7 @@ def test_the_rank_is_a_geometric_mean_and_needs_every_task():
         (None, "c", None, "diverged", "0.1"),
         (None, "fem", None, "0.1", "not run"),
     ]
-    assert list(league.remarks) == [
+    assert list(ranking.remarks) == [
         "c is unranked, but has the lowest error on y.",
         "fem is unranked, but has the lowest error on x.",
     ]
@@ -86,7 +86,7 @@ def test_suites_budgets_kinds_and_fingerprints_stay_apart():
 def test_one_seed_on_any_task_marks_a_network_but_no_solver():
     runs = [entry(model, task, 1) for model in ("a", "b", "fem") for task in "xy"]
     runs += [entry(model, task, 2, seed=1) for model, task in ("ax", "ay", "bx")]
-    marks = {s.label: (s.has_one_seed, s.seeds) for s in league_of(runs).ranked}
+    marks = {s.label: (s.has_one_seed, s.seeds) for s in ranking_of(runs).ranked}
     assert marks == {"a": (False, "2"), "b": (True, "1–2"), "fem": (False, "1")}
 
 
@@ -98,16 +98,16 @@ def test_a_tie_over_a_suite_pools_the_evidence_of_its_tasks():
             for t in tasks
             for seed, noise in enumerate([0.9, 1, 1.1])
         ]
-        return [s.ties_text for s in league_of(runs).ranked]
+        return [s.ties_text for s in ranking_of(runs).ranked]
 
     # The noise of the geometric mean falls with the root of the number of tasks.
     assert (ties("xy"), ties("stuvwx")) == (["2", "1"], ["", ""])
 
 
-def test_a_model_is_one_entrant_unless_its_own_settings_differ():
+def test_a_model_is_one_entry_unless_its_own_settings_differ():
     runs = [entry("a", t, 1, settings={"batch_size": n}) for t, n in (("x", 10), ("y", 20))]
     runs += [entry("b", t, 2, settings={"lr": n}) for t, n in (("x", 1), ("y", 2))]
-    finished = {s.label: s.finished for s in league_of(runs).standings if s.rows}
+    finished = {s.label: s.finished for s in ranking_of(runs).standings if s.rows}
     assert finished == {"a": 2, "b (lr=1)": 1, "b (lr=2)": 1}
 
 
@@ -117,8 +117,8 @@ def test_of_two_files_of_predictions_under_one_name_the_worse_counts():
         first, metrics=dict.fromkeys(ONE_STEP_METRICS, 3), settings={"predictions": "q"}
     )
     third = replace(first, task="y", fingerprint="y")
-    league = league_of([first, second, third, entry("b", "x", 2), entry("b", "y", 1)])
-    assert [(s.label, s.scores) for s in league.ranked] == [
+    ranking = ranking_of([first, second, third, entry("b", "x", 2), entry("b", "y", 1)])
+    assert [(s.label, s.scores) for s in ranking.ranked] == [
         ("b", [2, 1]),
         ("a (self-reported)", [3, 1]),
     ]
@@ -127,18 +127,20 @@ def test_of_two_files_of_predictions_under_one_name_the_worse_counts():
 def test_a_run_over_the_ceiling_is_not_called_missing():
     runs = [entry(model, task, 1.0) for model, task in ["ax", "bx", "by"]]
     runs.append(entry("a", "y", 1.0, division="cpu, over 100,000 parameters"))
-    league = next(league for league in leagues(rank(runs)) if league.division == "cpu")
-    standing = next(standing for standing in league.standings if standing.label == "a")
+    ranking = next(
+        ranking for ranking in suite_rankings(rank(runs)) if ranking.budget_class == "cpu"
+    )
+    standing = next(standing for standing in ranking.standings if standing.label == "a")
     assert [cell.text for cell in standing.cells] == ["1", "ranks apart"]
 
 
-def test_the_core_suite_ranks_each_rung_and_names_the_missing_references():
+def test_the_core_suite_ranks_each_level_and_names_the_missing_references():
     tasks = SUITES["core"].tasks
-    runs = [run for task in tasks for run in (raced("a", 0.05, 1, task), *ladder(task))]
-    league = league_of(runs)
-    assert league.title == "Core suite · budget cpu"
-    assert [s.relative_error for s in league.ranked] == pytest.approx([0.01, 0.05, 0.1, 0.4])
-    assert [s.label for s in league.standings if s.is_reference] == [
+    runs = [run for task in tasks for run in (raced("a", 0.05, 1, task), *solver_levels(task))]
+    ranking = ranking_of(runs)
+    assert ranking.title == "Core suite · budget cpu"
+    assert [s.relative_error for s in ranking.ranked] == pytest.approx([0.01, 0.05, 0.1, 0.4])
+    assert [s.label for s in ranking.standings if s.is_reference] == [
         *(f"simulator (refinements={n})" for n in (2, 1, 0)),
         "persistence",
     ]

@@ -3,7 +3,7 @@
 import pytest
 
 from curvbench import write_leaderboard
-from tests.leaderboard.fabricated import ladder, raced, save
+from tests.leaderboard.fabricated import raced, save, solver_levels
 from tests.leaderboard.pages import LAPTOP, PHONE, TASK
 
 SMALL = {"model": "curvformer2", "train_steps": 2000, "unroll": 4}
@@ -18,7 +18,7 @@ def site(tmp_path_factory):
         own = {"settings": SMALL, "overrides": {"name": "small", "unroll": 4}, "seed": seed}
         runs.append(raced("small", 0.05, 4, cold=100, **own))
         runs[-1].probes["cost"]["break_even_solves"] = solves
-    folder = save([*runs, *ladder()], tmp_path_factory.mktemp("race"))
+    folder = save([*runs, *solver_levels()], tmp_path_factory.mktemp("race"))
     write_leaderboard(folder, folder)
     return folder
 
@@ -33,7 +33,7 @@ def test_the_chart_names_the_model_of_its_verdict(visit, site, screen):
 def test_the_winner_is_named_where_other_marks_leave_no_room(visit, tmp_path):
     name = "W" * 24  # wider than half a phone's chart
     crowd = [raced(f"n{k}", 0.02 * 1.1**k, 25 / 1.1**k) for k in range(20)]
-    write_leaderboard(save([raced(name, 0.05, 4), *crowd, *ladder()], tmp_path), tmp_path)
+    write_leaderboard(save([raced(name, 0.05, 4), *crowd, *solver_levels()], tmp_path), tmp_path)
     marks = visit(tmp_path, **PHONE).locator(f"#race .series[data-label={name}] text")
     assert marks.all_text_contents() == [name]
 

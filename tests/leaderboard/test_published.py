@@ -13,7 +13,7 @@ from curvbench.evaluation.results.published import published_run
 from curvbench.evaluation.suites import SUITES
 from curvbench.generators.tasks import task_recipe
 from curvbench.leaderboard.findings import fastest
-from curvbench.leaderboard.overall import leagues
+from curvbench.leaderboard.overall import suite_rankings
 from curvbench.leaderboard.probing import ONE_STEP, probed_rows
 from curvbench.models.registry import find_model
 from curvbench.models.revisions import arguments_of, is_superseded
@@ -63,7 +63,7 @@ def test_leaving_out_any_model_keeps_the_order_of_the_others(tables):
         def rows(table):  # Ties play no part, and take most of the time.
             return [replace(row, estimates={}) for row in table.rows if row.model != without]
 
-        found = leagues([replace(table, rows=rows(table)) for table in tables])
+        found = suite_rankings([replace(table, rows=rows(table)) for table in tables])
         return {x.title: [(s.model, s.relative_error) for s in x.ranked] for x in found}
 
     whole = orders(None)
@@ -74,7 +74,7 @@ def test_leaving_out_any_model_keeps_the_order_of_the_others(tables):
 
 
 def is_at_published_size(table):
-    return (table.division or "").startswith("paper")
+    return (table.budget_class or "").startswith("paper")
 
 
 def cells(page, first_heading):

@@ -8,7 +8,7 @@ from scipy import stats
 
 from curvbench.leaderboard.findings import verdict
 from curvbench.leaderboard.ranking import rank
-from tests.leaderboard.fabricated import CPU, SECONDS, complete, ladder, raced, save
+from tests.leaderboard.fabricated import CPU, SECONDS, complete, raced, save, solver_levels
 
 
 def texts(runs, *headings):
@@ -18,7 +18,7 @@ def texts(runs, *headings):
 
 def test_a_slow_machine_or_a_busy_one_changes_no_time():
     other = CPU | {"processor": "Other"}
-    runs = [raced("a", 0.1, 2), raced("b", 0.1, 2, pace=5, hardware=other), *ladder()]
+    runs = [raced("a", 0.1, 2), raced("b", 0.1, 2, pace=5, hardware=other), *solver_levels()]
     runs += [raced("c", 0.1, 2, pace=3)]
     found = texts(runs, "ms", "speed-up")
     assert {float(found[name][0]) for name in "abc"} == {2}
@@ -39,13 +39,13 @@ def test_a_speedup_is_the_geometric_mean_of_its_seeds():
 
 
 def test_the_terminal_shows_a_races_speedup_on_the_models_own_line(cli, tmp_path):
-    save([raced("fine", 0.001, 3), *ladder()], tmp_path / "runs")
+    save([raced("fine", 0.001, 3), *solver_levels()], tmp_path / "runs")
     lines = cli("leaderboard", "runs").out.splitlines()
     assert any(" fine " in line and "over 13×" in line for line in lines)
-    assert sum("simulator (refinements=" in line for line in lines) == len(list(ladder()))
+    assert sum("simulator (refinements=" in line for line in lines) == len(list(solver_levels()))
 
 
-def test_past_either_end_of_the_ladder_a_speedup_says_so():
+def test_past_either_end_of_the_curve_a_speedup_says_so():
     found = texts([raced("coarse", 0.5, 0.001), raced("fine", 0.001, 3)], "speed-up")
     assert found == {"coarse": ("less accurate than any solver",), "fine": ("over 13×",)}
 

@@ -8,7 +8,7 @@ from scipy import stats
 
 import curvbench
 from curvbench.leaderboard.contents import Contents
-from curvbench.leaderboard.overall import leagues
+from curvbench.leaderboard.overall import suite_rankings
 from curvbench.leaderboard.ranking import rank
 from curvbench.leaderboard.text_tables import overall_tables, task_table
 from curvbench.scoring.intervals import jackknife_interval
@@ -64,8 +64,8 @@ def test_the_interval_over_a_suite_covers_the_true_geometric_mean():
         tasks = (
             simulated(generator, "field_l2", groups, 0.5, 1, task=x, fingerprint=x) for x in "xyz"
         )
-        (league,) = leagues(rank(itertools.chain(*tasks)))
-        low, high = league.ranked[0].estimate.interval
+        (ranking,) = suite_rankings(rank(itertools.chain(*tasks)))
+        low, high = ranking.ranked[0].estimate.interval
         covered.append(low <= 1 <= high)
     assert 0.93 <= np.mean(covered) < 1
 
@@ -123,9 +123,9 @@ def test_exact_rows_are_tied_and_ties_are_not_guessed():
     ]
 
 
-def printed_ties(sheet):
+def printed_ties(table):
     """How many it prints, after checking each row's against the intervals that it prints."""
-    rows = [line.cells for line in sheet.lines if line.cells.get("95% interval")]
+    rows = [line.cells for line in table.lines if line.cells.get("95% interval")]
     ends = [[float(x.replace(",", "")) for x in r["95% interval"][1:-1].split(", ")] for r in rows]
     count = 0
     for row, (low, high) in zip(rows, ends, strict=True):
@@ -172,7 +172,7 @@ def test_the_demo_has_five_test_shapes_and_its_ties_are_its_overlaps(cli):
 def test_ties_are_the_overlaps_of_the_printed_intervals_in_the_published_results():
     contents = Contents.gather(None, with_published=True)
     tasks = [task_table(x.by(metric)) for x in contents.tables for metric in x.scored_metrics]
-    suites = [sheet for league in contents.leagues for sheet in overall_tables(league, ())]
+    suites = [table for ranking in contents.rankings for table in overall_tables(ranking, ())]
     assert sum(map(printed_ties, tasks))
     assert sum(map(printed_ties, suites))
     assert all(row.ties is not None for x in contents.tables for row in x.rows if row.rank)

@@ -9,7 +9,7 @@ from curvbench.leaderboard.contents import Contents
 from curvbench.leaderboard.exports import latex, markdown, page, spreadsheet, terminal
 from curvbench.leaderboard.findings import findings, verdict
 from curvbench.leaderboard.ranking import rank
-from tests.leaderboard.fabricated import ladder, raced, sampled, save
+from tests.leaderboard.fabricated import raced, sampled, save, solver_levels
 
 TASKS = "blobs/barkley", "blobs/poisson"
 
@@ -18,7 +18,7 @@ def report(folder, shapes, **choice):
     """Two races on five trajectories, which `quick` wins by far."""
     groups = [min(i, shapes - 1) for i in range(5)]
     for task in TASKS:
-        runs = [raced("quick", 0.02, 1, task), raced("slow", 0.3, 50, task), *ladder(task)]
+        runs = [raced("quick", 0.02, 1, task), raced("slow", 0.3, 50, task), *solver_levels(task)]
         for run in runs if shapes < 3 else ():  # as the probe leaves them
             run.probes.get("cost", {}).update(speedup_interval=None, speedup_cold_interval=None)
         save((replace(run, groups=groups) for run in runs), folder)
@@ -44,8 +44,8 @@ def test_groups_that_could_be_either_are_not_called_shapes():
 @pytest.mark.parametrize("choice", [{}, {"metric": ["field_l2"]}])
 def test_every_table_in_every_form_gives_the_number_of_shapes(tmp_path, shapes, choice):
     contents, said = report(tmp_path, shapes, **choice), f"Scored on {shapes} test shapes"
-    scored = (x for x in terminal.sheets(contents, 80) if "unranked" not in x.title)
-    assert all(said in " ".join(sheet.notes) for sheet in scored)
+    scored = (x for x in terminal.tables(contents, 80) if "unranked" not in x.title)
+    assert all(said in " ".join(table.notes) for table in scored)
     for form, opening in (markdown, "### "), (latex, r"\caption"), (page, "<div data-metric"):
         tables = [x for x in form.render(contents).split(opening)[1:] if "quick" in x]
         assert tables
@@ -59,7 +59,7 @@ def test_every_table_in_every_form_gives_the_number_of_shapes(tmp_path, shapes, 
 def test_with_too_few_shapes_nothing_is_claimed(tmp_path, shapes):
     contents, is_enough = report(tmp_path, shapes), shapes >= 3
     chosen = report(tmp_path, shapes, metric=["field_l2"])
-    ranked = [*contents.tables[0].rows, *contents.leagues[0].ranked]
+    ranked = [*contents.tables[0].rows, *contents.rankings[0].ranked]
     lines = [x for x in csv.DictReader(spreadsheet.render(contents).splitlines()) if x["rank"]]
     claims = {
         "ties": any(entry.ties is not None for entry in ranked),

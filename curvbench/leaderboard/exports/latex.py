@@ -46,8 +46,8 @@ WAITING_FLOATS = 16  # LaTeX holds back only so many.
 
 
 def render(contents: Contents) -> str:
-    sheets = [chosen_table(contents)] if contents.selection else _sheets(contents)
-    own = [page for sheet in sheets for page in _pages(sheet)]
+    tables = [chosen_table(contents)] if contents.selection else _tables(contents)
+    own = [page for text_table in tables for page in _pages(text_table)]
     quoted = map(paper_table, [] if contents.selection else contents.papers_on(contents.focus))
     floats = [
         _float(page) + "\\clearpage\n" * (count % WAITING_FLOATS == 0)
@@ -57,53 +57,61 @@ def render(contents: Contents) -> str:
     return "\n".join([SIGNATURE + OPENING, *floats, "\\curvbenchend\n"])
 
 
-def _sheets(contents: Contents) -> Iterator[TextTable]:
+def _tables(contents: Contents) -> Iterator[TextTable]:
     focus = contents.focus
-    whole = [set(x.tables) for x in contents.leagues if set(x.tables) <= set(focus)]
-    for league in contents.leagues:
-        shown = [t for t in league.tables if t in focus and t.division in (league.division, None)]
+    whole = [set(x.tables) for x in contents.rankings if set(x.tables) <= set(focus)]
+    for ranking in contents.rankings:
+        shown = [
+            t
+            for t in ranking.tables
+            if t in focus and t.budget_class in (ranking.budget_class, None)
+        ]
         # Part of a suite needs no table if it is the whole of a narrower one.
-        if len(shown) > 1 and (shown == league.tables or set(shown) not in whole):
+        if len(shown) > 1 and (shown == ranking.tables or set(shown) not in whole):
             for start in range(0, len(shown), MOST_TASKS):
-                some, is_whole = shown[start : start + MOST_TASKS], shown == league.tables
-                for x in overall_tables(league, some) if is_whole else [matrix_table(league, some)]:
+                some, is_whole = shown[start : start + MOST_TASKS], shown == ranking.tables
+                for x in (
+                    overall_tables(ranking, some) if is_whole else [matrix_table(ranking, some)]
+                ):
                     title = x.title + f", part {1 + start // MOST_TASKS}" * bool(start)
                     yield replace(x, title=title, notes=[*x.notes, *contents.disclosures(shown)])
     for table in focus:
-        sheet = brief_table(table, SECOND_METRICS.get(table.ranked_by, ()))
+        text_table = brief_table(table, SECOND_METRICS.get(table.ranked_by, ()))
         meaning = f"{table.ranked_by}: {legends.METRICS[table.ranked_by]}"
         notes = [
             legends.SCORES,
             meaning,
             legends.TIES,
-            *sheet.notes,
+            *text_table.notes,
             *contents.disclosures([table]),
         ]
-        yield replace(sheet, notes=[*notes, f"Dataset fingerprint {table.fingerprint}."])
+        yield replace(text_table, notes=[*notes, f"Dataset fingerprint {table.fingerprint}."])
 
 
-def _pages(sheet: TextTable) -> Iterator[TextTable]:
-    for start in range(0, len(sheet.lines), MOST_LINES):
-        title = sheet.title + ", continued" * bool(start)
-        yield replace(sheet, title=title, lines=sheet.lines[start : start + MOST_LINES])
+def _pages(text_table: TextTable) -> Iterator[TextTable]:
+    for start in range(0, len(text_table.lines), MOST_LINES):
+        title = text_table.title + ", continued" * bool(start)
+        yield replace(text_table, title=title, lines=text_table.lines[start : start + MOST_LINES])
 
 
-def _float(sheet: TextTable) -> str:
-    notes = " ".join(_cut(note, LONGEST_NOTE) for note in sheet.notes)
-    notes += " Bold: our own runs." * any(line.is_yours for line in sheet.lines)
-    label = re.sub(r"[^a-z0-9]+", "-", _cut(sheet.title).lower()).strip("-")
-    alignment = "".join("l" if heading == "model" else "r" for heading in sheet.headings)
-    body = [_row(_cell(line, heading) for heading in sheet.headings) for line in sheet.lines]
+def _float(text_table: TextTable) -> str:
+    notes = " ".join(_cut(note, LONGEST_NOTE) for note in text_table.notes)
+    notes += " Bold: our own runs." * any(line.is_yours for line in text_table.lines)
+    label = re.sub(r"[^a-z0-9]+", "-", _cut(text_table.title).lower()).strip("-")
+    alignment = "".join("l" if heading == "model" else "r" for heading in text_table.headings)
+    body = [
+        _row(_cell(line, heading) for heading in text_table.headings) for line in text_table.lines
+    ]
     lines = [
         r"\begin{table*}[!htbp]",
         r"\centering\small",
-        rf"\caption{{{escape(_cut(sheet.title, LONGEST_TITLE))}}}",
+        rf"\caption{{{escape(_cut(text_table.title, LONGEST_TITLE))}}}",
         rf"\label{{tab:{label}}}",
         r"\medskip",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{alignment}}}",
         r"\toprule",
-        *_head(sheet),
+        *_head(text_table),
         r"\midrule",
         *body,
         r"\bottomrule",
@@ -121,16 +129,16 @@ def _cell(line: Line, heading: str) -> str:
     return rf"\underline{{{text}}}" if place == 2 else text
 
 
-def _head(sheet: TextTable) -> list[str]:
+def _head(text_table: TextTable) -> list[str]:
     """With several metrics, each task's name spans its columns."""
-    if not sheet.groups:
-        return [_row(map(_heading, sheet.headings))]
+    if not text_table.groups:
+        return [_row(map(_heading, text_table.headings))]
     spans, rules, end = [""], [], 1
-    for task, columns in groupby(task for task, _ in sheet.groups.values()):
+    for task, columns in groupby(task for task, _ in text_table.groups.values()):
         start, end = end + 1, end + len(list(columns))
         spans.append(rf"\multicolumn{{{end - start + 1}}}{{c}}{{{escape(_cut(task))}}}")
         rules.append(rf"\cmidrule(lr){{{start}-{end}}}")
-    metrics = (escape(_cut(metric)) for _, metric in sheet.groups.values())
+    metrics = (escape(_cut(metric)) for _, metric in text_table.groups.values())
     return [_row(spans), " ".join(rules), _row(["model", *metrics])]
 
 

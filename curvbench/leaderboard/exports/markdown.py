@@ -28,9 +28,9 @@ def render(contents: Contents) -> str:
         return "\n\n".join([*parts, _section(chosen_table(contents))]) + "\n"
     parts += [escape(" ".join([x.claim, *x.details])) for x in findings(contents)]
     parts += filter(None, [escape(budget(contents))])
-    if contents.leagues:
+    if contents.rankings:
         parts.append("## Overall")
-        parts += [_section(x) for one in contents.leagues for x in overall_tables(one, one.tables)]
+        parts += [_section(x) for one in contents.rankings for x in overall_tables(one, one.tables)]
     parts += [
         "## Tasks",
         f"{legends.SCORES} {legends.TIES}",
@@ -52,13 +52,13 @@ def escape(text: str) -> str:
     return MARKUP.sub(r"\\\g<0>", printable(text).strip())
 
 
-def _section(sheet: TextTable) -> str:
+def _section(table: TextTable) -> str:
     rows = [
-        _row(map(escape, sheet.headings)),
-        _row(":--" if heading == "model" else "--:" for heading in sheet.headings),
+        _row(map(escape, table.headings)),
+        _row(":--" if heading == "model" else "--:" for heading in table.headings),
     ]
-    rows += [_row(_cell(line, heading) for heading in sheet.headings) for line in sheet.lines]
-    return "\n\n".join([f"### {escape(sheet.title)}", *map(escape, sheet.notes), "\n".join(rows)])
+    rows += [_row(_cell(line, heading) for heading in table.headings) for line in table.lines]
+    return "\n\n".join([f"### {escape(table.title)}", *map(escape, table.notes), "\n".join(rows)])
 
 
 def _cell(line: Line, heading: str) -> str:

@@ -60,7 +60,7 @@ def render(contents: Contents) -> str:
     return _template().render(
         contents=contents,
         tables=tables,
-        raced=_one_each([t for t in tables if t.clock.levels], contents.usual_division),
+        raced=_one_each([t for t in tables if t.clock.levels], contents.usual_class),
         one_step=[t for t in tables if t in contents.usual_tables and _is_one_step(t)],
         models=sorted({row.model for t in tables for row in t.rows if not row.is_reference}),
         data=page_data(contents, [anchor(table) for table in contents.tables]),
@@ -72,14 +72,14 @@ def render(contents: Contents) -> str:
 def anchor(table: Table, row: Row | None = None) -> str:
     """An id that stays the same as results are added, so that a paper can link to it."""
     words = re.sub(r"[^A-Za-z0-9]+", "-", table.runs[0].task)[:40].strip("-")
-    identity = [table.fingerprint, table.division, row and row.runs[0].stem]
+    identity = [table.fingerprint, table.budget_class, row and row.runs[0].stem]
     return f"{words}-{fingerprint(identity)[: 10 if row else 6]}"
 
 
-def league_name(league: SuiteRanking, usual_division: str | None) -> str:
+def suite_name(ranking: SuiteRanking, usual_class: str | None) -> str:
     """As the page's address has it."""
-    is_usual = league.division == usual_division
-    return league.suite.key + ("" if is_usual else f"-{fingerprint(league.division)[:6]}")
+    is_usual = ranking.budget_class == usual_class
+    return ranking.suite.key + ("" if is_usual else f"-{fingerprint(ranking.budget_class)[:6]}")
 
 
 def _place(table: Table) -> tuple[int, int, str]:
@@ -89,10 +89,10 @@ def _place(table: Table) -> tuple[int, int, str]:
     return kinds.index(table.rules.title), [*named, task].index(task), table.title
 
 
-def _one_each(tables: list[Table], division: str | None) -> list[Table]:
-    """Of each dataset's tables, that of this division, or else the fullest."""
+def _one_each(tables: list[Table], budget_class: str | None) -> list[Table]:
+    """Of each dataset's tables, that of this budget class, or else the fullest."""
     datasets = group(tables, lambda table: table.fingerprint)
-    return [max(x, key=lambda t: (t.division == division, len(t.rows))) for x in datasets]
+    return [max(x, key=lambda t: (t.budget_class == budget_class, len(t.rows))) for x in datasets]
 
 
 def _is_one_step(table: Table) -> bool:
@@ -115,7 +115,7 @@ def _template() -> Template:
         "anchor": anchor,
         "interval_scale": _interval_scale,
         "log_scale": LogScale.over,
-        "league_name": league_name,
+        "suite_name": suite_name,
         "commands": commands,
         "findings": findings,
         "hardware": hardware,

@@ -25,7 +25,7 @@ def page_data(contents: Contents, anchors: Sequence[str]) -> Data:
             "curve": table.rules.curve,
             "scene": table.fingerprint,
             "floor": table.floor,
-            "rungs": [_rung(table, name) for name in table.clock.levels],
+            "levels": [_level(table, name) for name in table.clock.levels],
             "verdicts": [printable(verdict(table, cold)) for cold in (False, True)],
             "leaders": [_leader(table, cold) for cold in (False, True)],
             "rows": [_row(table, row) | pictured.get(row, {}) for row in table.rows if row.rank],
@@ -41,8 +41,8 @@ def _leader(table: Table, cold: bool) -> str | None:
     return printable(lead.row.label) if (lead := fastest(table, cold)) else None
 
 
-def _rung(table: Table, name: str) -> Data:
-    """A probe records its error in the main metric. Any other needs the rung's own run."""
+def _level(table: Table, name: str) -> Data:
+    """A probe records its error in the main metric. Any other needs the level's own run."""
     own = next((row for row in table.rows if row.rank and solver_name(row) == name), None)
     probed = {table.ranked_by: table.clock.errors.get((name, table.ranked_by))}
     time = table.clock.solvers[name]
@@ -67,7 +67,7 @@ def _row(table: Table, row: Row) -> Data:
         "ours": row.is_ours,
         "reference": row.is_reference,
         "oneSeed": row.has_one_seed,
-        "isRung": solver_name(row) in table.clock.levels,
+        "isLevel": solver_name(row) in table.clock.levels,
         "gpu": is_on_gpu(row),
         "scores": _scores(table, row),
         "machines": {

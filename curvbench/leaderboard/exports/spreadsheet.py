@@ -36,12 +36,12 @@ def render(contents: Contents) -> str:
 
 
 def _records(contents: Contents) -> Iterator[Record]:
-    overall = _overall(contents.leagues)
+    overall = _overall(contents.rankings)
     for table in contents.tables:
         shared = {
             "task": table.task,
             "fingerprint": table.fingerprint,
-            "budget": table.division,
+            "budget": table.budget_class,
             "ranked_by": table.ranked_by,
         }
         note = {"note": " ".join(table.notes)}
@@ -56,20 +56,23 @@ def _records(contents: Contents) -> Iterator[Record]:
             yield shared | {"model": name, "status": NOT_RUN} | note
 
 
-def _overall(leagues: list[SuiteRanking]) -> dict[Row, Record]:
+def _overall(rankings: list[SuiteRanking]) -> dict[Row, Record]:
     """Its place in each suite that has its task. The widest of them is the overall one."""
     records: dict[Row, Record] = defaultdict(dict)
-    for league in leagues:
-        # A table of classical models alone stands in each division, at another rank in each.
-        divisions = {league.division, *[None] * (league.division == leagues[0].division)}
-        key = league.suite.key
-        for standing in league.standings:
+    for ranking in rankings:
+        # A table of classical models alone stands in each budget class, at another rank in each.
+        classes = {
+            ranking.budget_class,
+            *[None] * (ranking.budget_class == rankings[0].budget_class),
+        }
+        key = ranking.suite.key
+        for standing in ranking.standings:
             rank, error = standing.rank, standing.relative_error
             mean_rank = mean([row.rank or 0 for row in standing.rows]) if rank else None
             low, high = standing.estimate.interval if standing.estimate else (None, None)
-            whole = league.title, rank, error, standing.has_one_seed, mean_rank
+            whole = ranking.title, rank, error, standing.has_one_seed, mean_rank
             for cell in standing.cells:
-                if cell.row and cell.table.division in divisions:
+                if cell.row and cell.table.budget_class in classes:
                     first = dict(zip(OVERALL, whole, strict=True)) | records[cell.row]
                     records[cell.row] = first | {
                         f"{key}_rank": rank,

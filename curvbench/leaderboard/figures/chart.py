@@ -38,7 +38,7 @@ class Series:
     label: str
     x: Floats
     y: Floats  # (seed, x)
-    form: Literal["curve", "points", "hollow", "level", "front"] = "curve"
+    form: Literal["curve", "points", "hollow", "flat", "solvers"] = "curve"
     diverges: bool = False  # after its last point
     tags: Sequence[str] = ()  # for each point
 
@@ -71,7 +71,7 @@ class Pens:
                 self._pens[entry.name] = colour, marker, dashes
 
     def __call__(self, series: Series) -> dict[str, Any]:
-        if series.form == "front":
+        if series.form == "solvers":
             return {"color": "black", "marker": "o", "markersize": 2.5, "linewidth": 0.9}
         colour, marker, dashes = self._pens[series.name]
         pen = {"color": colour, "marker": marker, "linestyle": dashes}
@@ -79,7 +79,7 @@ class Pens:
             "curve": {"markersize": 3.2},
             "points": {"linestyle": "none", "markersize": 5},
             "hollow": {"linestyle": "none", "markersize": 5, "markerfacecolor": "white"},
-            "level": {"marker": "none", "linewidth": 1},
+            "flat": {"marker": "none", "linewidth": 1},
         }
         return pen | changes[series.form]
 
@@ -148,7 +148,7 @@ def _draw_series(axes: Axes, series: Series, pen: dict[str, Any]) -> None:
     """The mean over seeds, with their range."""
     x, y, colour = series.x, series.y.mean(axis=0), pen["color"]
     low, high, label = series.y.min(axis=0), series.y.max(axis=0), as_text(series.label)
-    if series.form == "level":
+    if series.form == "flat":
         axes.axhline(y[0], label=label, **pen)
         return
     if series.form == "curve":
@@ -163,7 +163,7 @@ def _draw_series(axes: Axes, series: Series, pen: dict[str, Any]) -> None:
 
 
 def _tag_points(axes: Axes, chart: Chart) -> None:
-    """Below the front, and clear of it. Where a model's mark is in the way, above it."""
+    """Below the solvers' curve, and clear of it. Where a model's mark is in the way, above it."""
     axes.autoscale_view()
     to_panel = (axes.transScale + axes.transLimits).transform
     places = [np.c_[series.x, series.y.mean(axis=0)] for series in chart.series]

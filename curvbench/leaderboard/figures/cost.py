@@ -1,4 +1,4 @@
-"""Error against the time to predict, with the front of the classical solvers."""
+"""Error against the time to predict, with the work–precision curve of the classical solvers."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
@@ -12,8 +12,8 @@ from curvbench.leaderboard.hardware import host_of
 from curvbench.leaderboard.rows import Row, group
 from curvbench.leaderboard.timing import Clock, is_on_gpu, solver_name, tag_of
 
-FRONT = "classical front"
-LEVELS = f"{FRONT} (S: simulator, C: calibrated)"
+SOLVERS = "classical solvers"
+LEVELS = f"{SOLVERS} (S: simulator, C: calibrated)"
 
 
 class CostPoint(NamedTuple):
@@ -33,11 +33,13 @@ def charts(task: Task) -> Iterator[Chart]:
     panels = group(timed, lambda pair: pair[1].host)
     for panel in panels:
         host = panel[0][1].host
-        front = {name: point for name, point in solvers.items() if point.host == host}
-        series = [_series(x, point, clock) for x, point in panel if solver_name(x.row) not in front]
+        levels = {name: point for name, point in solvers.items() if point.host == host}
+        series = [
+            _series(x, point, clock) for x, point in panel if solver_name(x.row) not in levels
+        ]
         title = task.table.task + f", on {host}" * (len(panels) > 1)
         labels = "time to predict a frame (ms)", f"test {task.metric}"
-        yield Chart(title, *labels, series + _front(front), is_log_x=True)
+        yield Chart(title, *labels, series + _work_precision_curve(levels), is_log_x=True)
 
 
 def _point(row: Row, metric: str, clock: Clock) -> CostPoint | None:
@@ -71,15 +73,15 @@ def _series(entry: Entry, point: CostPoint, clock: Clock) -> Series:
     return Series(entry.name, entry.label + means, x, y, form)
 
 
-def _front(solvers: Mapping[str, CostPoint]) -> list[Series]:
+def _work_precision_curve(solvers: Mapping[str, CostPoint]) -> list[Series]:
     """A line through those that no other beats in both time and error. The rest stand alone."""
     places = {name: (x.milliseconds, float(np.mean(x.errors))) for name, x in solvers.items()}
     names = sorted(places, key=places.__getitem__)
     best = [names[i] for i in unbeaten(*([places[x][axis] for x in names] for axis in (0, 1)))]
     beaten = [[name] for name in names if name not in best]
     lines = [(tags, np.array([places[tag] for tag in tags]).T) for tags in (best, *beaten) if tags]
-    label = LEVELS if any(name != tag_of(name) for name in names) else FRONT
+    label = LEVELS if any(name != tag_of(name) for name in names) else SOLVERS
     return [
-        Series(FRONT, label, x, y[None], "front", tags=list(map(tag_of, tags)))
+        Series(SOLVERS, label, x, y[None], "solvers", tags=list(map(tag_of, tags)))
         for tags, (x, y) in lines
     ]

@@ -31,12 +31,12 @@ def charts(task: Task) -> Iterator[Chart]:
         }
         if _is_solver(entry) and scores:
             level = np.mean(entry.row.values(task.metric) or np.nan).reshape(1, 1)
-            series.append(Series(entry.name, entry.name, np.ones(1), level, "level"))
+            series.append(Series(entry.name, entry.name, np.ones(1), level, "flat"))
         elif sizes := sorted(size for size in scores if size):
             seeds = zip_longest(*(scores[size] for size in sizes), fillvalue=np.nan)
             y = np.ma.masked_invalid(list(seeds))  # Sizes may differ in their number of seeds.
             series.append(Series(entry.name, entry.name, np.array(sizes), y))
-    sizes = sorted({x for one in series if one.form != "level" for x in one.x})
+    sizes = sorted({x for one in series if one.form != "flat" for x in one.x})
     ticks = sizes if len(sizes) <= MOST_TICKS else []
     yield Chart(
         task.table.task, "training trajectories", f"test {task.metric}", series, True, ticks

@@ -40,14 +40,14 @@ def train_size(row: Row) -> int | None:
 
 
 def tasks_of(contents: Contents) -> list[Task]:
-    entrants, tasks = compared_models(contents, sizes_together=True), []
+    models, tasks = compared_models(contents, sizes_together=True), []
     if not contents.selection.models:  # The user's own get the first colours.
-        entrants.sort(key=lambda entrant: not entrant.rows[0].is_yours)
+        models.sort(key=lambda model: not model.rows[0].is_yours)
     for table in datasets_of(contents):
         entries = [
-            Entry(entrant.name, sorted(rows, key=lambda row: train_size(row) or math.inf))
-            for entrant in entrants
-            if (rows := [row for row in entrant.on(table) if row.rank])
+            Entry(model.name, sorted(rows, key=lambda row: train_size(row) or math.inf))
+            for model in models
+            if (rows := [row for row in model.on(table) if row.rank])
         ]
         metric = contents.selection.error_or(table.ranked_by)
         tasks.append(Task(table, metric, entries, contents.references_on(table)))

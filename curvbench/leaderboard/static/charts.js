@@ -77,38 +77,38 @@ function labeller({ left, right, bottom }, places) {
   };
 }
 
-// The rungs that no other beats in both time and error, fastest first.
-function frontOf(rungs) {
-  const byTime = [...rungs].sort((a, b) => a.x - b.x);
-  return byTime.reduce((front, rung) => (front.at(-1)?.score <= rung.score ? front : [...front, rung]), []);
+// The levels that no other beats in both time and error, fastest first.
+function workPrecisionCurve(levels) {
+  const byTime = [...levels].sort((a, b) => a.x - b.x);
+  return byTime.reduce((curve, level) => (curve.at(-1)?.score <= level.score ? curve : [...curve, level]), []);
 }
 
-// `points` and `rungs` hold a row, its `score`, its `x`, `words` about it and whether it `leads` the race.
-// `levels` are lines across the chart.
-function scatterChart(width, height, { points, rungs, levels, y }, titles) {
-  const dots = [...rungs, ...points], xs = dots.map(dot => dot.x);
-  const x = logAxis([...xs, ...rungs.map(rung => rung.x / 2)], width / 75);
-  const frame = chartFrame(width, height, x, y ?? logAxis([...dots, ...levels].map(dot => dot.score)), titles);
-  const place = dot => [frame.x(dot.x), frame.y(dot.score)], front = frontOf(rungs).map(place);
+// `points` and `levels` hold a row, its `score`, its `x`, `words` about it and whether it `leads` the race.
+// `flats` are lines across the chart.
+function scatterChart(width, height, { points, levels, flats, y }, titles) {
+  const dots = [...levels, ...points], xs = dots.map(dot => dot.x);
+  const x = logAxis([...xs, ...levels.map(level => level.x / 2)], width / 75);
+  const frame = chartFrame(width, height, x, y ?? logAxis([...dots, ...flats].map(dot => dot.score)), titles);
+  const place = dot => [frame.x(dot.x), frame.y(dot.score)], curve = workPrecisionCurve(levels).map(place);
   const label = labeller({ ...frame, right: width }, dots.map(place)), marks = [];
-  if (front.length) {
+  if (curve.length) {
     frame.element.append(
-      svg("path", { class: "ahead", d: `M${frame.left} ${front[0][1]}L${front.join("L")}V${frame.bottom}H${frame.left}Z` }),
-      svg("path", { class: "front", d: `M${front.join("L")}` }));
+      svg("path", { class: "ahead", d: `M${frame.left} ${curve[0][1]}L${curve.join("L")}V${frame.bottom}H${frame.left}Z` }),
+      svg("path", { class: "work-precision", d: `M${curve.join("L")}` }));
   }
   const prominence = ({ row, leads }) => 4 * !!row.yours + 2 * !!leads + !!row.reference;
   for (const dot of [...dots].sort((a, b) => prominence(b) - prominence(a) || a.score - b.score)) {
     const group = series(dot.row, "point"), [x, y] = place(dot);
     group.append(svg("circle", { cx: x, cy: y, r: dot.row.yours ? 5 : 3.8 }));
     const spots = length => [[x + 7, y - 6], [x + 4, y - 17], [x - 7 - length, y - 6], [x - length / 2, y - 17], [x - length / 2, y + 6], [x + 4, y + 5]];
-    // A rung, or a model that beats one, is named on the side away from the front.
-    const isInside = dot.row.tag || front.some(([u, v]) => u > x && v < y);
+    // A level, or a model that beats one, is named on the side away from the curve.
+    const isInside = dot.row.tag || curve.some(([u, v]) => u > x && v < y);
     const inside = length => (isInside ? [[x - 6 - length, y + (dot.row.tag ? 2 : -6)]] : []);
     label(group, dot.row, length => [...inside(length), ...spots(length)], dot.row.yours || dot.leads);
     marks.push({ ...dot, group, places: [[x, y]] });
   }
-  for (const { row, score } of levels) {
-    const group = series(row, "level"), y = frame.y(score);
+  for (const { row, score } of flats) {
+    const group = series(row, "flat"), y = frame.y(score);
     group.append(svg("path", { d: `M${frame.left} ${y}H${frame.right}` }));
     label(group, row, length => [-13, 2].flatMap(dy => [[frame.left + 4, y + dy], [frame.right - length, y + dy]]));
     const places = Array.from({ length: 12 }, (_, i) => [frame.left + i * (frame.right - frame.left) / 11, y]);

@@ -121,9 +121,9 @@ function surfaceFigure(holder, table, view, ...controls) {
   body.parentElement.append(leftOut(table, view, pictured, "no picture"));
 }
 
-// One panel of error against cost, with the solver's front if the cost is a time to predict.
+// One panel of error against cost, with the solver's curve if the cost is a time to predict.
 function costChart(panel, table, view, cost, rows, height, y = null) {
-  const { title, unit, machine } = COSTS[cost], { metric } = view, isRace = machine === "warm" && table.rungs.length > 0;
+  const { title, unit, machine } = COSTS[cost], { metric } = view, isRace = machine === "warm" && table.levels.length > 0;
   const point = row => {
     const score = row.scores[metric], x = row.cost[cost] / unit;
     const speedup = isRace && metric === table.metrics[0] && row.speedups?.[+(cost === "cold")];
@@ -132,17 +132,17 @@ function costChart(panel, table, view, cost, rows, height, y = null) {
     const leads = isRace && row.label === table.leaders[+(cost === "cold")];
     return { row, score, x, leads, words: [`${metric} ${spelled(score)}`, amount, ...more.filter(Boolean)].join(", ") };
   };
-  const isScored = row => Number.isFinite(row.scores[metric]) && !(isRace && row.isRung);
+  const isScored = row => Number.isFinite(row.scores[metric]) && !(isRace && row.isLevel);
   // Predicting no change takes next to no time, which would squeeze all the rest into a corner.
   const hasPlace = row => isScored(row) && row.cost[cost] > 0 && !(row.reference && row.model === "persistence");
-  const placed = rows.filter(hasPlace), rungs = isRace ? table.rungs.filter(hasPlace).map(point) : [];
-  const levels = pickedRows(table, view).filter(row => row.reference && isScored(row) && !placed.includes(row))
+  const placed = rows.filter(hasPlace), levels = isRace ? table.levels.filter(hasPlace).map(point) : [];
+  const flats = pickedRows(table, view).filter(row => row.reference && isScored(row) && !placed.includes(row))
     .map(row => ({ row, score: row.scores[metric] }));
-  if (table.floor[metric]) levels.push({ row: { label: "exact operator", floor: true }, score: table.floor[metric] });
+  if (table.floor[metric]) flats.push({ row: { label: "exact operator", floor: true }, score: table.floor[metric] });
   const chart = html("div", {});
   panel.append(chart);
-  chart.append(...scatterChart(chart.clientWidth, height, { points: placed.map(point), rungs, levels, y }, { x: title, y: metric }));
-  if (isRace && !rungs.length) chart.append(html("p", { class: "note" }, `The solver has no run of its own here, so its ${metric} is unknown.`));
+  chart.append(...scatterChart(chart.clientWidth, height, { points: placed.map(point), levels, flats, y }, { x: title, y: metric }));
+  if (isRace && !levels.length) chart.append(html("p", { class: "note" }, `The solver has no run of its own here, so its ${metric} is unknown.`));
   if (!y) chart.append(leftOut(table, view, placed, "not timed by --probe cost"));
 }
 
@@ -150,12 +150,12 @@ function costFigure(holder, table, view) {
   const rows = pickedRows(table, view), has = name => rows.filter(row => row.cost[name] > 0);
   const costs = Object.keys(COSTS).filter(name => has(name).length);
   if (!costs.length) return;
-  const cost = [chosen.cost, table.rungs.length && "warm", "parameters", ...costs].find(name => costs.includes(name));
+  const cost = [chosen.cost, table.levels.length && "warm", "parameters", ...costs].find(name => costs.includes(name));
   const machineOf = row => row.machines[COSTS[cost].machine] ?? "", machines = [...new Set(has(cost).map(machineOf))].sort();
   const body = addFigure(holder, "wide cost", "Error against cost",
     `Down and left is better. ${machines.length > 1 ? "Each machine has its own panel, since their times cannot be compared. " : ""}A classical method with no place on this axis is a dashed line.`,
     menu(holder, "Cost", costs.map(name => [name, COSTS[name].title]), cost, name => (chosen.cost = name)), key(rows));
-  const y = logAxis([...[...rows, ...table.rungs].map(row => row.scores[view.metric]), table.floor[view.metric]]);
+  const y = logAxis([...[...rows, ...table.levels].map(row => row.scores[view.metric]), table.floor[view.metric]]);
   body.append(...machines.map(machine => html("div", {}, ...(machine ? [html("h5", {}, machine)] : []))));
   machines.forEach((machine, i) => costChart(body.children[i], table, view, cost, rows.filter(row => machineOf(row) === machine), 360, y));
   body.after(leftOut(table, view, has(cost), COSTS[cost].machine === "warm" ? "not timed by --probe cost" : "not recorded"));
