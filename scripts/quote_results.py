@@ -13,11 +13,11 @@ from functools import partial
 from pathlib import Path
 
 from curvbench import draw_results
+from curvbench.evaluation.archive import load
 from curvbench.evaluation.verify import exact_operator_scores
 from curvbench.generators.manufactured import Manufactured
 from curvbench.generators.tasks import load_task, task_recipe
 from curvbench.leaderboard import floors
-from curvbench.leaderboard.loading import load
 from curvbench.leaderboard.probing import Reading, probed_rows
 from curvbench.leaderboard.ranking import OVER_FEM, Table, rank
 

@@ -1,11 +1,15 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from curvbench.cli.options import option
 from curvbench.cli.tables import print_table, table_width
 from curvbench.core.errors import CurvbenchError
+from curvbench.core.text import printable
+
+if TYPE_CHECKING:
+    from curvbench.leaderboard.contents import Contents
 
 
 def leaderboard(
@@ -28,39 +32,44 @@ def leaderboard(
     model: Annotated[
         list[str] | None, option("With --films, the code of a model of your own. Repeatable.")
     ] = None,
+    overwrite: Annotated[
+        bool, option("Replace files at --out that are not from an earlier report.", "--overwrite")
+    ] = False,
 ) -> None:
     """Rank results: in the terminal, on one self-contained page, and as Markdown, CSV and LaTeX."""
-    from curvbench.core.text import printable
-    from curvbench.leaderboard.chosen import stronger_references
+    from curvbench.core.atomic import guarding_files
+    from curvbench.evaluation.filming import record_films
     from curvbench.leaderboard.contents import Contents
-    from curvbench.leaderboard.exports import terminal
-    from curvbench.leaderboard.filming import record_films
-    from curvbench.leaderboard.report import FILES, write_report
+    from curvbench.leaderboard.files import write_outputs
+    from curvbench.leaderboard.report import FILES, documents
 
     folder, out = results and results.expanduser(), out.expanduser()
     if model and not films:
         raise CurvbenchError("--model names your code for --films. To choose rows, use --models.")
-    if films:
-        record_films(folder, model)
-    contents = Contents.gather(folder, with_published, models or (), tasks or (), metric or ())
-    write_report(contents, out)
+    with guarding_files():
+        if films:
+            record_films(folder, model)
+        contents = Contents.gather(folder, with_published, models or (), tasks or (), metric or ())
+        outputs, said = documents(contents), []
+        if figures:
+            from curvbench.leaderboard.figures import draw, figure_files, summary
+
+            outputs |= figure_files(drawings := draw(contents))
+            said += summary(drawings, out)
+        write_outputs(outputs, out, overwrite)
+    _print_tables(contents)
+    page, *tables = FILES
+    print(f"Wrote {out / page}, with {', '.join(tables)} beside it.", *said, sep="\n")
+
+
+def _print_tables(contents: "Contents") -> None:
+    from curvbench.leaderboard.chosen import stronger_references
+    from curvbench.leaderboard.exports import terminal
+
     for table in terminal.tables(contents, table_width()):
         rows = [[line.marked.get(name, "") for name in table.headings] for line in table.lines]
-        bold = [index for index, line in enumerate(table.lines) if line.is_yours]
+        bold = {index for index, line in enumerate(table.lines) if line.is_yours}
         places = {(i, h): x for i, line in enumerate(table.lines) for h, x in line.places.items()}
         print_table(table.headings, rows, table.title, bold=bold, places=places, notes=table.notes)
     for note in dict.fromkeys(stronger_references(contents)):
         print(printable(note))
-    page, *tables = FILES
-    print(f"Wrote {out / page}, with {', '.join(tables)} beside it.")
-    if figures:
-        from curvbench.leaderboard.figures import KINDS, draw
-
-        drawn = draw(contents, out)
-        for name, kind in KINDS.items():
-            if name not in drawn:
-                print(f"No {name} figure: {kind.needs}.")
-            elif absent := printable(", ".join(drawn[name].left_out)):
-                print(f"Wrote {out / name}.pdf and .png, without {absent}: {kind.needs}.")
-            else:
-                print(f"Wrote {out / name}.pdf and .png.")

@@ -61,7 +61,7 @@ def require_free(
 
 def _is_signed(path: Path, signature: str, within: int) -> bool:
     with suppress(OSError), path.open("rb") as file:
-        return signature.encode() in file.read(within)
+        return signature.encode() in file.read(within).replace(b"\r\n", b"\n")
     return False
 
 

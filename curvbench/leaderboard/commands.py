@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from curvbench.evaluation.results.grouping import is_named
 from curvbench.evaluation.results.record import Result, path_from
 from curvbench.leaderboard.hardware import gpu_of
-from curvbench.leaderboard.rows import is_named
 from curvbench.leaderboard.text import shortened_path, without_folders
 from curvbench.models.revisions import arguments_of, is_superseded
 from curvbench.training.options import TRAINING, flag

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from operator import attrgetter
 
 from curvbench.evaluation.results.choice import with_all_data
+from curvbench.evaluation.results.grouping import OF_THE_TASK, group, model_key
 from curvbench.evaluation.results.record import Result
 from curvbench.leaderboard.contents import Contents
-from curvbench.leaderboard.overall import OF_THE_TASK
 from curvbench.leaderboard.ranking import Table
-from curvbench.leaderboard.rows import Row, group, labels, model_key
+from curvbench.leaderboard.rows import Row, labels
 from curvbench.training.options import TRAINING
 from curvbench.training.origin import UNKNOWN
 
@@ -51,7 +51,7 @@ def compared_models(contents: Contents, sizes_together: bool = False) -> list[Co
     ignored = (*OF_THE_TASK, *OF_THE_BUDGET)
     keys: dict[Row, Hashable] = {}
     for alike in group(rows, lambda row: row.runs[0].division):
-        key = model_key(alike, ignored)
+        key = model_key((row.runs[0] for row in alike), ignored)
         keys |= {row: (key(row.runs[0]), budget_of(row.runs[0])) for row in alike}
     models = group(rows, keys.__getitem__)
     budgets = [budget_of(own[0].runs[0]) for own in models]

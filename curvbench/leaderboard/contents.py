@@ -5,13 +5,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from curvbench.evaluation.archive import Archive, load
 from curvbench.evaluation.results.choice import Names
+from curvbench.evaluation.results.grouping import is_named
 from curvbench.leaderboard import legends
-from curvbench.leaderboard.loading import Archive, load
 from curvbench.leaderboard.overall import SuiteRanking, budget_classes_in, suite_rankings
 from curvbench.leaderboard.papers import PaperTable, paper_tables
 from curvbench.leaderboard.ranking import Table, rank
-from curvbench.leaderboard.rows import Row, is_named, make_rows
+from curvbench.leaderboard.rows import Row, make_rows
 from curvbench.leaderboard.selection import Selection
 
 

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
 
+from curvbench.evaluation.results.grouping import group
 from curvbench.evaluation.suites import SUITES
 from curvbench.leaderboard import legends
 from curvbench.leaderboard.contents import Contents
 from curvbench.leaderboard.hardware import gpu_of
 from curvbench.leaderboard.overall import Standing, SuiteRanking
 from curvbench.leaderboard.ranking import Table
-from curvbench.leaderboard.rows import Row, group
+from curvbench.leaderboard.rows import Row
 from curvbench.leaderboard.text import counted, figure, listed
 from curvbench.leaderboard.timing import TIMING_NOISE, Speedup, is_on_gpu
 from curvbench.training.budgets import BUDGETS

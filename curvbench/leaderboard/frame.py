@@ -7,11 +7,12 @@ from typing import Any
 
 import pandas as pd
 
+from curvbench.evaluation.archive import load
+from curvbench.evaluation.results.grouping import OF_THE_TASK, group
+from curvbench.evaluation.results.identity import row_identity
 from curvbench.evaluation.results.record import Result
 from curvbench.leaderboard.hardware import machine_of
-from curvbench.leaderboard.loading import load
-from curvbench.leaderboard.overall import OF_THE_TASK
-from curvbench.leaderboard.rows import group, identity, labels
+from curvbench.leaderboard.rows import labels
 from curvbench.models.revisions import arguments_of
 
 
@@ -28,7 +29,7 @@ def read_results(
         A `pandas.DataFrame` with a row for each run. For its columns, see docs/leaderboard.md.
     """
     archive = load(None if folder is None else Path(folder), with_published)
-    models = group(archive.runs, lambda run: identity(run, OF_THE_TASK))
+    models = group(archive.runs, lambda run: row_identity(run, OF_THE_TASK))
     named = [
         (run, x)
         for x, runs in zip(labels(models, OF_THE_TASK), models, strict=True)

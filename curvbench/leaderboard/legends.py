@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from curvbench.evaluation.results.grouping import group
 from curvbench.evaluation.results.record import Result
 from curvbench.leaderboard.ranking import Table
-from curvbench.leaderboard.rows import group
 from curvbench.leaderboard.text import listed
 from curvbench.scoring import metrics
 from curvbench.scoring.intervals import FEWEST_UNITS

@@ -10,16 +10,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from curvbench.evaluation.results.grouping import OF_THE_TASK, group, model_key
 from curvbench.evaluation.results.record import Result
 from curvbench.evaluation.suites import SUITES
 from curvbench.leaderboard.ranking import UNTESTED, Table, ranks
-from curvbench.leaderboard.rows import NOT_RUN, Row, group, labels, model_key
+from curvbench.leaderboard.rows import NOT_RUN, Row, labels
 from curvbench.leaderboard.text import listed, spans
 from curvbench.leaderboard.uncertainty import NoisyScore, geometric_mean, ties_among
 from curvbench.scoring.metrics import METRICS
-
-# Settings that follow from the task, and so do not make another model.
-OF_THE_TASK = ("predictions", "weights", "batch_size", "scaling")
 
 
 class SuiteTables(NamedTuple):
@@ -209,7 +207,7 @@ def suite_rankings(tables: Sequence[Table]) -> list[SuiteRanking]:
 
 
 def _tasks(tables: Sequence[Table], budget_class: str | None) -> list[Table]:
-    """A dataset counts once anything that belongs in the budget class was run on it, if only `fem`.
+    """A dataset counts once anything that belongs in the class was run on it, if only `fem`.
     Otherwise a model could take a bad task out of the count by leaving it out."""
     datasets = group(tables, lambda table: table.fingerprint)
     chosen = (
@@ -250,7 +248,7 @@ def _suite_ranking(
     suite: SuiteTables, budget_class: str | None, tasks: list[Table], everywhere: Sequence[Table]
 ) -> SuiteRanking:
     entries = [(table, row) for table in tasks for row in _rows(table, budget_class)]
-    key = model_key((row for _, row in entries), OF_THE_TASK)
+    key = model_key((row.runs[0] for _, row in entries), OF_THE_TASK)
     models = group(entries, lambda entry: key(entry[1].runs[0]))
     names = labels([[run for _, row in e for run in row.runs] for e in models], OF_THE_TASK)
     standings = []

@@ -9,11 +9,12 @@ from functools import cached_property
 import numpy as np
 
 from curvbench.datasets.protocols import PROTOCOLS, Protocol
+from curvbench.evaluation.results.grouping import group
 from curvbench.evaluation.results.record import Result
 from curvbench.evaluation.suites import SUITES
 from curvbench.leaderboard.floors import floors
 from curvbench.leaderboard.hardware import machine_letters
-from curvbench.leaderboard.rows import Row, group, make_rows
+from curvbench.leaderboard.rows import Row, make_rows
 from curvbench.leaderboard.text import counted, figure, listed, spans
 from curvbench.leaderboard.timing import Clock
 from curvbench.leaderboard.uncertainty import estimate, ties_among

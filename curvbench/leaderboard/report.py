@@ -1,15 +1,15 @@
 """`curvbench leaderboard`, as a function."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
-from curvbench.core.atomic import write_text
-from curvbench.core.errors import CurvbenchError
+from curvbench.evaluation.filming import record_films
 from curvbench.evaluation.results.choice import Names
 from curvbench.leaderboard.contents import Contents
 from curvbench.leaderboard.exports import latex, markdown, page, spreadsheet
-from curvbench.leaderboard.filming import record_films
+from curvbench.leaderboard.files import Output, write_outputs
 from curvbench.leaderboard.ranking import Table
 from curvbench.models.registry import ModelLike
 
@@ -19,7 +19,6 @@ FILES = {
     "leaderboard.csv": spreadsheet,
     "leaderboard.tex": latex,
 }
-SIGNED_BYTES = 400  # A signature is within this much of a file's start.
 
 
 def write_leaderboard(
@@ -31,6 +30,7 @@ def write_leaderboard(
     tasks: Names = (),
     metric: Names = (),
     films: bool | ModelLike | Sequence[ModelLike] = False,
+    overwrite: bool = False,
 ) -> list[Table]:
     """Rank the results in a folder, and write a page, Markdown, CSV and LaTeX.
 
@@ -46,6 +46,7 @@ def write_leaderboard(
         metric: A column for each of these metrics, or for "params". The default is the main one.
         films: Whether to first record rollouts beside the results, for the page to play. That needs
             their data and weights. To film models of your own too, give them in place of True.
+        overwrite: Whether to replace files of the same names that are not from an earlier report.
 
     Returns:
         A list of the ranked tables, each with its `task` and its `rows`, best first.
@@ -54,25 +55,12 @@ def write_leaderboard(
     if films:
         record_films(folder, None if films is True else films)
     contents = Contents.gather(folder, with_published, models, tasks, metric)
-    write_report(contents, Path(out))
+    write_outputs(documents(contents), Path(out), overwrite)
     return contents.tables
 
 
-def write_report(contents: Contents, out: Path) -> None:
-    for name, form in FILES.items():
-        require_replaceable(out / name, form.SIGNATURE)
-    texts = {name: form.render(contents) for name, form in FILES.items()}
-    for name, text in texts.items():
-        write_text(out / name, text)
+def documents(contents: Contents) -> dict[str, Output]:
+    def encoded(render: Callable[[Contents], str]) -> bytes:
+        return render(contents).encode()
 
-
-def require_replaceable(path: Path, signature: str, within: int = SIGNED_BYTES) -> None:
-    try:
-        with path.open("rb") as file:
-            if signature.encode() in file.read(within):
-                return
-    except (FileNotFoundError, NotADirectoryError):
-        return
-    except OSError:  # such as a folder of that name
-        pass
-    raise CurvbenchError(f"{path} is not from an earlier report. Move it, or choose another --out.")
+    return {name: Output(partial(encoded, x.render), x.SIGNATURE) for name, x in FILES.items()}

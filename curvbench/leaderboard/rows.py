@@ -1,16 +1,13 @@
 """Runs into rows: one model with one set of settings, over its seeds."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Container, Hashable, Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 
-from curvbench.evaluation.results.identity import OF_THE_SEED
-from curvbench.evaluation.results.identity import row_identity as identity
+from curvbench.evaluation.results.grouping import is_named, seeds_of_each_model
 from curvbench.evaluation.results.marks import is_reference, marks
 from curvbench.evaluation.results.record import Result
 from curvbench.leaderboard.hardware import machine_of
@@ -21,8 +18,6 @@ from curvbench.models.revisions import arguments_of, is_superseded
 OUR_MODELS = ("curvformer", "curvformer2")  # the benchmark's own
 NOT_RUN = "not run"
 ROUND_OFF = 1e-5  # of a score: two processors may disagree by this much about a solver's
-
-T = TypeVar("T")
 
 
 @dataclass(eq=False)
@@ -115,39 +110,11 @@ def mean(values: Sequence[float]) -> float | None:
 
 def make_rows(results: Iterable[Result], yours: Container[str]) -> list[Row]:
     """`yours` holds the stems of the runs that are to stand out."""
-    groups = []
-    for runs in group(results, identity):
-        # Predictions or weights are one model's seeds, unless two of them claim the same seed.
-        files = {(run.seed, _file(run)) for run in runs}
-        is_one_model = len(files) == len(dict(files))
-        groups += [runs] if is_one_model else group(runs, _file)
+    models = seeds_of_each_model(results)
     return [
-        Row(
-            label,
-            sorted({run.seed: run for run in runs}.values(), key=lambda run: run.seed),
-            bool(yours) and any(run.stem in yours for run in runs),
-        )
-        for label, runs in zip(labels(groups), groups, strict=True)
+        Row(label, runs, bool(yours) and any(run.stem in yours for run in runs))
+        for label, runs in zip(labels(models), models, strict=True)
     ]
-
-
-def is_named(run: Result) -> bool:
-    """Whether the user chose its name. The first release did not record that."""
-    usual = str(run.settings.get("model", run.model)).rpartition(":")[2].rpartition(".")[2]
-    return "name" in run.overrides or run.model != usual
-
-
-def model_key(rows: Iterable[Row], ignored: Container[str]) -> Callable[[Result], Hashable]:
-    """What makes the rows of different tasks one model: its settings, or else a chosen name.
-
-    A name that has two rows on one task does not say which is meant, so its settings must.
-    """
-    firsts = [row.runs[0] for row in rows if is_named(row.runs[0])]
-    alike = group(firsts, lambda run: (run.model, run.fingerprint))
-    ambiguous = {runs[0].model for runs in alike if len(runs) > 1}
-    return lambda run: (
-        (run.model,) if is_named(run) and run.model not in ambiguous else identity(run, ignored)
-    )
 
 
 def labels(models: Sequence[Sequence[Result]], ignored: Container[str] = ()) -> list[str]:
@@ -177,17 +144,6 @@ def labels(models: Sequence[Sequence[Result]], ignored: Container[str] = ()) -> 
     return named
 
 
-def group(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return list(groups.values())
-
-
 def _flat_settings(run: Result) -> dict[str, object]:
     others = {key: value for key, value in run.settings.items() if key != "model_args"}
     return {**arguments_of(run.settings), **others}
-
-
-def _file(run: Result) -> str:
-    return str([run.settings.get(key) for key in OF_THE_SEED])

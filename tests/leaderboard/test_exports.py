@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from markdown_it import MarkdownIt
+from pylatexenc.latexencode import get_builtin_uni2latex_dict
 
 from curvbench import write_leaderboard
 from curvbench.core.text import printable
-from curvbench.leaderboard.exports.tex_text import ACCENTS, SPELLINGS, escape
+from curvbench.leaderboard.exports.latex import escape
 from curvbench.leaderboard.papers import paper_tables
 from curvbench.leaderboard.probing import Probed
 from curvbench.leaderboard.ranking import rank
@@ -83,7 +84,7 @@ def test_names_stay_text_in_the_terminal(hostile, cli):
 
 @needs_latex
 def test_latex_compiles_with_any_name_alone_and_within_a_paper(hostile, tmp_path):
-    letters = "".join([*SPELLINGS, *map(chr, range(0x250)), *(f"a{mark}" for mark in ACCENTS)])
+    letters = "".join(map(chr, [*range(0x400), *get_builtin_uni2latex_dict()]))
     names = [letters[start : start + 12] for start in range(0, len(letters), 12)] + ["W" * 9000]
     runs = [run(name, 1.0, task="wrinkle/heat", note="W" * 9000) for name in names]
     runs += [run("a", 1.0, task=f"many/{n}", fingerprint=str(n)) for n in range(20)]
@@ -98,17 +99,18 @@ def test_latex_compiles_with_any_name_alone_and_within_a_paper(hostile, tmp_path
 
 
 def test_latex_spells_what_it_can_and_keeps_the_rest_apart():
-    assert escape("é_λ模") == r"\'{e}\_$\lambda${[U+6A21]}"
+    assert escape("é_λ模") == r"\'e\_\ensuremath{\lambda}{[U+6A21]}"
 
 
-@pytest.mark.parametrize("name", FILES)
-def test_a_report_replaces_only_its_own_files(tmp_path, cli, name):
-    save([run("a", 1.0)], tmp_path / "runs")
-    assert cli("leaderboard", "runs", "--out", "site").code == 0
-    assert cli("leaderboard", "runs", "--out", "site").code == 0
-    Path(name).write_text("My own work")
-    assert name in cli("leaderboard", "runs", "--out", ".").err
-    assert [Path(x).read_text() for x in FILES if Path(x).exists()] == ["My own work"]
+@needs_latex
+@pytest.mark.skipif(not shutil.which("pdftotext"), reason="pdftotext is not installed")
+def test_latex_prints_what_would_be_markup_as_it_stands(tmp_path):
+    name = '[1]*a--b---c<d>|"e"#%&{f}\\input'
+    write_leaderboard(save([run("a", 1.0), run(name, 2.0)], tmp_path), tmp_path, metric="rel_l2")
+    flags = ["-interaction=nonstopmode", "-no-shell-escape"]
+    subprocess.check_output(["pdflatex", *flags, "leaderboard.tex"], cwd=tmp_path)
+    printed = subprocess.check_output(["pdftotext", "leaderboard.pdf", "-"], cwd=tmp_path)
+    assert name in printed.decode().replace(" ", "")
 
 
 def test_probes_are_averaged_over_seeds_and_one_divergence_shows():

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from curvbench import CurvbenchWarning, Dataset, evaluate, write_leaderboard
-from curvbench.leaderboard.films import Film
+from curvbench.evaluation.results.films import Film
 
 MOVING = Dataset(Path(__file__).parents[1] / "fixtures/v2/moving.zarr")
 

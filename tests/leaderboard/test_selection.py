@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from curvbench import CurvbenchError, CurvbenchWarning, read_results, write_leaderboard
-from curvbench.leaderboard.exports.tex_text import escape
+from curvbench.leaderboard.exports.latex import escape
 from tests.leaderboard.fabricated import HOSTILE, complete, hostile_runs, run, sampled, save
 from tests.leaderboard.test_exports import compile_latex, records
 

@@ -16,7 +16,7 @@ from typing import Any, Self
 import numpy as np
 
 from curvbench.core.arrays import Floats, Indices
-from curvbench.core.atomic import atomic_file
+from curvbench.core.atomic import as_input, atomic_file
 from curvbench.core.errors import CurvbenchError
 from curvbench.datasets.carrying import mean_of
 from curvbench.datasets.inputs import Batch, Placed
@@ -122,7 +122,7 @@ class Scene:
 def small_arrays(path: Path, kind: str) -> Iterator[Mapping[str, np.ndarray]]:
     """Opens an .npz file. Any fault in it, or in the block that reads it, is reported as damage."""
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(as_input(path)) as archive:
             if sum(entry.file_size for entry in archive.infolist()) > MAX_FILE_BYTES:
                 raise ValueError("it is too large")
         with np.load(path, allow_pickle=False) as arrays:

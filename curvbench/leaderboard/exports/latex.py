@@ -3,12 +3,15 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cache
 from itertools import groupby
+from unicodedata import normalize
+
+from pylatexenc.latexencode import unicode_to_latex
 
 from curvbench.leaderboard import legends
 from curvbench.leaderboard.chosen import chosen_table
 from curvbench.leaderboard.contents import Contents
-from curvbench.leaderboard.exports.tex_text import escape
 from curvbench.leaderboard.text_tables import (
     Line,
     TextTable,
@@ -43,11 +46,24 @@ SECOND_METRICS = {
     "unweighted_l2": ("unweighted_l2_displacement",),
 }
 WAITING_FLOATS = 16  # LaTeX holds back only so many.
+# What pylatexenc spells truly, and without a further package or font encoding.
+STANDARD = re.compile("(?![«»ÐðÞþĐđŊŋĄąĘęĮįŲųĦħĸĿŀŉŦŧŰű])[ -~¡-¬®-žΑ-ΡΣ-ω–—‘’“”…€−←→≤≥≈≠∞∂∇]")
+# It would leave these to be misread, or take them from a font that may be a bitmap.
+SPELLINGS = {
+    **{letter: f"{{{letter}}}" for letter in "[*'"},
+    "|": "$|$",
+    '"': r"\texttt{\char34}",
+    "`": r"\`{}",
+    "±": r"$\pm$",
+    "×": r"$\times$",
+    "†": r"$\dagger$",
+    "·": r"$\cdot$",
+}
 
 
 def render(contents: Contents) -> str:
     tables = [chosen_table(contents)] if contents.selection else _tables(contents)
-    own = [page for text_table in tables for page in _pages(text_table)]
+    own = [page for table in tables for page in _pages(table)]
     quoted = map(paper_table, [] if contents.selection else contents.papers_on(contents.focus))
     floats = [
         _float(page) + "\\clearpage\n" * (count % WAITING_FLOATS == 0)
@@ -55,6 +71,19 @@ def render(contents: Contents) -> str:
     ]
     floats.insert(len(own), ONLY_ALONE)
     return "\n".join([SIGNATURE + OPENING, *floats, "\\curvbenchend\n"])
+
+
+def escape(text: str) -> str:
+    """As ASCII that pdflatex sets without a package."""
+    return re.sub("-(?=-)", "-{}", "".join(map(_spell, normalize("NFC", text))))
+
+
+@cache
+def _spell(letter: str) -> str:
+    if letter in SPELLINGS:
+        return SPELLINGS[letter]
+    # A code point keeps names apart where no font is sure to have the letter.
+    return unicode_to_latex(letter) if STANDARD.match(letter) else f"{{[U+{ord(letter):04X}]}}"
 
 
 def _tables(contents: Contents) -> Iterator[TextTable]:
@@ -76,42 +105,35 @@ def _tables(contents: Contents) -> Iterator[TextTable]:
                     title = x.title + f", part {1 + start // MOST_TASKS}" * bool(start)
                     yield replace(x, title=title, notes=[*x.notes, *contents.disclosures(shown)])
     for table in focus:
-        text_table = brief_table(table, SECOND_METRICS.get(table.ranked_by, ()))
+        brief = brief_table(table, SECOND_METRICS.get(table.ranked_by, ()))
         meaning = f"{table.ranked_by}: {legends.METRICS[table.ranked_by]}"
-        notes = [
-            legends.SCORES,
-            meaning,
-            legends.TIES,
-            *text_table.notes,
-            *contents.disclosures([table]),
-        ]
-        yield replace(text_table, notes=[*notes, f"Dataset fingerprint {table.fingerprint}."])
+        notes = [legends.SCORES, meaning, legends.TIES, *brief.notes]
+        notes += [*contents.disclosures([table]), f"Dataset fingerprint {table.fingerprint}."]
+        yield replace(brief, notes=notes)
 
 
-def _pages(text_table: TextTable) -> Iterator[TextTable]:
-    for start in range(0, len(text_table.lines), MOST_LINES):
-        title = text_table.title + ", continued" * bool(start)
-        yield replace(text_table, title=title, lines=text_table.lines[start : start + MOST_LINES])
+def _pages(table: TextTable) -> Iterator[TextTable]:
+    for start in range(0, len(table.lines), MOST_LINES):
+        title = table.title + ", continued" * bool(start)
+        yield replace(table, title=title, lines=table.lines[start : start + MOST_LINES])
 
 
-def _float(text_table: TextTable) -> str:
-    notes = " ".join(_cut(note, LONGEST_NOTE) for note in text_table.notes)
-    notes += " Bold: our own runs." * any(line.is_yours for line in text_table.lines)
-    label = re.sub(r"[^a-z0-9]+", "-", _cut(text_table.title).lower()).strip("-")
-    alignment = "".join("l" if heading == "model" else "r" for heading in text_table.headings)
-    body = [
-        _row(_cell(line, heading) for heading in text_table.headings) for line in text_table.lines
-    ]
+def _float(table: TextTable) -> str:
+    notes = " ".join(_cut(note, LONGEST_NOTE) for note in table.notes)
+    notes += " Bold: our own runs." * any(line.is_yours for line in table.lines)
+    label = re.sub(r"[^a-z0-9]+", "-", _cut(table.title).lower()).strip("-")
+    alignment = "".join("l" if heading == "model" else "r" for heading in table.headings)
+    body = [_row(_cell(line, heading) for heading in table.headings) for line in table.lines]
     lines = [
         r"\begin{table*}[!htbp]",
         r"\centering\small",
-        rf"\caption{{{escape(_cut(text_table.title, LONGEST_TITLE))}}}",
+        rf"\caption{{{escape(_cut(table.title, LONGEST_TITLE))}}}",
         rf"\label{{tab:{label}}}",
         r"\medskip",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{alignment}}}",
         r"\toprule",
-        *_head(text_table),
+        *_head(table),
         r"\midrule",
         *body,
         r"\bottomrule",
@@ -129,16 +151,16 @@ def _cell(line: Line, heading: str) -> str:
     return rf"\underline{{{text}}}" if place == 2 else text
 
 
-def _head(text_table: TextTable) -> list[str]:
+def _head(table: TextTable) -> list[str]:
     """With several metrics, each task's name spans its columns."""
-    if not text_table.groups:
-        return [_row(map(_heading, text_table.headings))]
+    if not table.groups:
+        return [_row(map(_heading, table.headings))]
     spans, rules, end = [""], [], 1
-    for task, columns in groupby(task for task, _ in text_table.groups.values()):
+    for task, columns in groupby(task for task, _ in table.groups.values()):
         start, end = end + 1, end + len(list(columns))
         spans.append(rf"\multicolumn{{{end - start + 1}}}{{c}}{{{escape(_cut(task))}}}")
         rules.append(rf"\cmidrule(lr){{{start}-{end}}}")
-    metrics = (escape(_cut(metric)) for _, metric in text_table.groups.values())
+    metrics = (escape(_cut(metric)) for _, metric in table.groups.values())
     return [_row(spans), " ".join(rules), _row(["model", *metrics])]
 
 

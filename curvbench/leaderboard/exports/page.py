@@ -13,6 +13,7 @@ from markupsafe import Markup
 
 from curvbench.core.fingerprints import fingerprint
 from curvbench.core.text import printable
+from curvbench.evaluation.results.grouping import group
 from curvbench.evaluation.suites import SUITES
 from curvbench.leaderboard import (
     commands,
@@ -30,10 +31,12 @@ from curvbench.leaderboard.exports.page_data import page_data
 from curvbench.leaderboard.floors import FLOOR
 from curvbench.leaderboard.overall import RANKED_SUITES, SuiteRanking
 from curvbench.leaderboard.ranking import Table
-from curvbench.leaderboard.rows import NOT_RUN, Row, group
+from curvbench.leaderboard.rows import NOT_RUN, Row
 from curvbench.scoring.intervals import FEWEST_UNITS
 
-SIGNATURE = "<title>curvbench leaderboard</title>"
+SIGNATURE = """<title>curvbench leaderboard</title>
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<link rel="icon" href="data:,">"""
 SCRIPTS = "elements address tables readout charts surface player figures page"
 
 

@@ -1,24 +1,27 @@
 """Figures for a paper, from results alone: one for each kind, with a panel for each task."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from io import BytesIO
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
-from curvbench.core.atomic import atomic_file
+from curvbench.core.text import printable
 from curvbench.evaluation.results.choice import Names
 from curvbench.leaderboard.compared import ComparedModel, compared_models
 from curvbench.leaderboard.contents import Contents
 from curvbench.leaderboard.figures import cost, curves, data
 from curvbench.leaderboard.figures.chart import Chart, Pens, figure_of
 from curvbench.leaderboard.figures.entries import Task, tasks_of
-from curvbench.leaderboard.report import require_replaceable
+from curvbench.leaderboard.files import Output, write_outputs
 from curvbench.plotting.paper import paper_style
 
-SIGNATURE = "curvbench leaderboard"
-FORMATS = {"pdf": {"Creator": SIGNATURE, "CreationDate": None}, "png": {"Software": SIGNATURE}}
+MAKER = "curvbench leaderboard"
+METADATA = {"pdf": {"Creator": MAKER, "CreationDate": None}, "png": {"Software": MAKER}}
+SIGNATURES = {"pdf": f"/Creator ({MAKER})", "png": f"tEXtSoftware\0{MAKER}"}
 SIGNED_BYTES = 2**26  # A PDF file names its maker near its end.
 
 
@@ -50,6 +53,7 @@ def draw_results(
     models: Names = (),
     tasks: Names = (),
     metric: Names = (),
+    overwrite: bool = False,
 ) -> dict[str, Figure]:
     """Draw the curves for a paper from saved results. No model is run. See docs/figures.md.
 
@@ -60,6 +64,7 @@ def draw_results(
         models: Only these models, in this order.
         tasks: Only these tasks, in this order.
         metric: The first of these is drawn as the test error. The default is the main metric.
+        overwrite: Whether to replace files of the same names that are not from an earlier report.
 
     Returns:
         A dictionary of Matplotlib figures, with those of "training", "loss", "rollout", "cost" and
@@ -67,11 +72,13 @@ def draw_results(
     """
     folder = None if results is None else Path(results)
     contents = Contents.gather(folder, with_published, models, tasks, metric)
-    drawings = draw(contents, None if out is None else Path(out))
+    drawings = draw(contents)
+    if out is not None and drawings:
+        write_outputs(figure_files(drawings), Path(out), overwrite)
     return {name: drawing.figure for name, drawing in drawings.items()}
 
 
-def draw(contents: Contents, out: Path | None) -> dict[str, Drawing]:
+def draw(contents: Contents) -> dict[str, Drawing]:
     tasks = tasks_of(contents)
     pens = Pens([entry for task in tasks for entry in task.entries])
     charts = {
@@ -80,8 +87,6 @@ def draw(contents: Contents, out: Path | None) -> dict[str, Drawing]:
     }
     with paper_style():
         figures = {name: figure_of(some, pens) for name, some in charts.items() if some}
-        if out is not None:
-            _save(figures, out)
     asked = compared_models(contents, sizes_together=True) if contents.selection.models else []
     return {
         name: Drawing(figure, _left_out(asked, KINDS[name], charts[name]))
@@ -95,10 +100,25 @@ def _left_out(asked: Iterable[ComparedModel], kind: Kind, charts: Iterable[Chart
     return [x.name for x in due if x.name not in drawn and any(row.rank for row in x.rows)]
 
 
-def _save(figures: dict[str, Figure], out: Path) -> None:
-    files = {(name, form): out / f"{name}.{form}" for name in figures for form in FORMATS}
-    for path in files.values():
-        require_replaceable(path, SIGNATURE, SIGNED_BYTES)
-    for (name, form), path in files.items():
-        with atomic_file(path) as partial:
-            figures[name].savefig(partial, metadata=FORMATS[form])
+def figure_files(drawings: Mapping[str, Drawing]) -> dict[str, Output]:
+    def encoded(figure: Figure, form: str) -> bytes:
+        with paper_style():
+            figure.savefig(file := BytesIO(), format=form, metadata=METADATA[form])
+        return file.getvalue()
+
+    return {
+        f"{name}.{form}": Output(partial(encoded, drawing.figure, form), signature, SIGNED_BYTES)
+        for name, drawing in drawings.items()
+        for form, signature in SIGNATURES.items()
+    }
+
+
+def summary(drawings: Mapping[str, Drawing], out: Path) -> Iterator[str]:
+    """What was written, and what each figure lacks."""
+    for name, kind in KINDS.items():
+        if name not in drawings:
+            yield f"No {name} figure: {kind.needs}."
+        elif absent := printable(", ".join(drawings[name].left_out)):
+            yield f"Wrote {out / name}.pdf and .png, without {absent}: {kind.needs}."
+        else:
+            yield f"Wrote {out / name}.pdf and .png."

@@ -6,10 +6,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from curvbench.evaluation.probes.work_precision import unbeaten
+from curvbench.evaluation.results.grouping import group
 from curvbench.leaderboard.figures.chart import Chart, Series
 from curvbench.leaderboard.figures.entries import Entry, Task
 from curvbench.leaderboard.hardware import host_of
-from curvbench.leaderboard.rows import Row, group
+from curvbench.leaderboard.rows import Row
 from curvbench.leaderboard.timing import Clock, is_on_gpu, solver_name, tag_of
 
 SOLVERS = "classical solvers"

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from curvbench.evaluation.results.grouping import group
 from curvbench.evaluation.results.record import Result, is_count
 from curvbench.leaderboard.figures.chart import Chart, Series
 from curvbench.leaderboard.figures.entries import Task
 from curvbench.leaderboard.probing import Probed, rollouts_of
-from curvbench.leaderboard.rows import group
 
 
 def validation(task: Task) -> Iterator[Chart]:

@@ -1,4 +1,4 @@
-"""Records films of finished runs. Unlike the rest of a report, that needs data and weights."""
+"""Records films of finished runs. That needs their data and weights."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,13 +11,13 @@ import numpy as np
 from curvbench.core.entry_points import seed_globals
 from curvbench.core.errors import CurvbenchError, warn
 from curvbench.core.text import printable
+from curvbench.evaluation.archive import load
 from curvbench.evaluation.results.choice import OwnCode
+from curvbench.evaluation.results.films import Film
+from curvbench.evaluation.results.grouping import group, seeds_of_each_model
 from curvbench.evaluation.results.pictures import drawn_field, field_name
 from curvbench.evaluation.results.record import Result
 from curvbench.evaluation.saved import SavedRun
-from curvbench.leaderboard.films import Film
-from curvbench.leaderboard.loading import load
-from curvbench.leaderboard.rows import Row, group, make_rows
 from curvbench.models.registry import ModelLike
 from curvbench.scoring.stepping import stepped
 from curvbench.training.fitting import checked_prediction
@@ -27,27 +27,27 @@ FIELD = 0  # of the targets
 
 
 def record_films(folder: Path | None, models: ModelLike | Sequence[ModelLike] | None) -> None:
-    """One for each row that is ranked by a free rollout. `models` are the user's own."""
+    """One for each model that is ranked by a free rollout. `models` are the user's own."""
     if folder is None:
         raise CurvbenchError("--films needs a folder of your own runs, with their weights.")
     code, runs = OwnCode(models), load(folder, with_published=False).runs
     rolled = (run for run in runs if run.picture and run.ranked_by == "field_l2")
     for alike in group(rolled, lambda run: (run.fingerprint, run.division)):
-        for row in make_rows(alike, ()):
-            if not any(map(_is_filmed, row.runs)):
-                _record_any(row, code)
+        for seeds in seeds_of_each_model(alike):
+            if not any(map(_is_filmed, seeds)):
+                _record_any(seeds, code)
 
 
-def _record_any(row: Row, code: OwnCode) -> None:
+def _record_any(seeds: Sequence[Result], code: OwnCode) -> None:
     """From its lowest seed that can be loaded."""
     faults = []
-    for run in row.runs:
+    for run in seeds:
         try:
             _record(run, code)
             return
         except CurvbenchError as error:
             faults.append(error)
-    warn(printable(f"No film of {row.label} on {row.runs[0].task}: {faults[0]}"))
+    warn(printable(f"No film of {seeds[0].model} on {seeds[0].task}: {faults[0]}"))
 
 
 def _is_filmed(run: Result) -> bool:

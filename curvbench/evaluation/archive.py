@@ -5,16 +5,17 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from curvbench.core.atomic import as_input
 from curvbench.core.errors import CurvbenchError, warn
 from curvbench.core.text import printable
 from curvbench.evaluation.results.choice import result_files
+from curvbench.evaluation.results.films import Film
+from curvbench.evaluation.results.identity import row_identity
 from curvbench.evaluation.results.marks import EDITED
 from curvbench.evaluation.results.pictures import Scene, unpack
 from curvbench.evaluation.results.published import published_folder
 from curvbench.evaluation.results.record import Result, path_from
 from curvbench.evaluation.soundness import STORED_PRECISION, malformed_part, terms_give_scores
-from curvbench.leaderboard.films import Film
-from curvbench.leaderboard.rows import identity
 
 
 @dataclass
@@ -25,7 +26,7 @@ class Archive:
     scenes: dict[str, Scene] = field(default_factory=dict)  # by fingerprint
     # By fingerprint the truth, and by stem a run's error.
     films: dict[str, Film] = field(default_factory=dict)
-    problems: list[str] = field(default_factory=list)
+    problems: dict[str, None] = field(default_factory=dict)  # in their order, each once
 
     def read(self, folder: Path) -> dict[Hashable, Result]:
         """Every run in or below `folder`, each once."""
@@ -43,7 +44,7 @@ class Archive:
 
     def _result(self, path: Path, name: Path) -> Result | None:
         try:
-            run = Result.load(path)
+            run = Result.load(as_input(path))
         except CurvbenchError as error:
             self._complain(f"Skipped: {error}", path, name)
             return None
@@ -94,7 +95,7 @@ class Archive:
         """The page may be made public, so it does not say where on the disk the folder is."""
         if (problem := message.replace(str(path), str(name))) not in self.problems:
             warn(printable(message))
-            self.problems.append(problem)
+            self.problems[problem] = None
 
 
 def load(folder: Path | None, with_published: bool) -> Archive:
@@ -132,7 +133,7 @@ def _key(run: Result) -> Hashable:
 
 
 def _row_key(run: Result) -> Hashable:
-    return run.fingerprint, run.division, identity(run, ())
+    return run.fingerprint, run.division, row_identity(run, ())
 
 
 def _score(run: Result) -> float:
