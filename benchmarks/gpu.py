@@ -11,7 +11,7 @@ import torch
 from zoo import RESOLUTIONS, measure
 
 from curvbench.models.registry import BUILT_IN, find_model
-from curvbench.training.stepper import choose_device
+from curvbench.training.devices import choose_device
 
 BATCH_SIZE = 8
 

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from array_api_compat import array_namespace
 
-from curvbench.core.arrays import Array, Floats, Indices, Mask, like, mapped
+from curvbench.core.arrays import Array, Floats, Indices, Mask, constant, mapped
 from curvbench.datasets.fields import channels_of
 from curvbench.datasets.shapes import Domain, Shapes
 from curvbench.datasets.targets import Target
@@ -141,16 +141,15 @@ class Inputs:
 
     def where_prescribed(self, there: Array, elsewhere: Array) -> Array:
         """Only a target at the vertices can be prescribed."""
-        fixed = self.domain.dirichlet[:, None]
+        fixed = constant(there, getattr, self.domain, "dirichlet")[:, None]
         if self.numbers or self.on_cells:
-            fixed = fixed & ~self._are_of([*self.numbers, *self.on_cells])
-        return array_namespace(there).where(like(fixed, there), there, elsewhere)
+            fixed = fixed & ~self._are_of([*self.numbers, *self.on_cells], there)
+        return array_namespace(there).where(fixed, there, elsewhere)
 
     def impose(self, prediction: Array) -> Array:
         """Return `prediction` (sample, vertex, channel) with the prescribed values set."""
         if self.numbers:  # Stepped further, it must be uniform, as the true one is.
-            is_number = like(self._are_of(self.numbers), prediction)
-            means = self._mean(prediction)
+            is_number, means = self._are_of(self.numbers, prediction), self._mean(prediction)
             prediction = array_namespace(prediction).where(is_number, means, prediction)
         return self.where_prescribed(self.boundary, prediction)
 
@@ -166,13 +165,14 @@ class Inputs:
         }
 
     def _mean(self, values: Array) -> Array:
-        xp, shares = array_namespace(values), self.domain.mass / self.domain.mass.sum()
-        return xp.astype(like(shares[None], values), values.dtype) @ values
+        shares = constant(values, _area_shares, self.domain)
+        return array_namespace(values).astype(shares[None], values.dtype) @ values
 
-    def _are_of(self, names: Collection[str]) -> Mask:
-        """(channel,)"""
+    def _are_of(self, names: Collection[str], other: Array) -> Array:
+        """(channel,), like `other`."""
         widths = [own.stop - own.start for own in self.target_channels.values()]
-        return np.repeat([name in names for name in self.targets], widths)
+        flags = np.repeat([name in names for name in self.targets], widths)
+        return constant(other, _mask, self.domain, *flags.tolist())
 
     def state_after(self, prediction: Array) -> Iterator[tuple[str, Array]]:
         """Each target's window, moved on by one frame."""
@@ -246,13 +246,21 @@ class Batch:
     def variation(self) -> Floats:
         """The truth less its area mean. A vector keeps its mean."""
         inputs, values = self.inputs, self.truth.copy()
-        shares = inputs.domain.mass / inputs.domain.mass.sum()
+        shares = _area_shares(inputs.domain)
         for name, channels in inputs.target_channels.items():
             if name not in inputs.vectors:
                 field = values[..., channels.start]
                 field -= field[:, :1].copy()  # so that a constant leaves exactly nothing
                 field -= (field @ shares)[:, None]
         return values
+
+
+def _area_shares(domain: Domain) -> Floats:
+    return domain.mass / domain.mass.sum()
+
+
+def _mask(_: Domain, *flags: bool) -> Mask:
+    return np.array(flags)
 
 
 def as_channels(frame: Array) -> Array:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from curvbench.core.allocator import keep_freed_memory
 from curvbench.core.arrays import Floats
@@ -20,10 +21,10 @@ from curvbench.datasets.inputs import Batch, Inputs
 from curvbench.datasets.samples import Samples
 from curvbench.scoring.scores import main_score
 from curvbench.training.checkpoints import load_checkpoint, save_checkpoint
+from curvbench.training.devices import deterministic_if_possible
 from curvbench.training.objective import Objective
 from curvbench.training.optimisation import Optimisation
 from curvbench.training.schedules import Schedule
-from curvbench.training.stepper import deterministic_if_possible
 from curvbench.training.weights import load_weights, weights_of
 
 
@@ -69,7 +70,7 @@ class Training:
         self.history, self.best = History(), weights_of(self.network)
         decay = objective.options.weight_decay
         self.optimisation = Optimisation(self.network, lr, schedule.steps, decay)
-        self.is_on_gpu = objective.stepper.device.type == "cuda"
+        self.device = objective.stepper.device
         self.rng = np.random.default_rng(seed)
 
     def run(
@@ -112,27 +113,30 @@ class Training:
 
     def _round(self) -> float:
         self.network.train()
-        start, total, seen = time.perf_counter(), 0.0, 0
+        start, seen = time.perf_counter(), 0
+        total = torch.zeros((), dtype=torch.float64, device=self.device)  # To read it is to wait.
         for place, batches in self.schedule.round(len(self.history.loss), self.rng):
-            total += deterministic_if_possible(partial(self._gradient, batches))
+            for loss, count in deterministic_if_possible(partial(self._gradient, batches)):
+                total.add_(loss, alpha=count)
             if self.objective.own_loss and not (self.history.samples or seen):
-                self._require_finite_start(total)
+                self._require_finite_start(total.item())
             self.optimisation.step(place)
             seen += sum(len(batch.inputs) for batch in batches)
+        mean = total.item() / seen
         self.history.step_seconds += time.perf_counter() - start
         self.history.samples += seen
-        return total / seen
+        return mean
 
-    def _gradient(self, batches: list[Batch]) -> float:
-        """Of the mean loss. Its sum comes back."""
+    def _gradient(self, batches: list[Batch]) -> list[tuple[Tensor, int]]:
+        """Of the mean loss. Each batch's loss and size come back."""
         self.network.zero_grad()
-        total, count = 0.0, sum(len(batch.inputs) for batch in batches)
+        losses, count = [], sum(len(batch.inputs) for batch in batches)
         for batch in batches:  # One call of a network sees one shape.
             loss = self.objective(batch, self.rng)
             with without_subnormals():
                 (loss * (len(batch.inputs) / count)).backward()
-            total += loss.item() * len(batch.inputs)
-        return total
+            losses.append((loss.detach(), len(batch.inputs)))
+        return losses
 
     def _require_finite_start(self, loss: float) -> None:
         """Later on it would be divergence, but no rate has acted yet."""
@@ -163,8 +167,9 @@ class Training:
             "history": asdict(self.history),
             "order": self.rng.bit_generator.state,
             "cpu": torch.get_rng_state(),
-            "cuda": torch.cuda.get_rng_state() if self.is_on_gpu else None,
         }
+        if (kind := self.device.type) != "cpu":
+            state[kind] = torch.get_device_module(kind).get_rng_state(self.device)
         save_checkpoint(path, state)
 
     def _restore(self, path: Path) -> None:
@@ -174,5 +179,5 @@ class Training:
         self.optimisation.restore(state["optimisation"])
         self.rng.bit_generator.state = state["order"]
         torch.set_rng_state(state["cpu"])
-        if self.is_on_gpu and state["cuda"] is not None:
-            torch.cuda.set_rng_state(state["cuda"])
+        if (kind := self.device.type) != "cpu" and state.get(kind) is not None:
+            torch.get_device_module(kind).set_rng_state(state[kind], self.device)

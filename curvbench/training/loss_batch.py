@@ -6,15 +6,17 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from curvbench.core.arrays import like
+from curvbench.core.arrays import constant
 from curvbench.core.errors import CurvbenchError, warn
 from curvbench.core.user_errors import user_errors
-from curvbench.datasets.inputs import Batch, Inputs, Problem
+from curvbench.datasets.inputs import Inputs, Problem
 from curvbench.pdes.base import Equation
 from curvbench.pdes.named import COEFFICIENT
 from curvbench.training.calculus import LossOperators, calculus_of
+from curvbench.training.devices import deterministic_if_possible
+from curvbench.training.losses import Frame
 from curvbench.training.scaling import loss_weights
-from curvbench.training.stepper import Stepper, deterministic_if_possible
+from curvbench.training.stepper import Stepper
 
 
 class LossBatch:
@@ -37,7 +39,7 @@ class LossBatch:
         stepper: Stepper,
         problem: Problem,
         seen: Inputs,
-        frame: Batch,
+        frame: Frame,
         output: Tensor,
         data_loss: Tensor,
     ) -> None:
@@ -49,7 +51,7 @@ class LossBatch:
 
     def loss_by(self, own: Callable[..., Tensor], *, asks_h1: bool) -> Tensor:
         stepper, name = self._stepper, f"{type(self._stepper.network).__name__}.loss"
-        target = stepper.scaling.target(self._seen, stepper.tensor(self._frame.truth)).float()
+        target = stepper.scaling.target(self._seen, self._frame.truth).float()
         with user_errors(name):
             loss = deterministic_if_possible(lambda: own(self._output, target, self))
         if not isinstance(loss, Tensor) or loss.ndim or not loss.is_floating_point():
@@ -79,7 +81,7 @@ class LossBatch:
     @cached_property
     def mass(self) -> Tensor:
         """(vertex,): Each vertex's share of the area. It is zero where values are prescribed."""
-        return self.geometry.tensor(loss_weights(self._seen.domain))
+        return constant(self._output, loss_weights, self._seen.domain).float()
 
     @property
     def inputs(self) -> Mapping[str, Tensor]:
@@ -101,14 +103,14 @@ class LossBatch:
     @cached_property
     def truth(self) -> dict[str, Tensor]:
         """(batch, vertex[, xyz]): Each target field by name."""
-        return self._by_name(self._stepper.tensor(self._frame.truth))
+        return self._by_name(self._frame.truth)
 
     @cached_property
     def known(self) -> dict[str, Tensor]:
         """(batch, vertex[, xyz]): For each target by name, False where its truth is masked."""
         known = self._frame.known
         everywhere = torch.ones_like(self._output, dtype=torch.bool)
-        return self._by_name(everywhere if known is None else like(known, self._output))
+        return self._by_name(everywhere if known is None else known.bool())
 
     @property
     def scale(self) -> dict[str, float]:

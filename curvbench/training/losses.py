@@ -1,17 +1,51 @@
 """The training losses. Each is a mean over samples, so a step may be split among shapes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from curvbench.datasets.inputs import Batch
+from curvbench.core.arrays import Array, Floats, constant
+from curvbench.datasets.inputs import Batch, Inputs
+from curvbench.datasets.shapes import Domain
 from curvbench.layers.geometry import Geometry
 from curvbench.training.calculus import calculus_of
 from curvbench.training.scaling import Scaling, loss_weights
 
 LEAST_VARIATION = 0.1  # in scaled units, or a nearly uniform frame would outweigh all others
+
+References = Mapping[Hashable, Array]
+
+
+@dataclass(frozen=True)
+class Frame:
+    """All that training needs of a batch's one step, so that it can go to a device at once."""
+
+    inputs: Inputs
+    truth: Array
+    known: Array | None  # 0 where `truth` is masked
+    references: References  # of the loss
+
+    def map(self, convert: Callable[[Array], Array]) -> Self:
+        return replace(
+            self,
+            inputs=self.inputs.map(convert),
+            truth=convert(self.truth),
+            known=None if self.known is None else convert(self.known),
+            references={key: convert(values) for key, values in self.references.items()},
+        )
+
+
+class Loss(NamedTuple):
+    # Of the error (batch, vertex, channel), in scaled units. With a geometry, of its gradient too.
+    of: Callable[[Tensor, Frame, Scaling, Geometry | None], Tensor]
+    references: Callable[[Batch, Scaling], References] = lambda *_: {}
+
+    def frame(self, batch: Batch, scaling: Scaling) -> Frame:
+        return Frame(batch.inputs, batch.truth, batch.known, self.references(batch, scaling))
 
 
 def mass_weighted_loss(output: Tensor, target: Tensor, mass: Tensor) -> Tensor:
@@ -25,7 +59,11 @@ def mass_weighted_loss(output: Tensor, target: Tensor, mass: Tensor) -> Tensor:
     Returns:
         A scalar tensor. It is eᵀMe for the error e, averaged over the batch and the channels.
     """
-    return ((output - target).square().mean(dim=(0, 2)) * mass).sum()
+    return _mean_square(output - target, mass)
+
+
+def _mean_square(error: Tensor, mass: Tensor) -> Tensor:
+    return (error.square().mean(dim=(0, 2)) * mass).sum()
 
 
 def relative_loss(error: Tensor, truth: Tensor) -> Tensor:
@@ -36,73 +74,89 @@ def relative_loss(error: Tensor, truth: Tensor) -> Tensor:
 def _slopes(values: Tensor, geometry: Geometry) -> Tensor:
     """(batch, 3 · face, channel), whose squares sum to vᵀLv over the area."""
     calculus = calculus_of(geometry)
-    roots = (calculus.face_areas / geometry.mass[~geometry.dirichlet].sum()).sqrt()
+    roots = (calculus.face_areas / geometry.derived(_free_area)).sqrt()
     return (calculus.gradient(values).mT * roots[:, None, None]).flatten(1, 2).to(values.dtype)
 
 
-def _squared(error: Tensor, batch: Batch, scaling: Scaling, geometry: Geometry, h1: bool) -> Tensor:
-    weights = geometry.tensor(loss_weights(batch.inputs.domain))
-    loss = mass_weighted_loss(error, torch.zeros(()), weights)
-    return loss + _slopes(error, geometry).square().sum(dim=1).mean() if h1 else loss
+def _free_area(geometry: Geometry) -> Tensor:
+    return geometry.mass[~geometry.dirichlet].sum()
 
 
-def _relative(
-    error: Tensor, batch: Batch, scaling: Scaling, geometry: Geometry, h1: bool
-) -> Tensor:
-    both = [error * geometry.tensor(scaling.change_scale), geometry.tensor(batch.truth)]
+def _root_weights(domain: Domain) -> Floats:
+    return loss_weights(domain)[:, None] ** 0.5
+
+
+def _squared(error: Tensor, frame: Frame, scaling: Scaling, h1: Geometry | None) -> Tensor:
+    loss = _mean_square(error, constant(error, loss_weights, frame.inputs.domain).float())
+    return loss + _slopes(error, h1).square().sum(dim=1).mean() if h1 else loss
+
+
+def _relative(error: Tensor, frame: Frame, scaling: Scaling, h1: Geometry | None) -> Tensor:
+    both = [error * scaling.like(error, "change_scale").float(), frame.truth.float()]
     if h1:
-        both = [torch.cat([x / x.shape[1] ** 0.5, _slopes(x, geometry)], dim=1) for x in both]
+        both = [torch.cat([x / x.shape[1] ** 0.5, _slopes(x, h1)], dim=1) for x in both]
     return relative_loss(*both)
 
 
-def _variation(
-    error: Tensor, batch: Batch, scaling: Scaling, geometry: Geometry, h1: bool
-) -> Tensor:
+def _variation(error: Tensor, frame: Frame, scaling: Scaling, h1: Geometry | None) -> Tensor:
     """One frame's `field_l2`, or `field_h1`."""
-    if not batch.is_plain:
-        return _placed_variation(error, batch, scaling, geometry, h1)
-    roots = geometry.tensor(loss_weights(batch.inputs.domain)[:, None] ** 0.5)
-    error, reference = (
-        torch.cat([roots * x, _slopes(x, geometry)], dim=1) if h1 else roots * x
-        for x in (error, geometry.tensor(batch.variation / scaling.change_scale))
+    if "variation" not in frame.references:
+        return _placed_variation(error, frame, h1)
+    roots = constant(error, _root_weights, frame.inputs.domain).float()
+    error, variation = (
+        torch.cat([roots * x, _slopes(x, h1)], dim=1) if h1 else roots * x
+        for x in (error, frame.references["variation"].float())
     )
-    ratios = [
-        error[..., field].flatten(1).norm(dim=1)
-        / reference[..., field].flatten(1).norm(dim=1).clamp(min=LEAST_VARIATION)
-        for field in batch.inputs.target_channels.values()
-    ]
+    fields = frame.inputs.target_channels.values()
+    return torch.stack([_ratio(error[..., x], variation[..., x]) for x in fields]).mean()
+
+
+def _placed_variation(error: Tensor, frame: Frame, h1: Geometry | None) -> Tensor:
+    """The same on each target's own rows, without what is masked."""
+    inputs, ratios = frame.inputs, []
+    for name, own in inputs.placed(error).items():
+        offset, variation, roots, known = (x.float() for x in _of_target(frame.references, name))
+        pair = own + offset, variation
+        both = [roots * x for x in pair]
+        if h1 and name not in (*inputs.numbers, *inputs.on_cells):
+            is_whole = known[:, h1.faces].amin(dim=2, keepdim=True).expand(-1, -1, 3)
+            slopes = (is_whole.flatten(1)[..., None] * _slopes(x, h1) for x in pair)
+            both = [torch.cat(parts, dim=1) for parts in zip(both, slopes, strict=True)]
+        ratios.append(_ratio(*both))
     return torch.stack(ratios).mean()
 
 
-def _placed_variation(
-    error: Tensor, batch: Batch, scaling: Scaling, geometry: Geometry, h1: bool
-) -> Tensor:
-    """The same on each target's own rows, without what is masked."""
-    inputs, ratios = batch.inputs, []
-    errors, smoothed = inputs.placed(error), inputs.placed(batch.truth)
+def _ratio(error: Tensor, variation: Tensor) -> Tensor:
+    above, below = (x.flatten(1).norm(dim=1) for x in (error, variation))
+    return above / below.clamp(min=LEAST_VARIATION)
+
+
+def _of_target(references: References, name: str) -> list[Tensor]:
+    return [references[name, part] for part in ("offset", "variation", "roots", "known")]
+
+
+def _variations(batch: Batch, scaling: Scaling) -> References:
+    if batch.is_plain:
+        return {"variation": batch.variation / scaling.change_scale}
+    inputs, references = batch.inputs, dict[Hashable, Array]()
+    smoothed = inputs.placed(batch.truth)
     for name, target in batch.targets.items():
         scale = scaling.change_scale[inputs.target_channels[name]]
         at_vertices = name not in (*inputs.numbers, *inputs.on_cells)
         weights = target.weights * ~inputs.domain.dirichlet if at_vertices else target.weights
         shares = weights / weights.sum(axis=1, keepdims=True).clip(np.finfo(float).tiny)
-        # `error` is measured from the truth at the vertices, which is not quite that on cells.
-        own = errors[name] + geometry.tensor(target.error_of(smoothed[name]) / scale)
-        pair = own, geometry.tensor(target.variation / scale)
-        both = [geometry.tensor(shares[..., None] ** 0.5) * x for x in pair]
-        if h1 and at_vertices:
-            is_whole = target.known[:, inputs.domain.mesh.faces].all(axis=2)
-            counts = geometry.tensor(is_whole.repeat(3, axis=1)[..., None].astype(float))
-            slopes = (counts * _slopes(x, geometry) for x in pair)
-            both = [torch.cat(parts, dim=1) for parts in zip(both, slopes, strict=True)]
-        above, below = (x.flatten(1).norm(dim=1) for x in both)
-        ratios.append(above / below.clamp(min=LEAST_VARIATION))
-    return torch.stack(ratios).mean()
+        references |= {
+            # The error is measured from the truth at the vertices, which is not that on cells.
+            (name, "offset"): target.error_of(smoothed[name]) / scale,
+            (name, "variation"): target.variation / scale,
+            (name, "roots"): shares[..., None] ** 0.5,
+            (name, "known"): target.known,
+        }
+    return references
 
 
-# Of the error (batch, vertex, channel), in scaled units, and perhaps of its gradient too.
-# A protocol names one.
-LOSSES: dict[str, Callable[[Tensor, Batch, Scaling, Geometry, bool], Tensor]] = {
-    "squared": _squared,
-    "relative": _relative,
-    "variation": _variation,
+LOSSES = {  # A protocol names one.
+    "squared": Loss(_squared),
+    "relative": Loss(_relative),
+    "variation": Loss(_variation, _variations),
 }

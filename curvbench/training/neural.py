@@ -26,8 +26,10 @@ from curvbench.training import memory
 from curvbench.training.building import build_network
 from curvbench.training.callbacks import Round
 from curvbench.training.correction import Correction
+from curvbench.training.devices import choose_device, deterministic_if_possible
 from curvbench.training.hooks import hook
 from curvbench.training.loop import History, Training
+from curvbench.training.losses import LOSSES
 from curvbench.training.objective import Objective
 from curvbench.training.options import Options
 from curvbench.training.scaling import Guide, Scaling, unguided
@@ -39,7 +41,7 @@ from curvbench.training.search import (
     search_rates,
     trial_of,
 )
-from curvbench.training.stepper import Stepper, choose_device, deterministic_if_possible
+from curvbench.training.stepper import Stepper
 from curvbench.training.weights import load_weights, weights_of
 
 
@@ -82,7 +84,7 @@ class NeuralPredictor(Predictor):
             return
         build = partial(build_network, self.model, options.model_args, scaling)
         memory.require_room(name, build, len(scaling.input_mean), train, options, self.device)
-        self.objective = Objective(self.stepper, options, train.header.rules.loss, problem)
+        self.objective = Objective(self.stepper, options, LOSSES[train.header.rules.loss], problem)
         self.schedule = schedule_of(options, train.unrolled(options.unroll))
         self._start(problem, options.seed)
         if self.parameter_count:

@@ -13,8 +13,9 @@ from curvbench.core.arrays import Floats
 from curvbench.datasets.inputs import Batch, Inputs, Problem
 from curvbench.pdes.physics import Axis
 from curvbench.scoring.stepping import roll_out
+from curvbench.training.devices import uploaded
 from curvbench.training.loss_batch import LossBatch
-from curvbench.training.losses import LOSSES
+from curvbench.training.losses import Frame, Loss
 from curvbench.training.options import Options
 from curvbench.training.stepper import Stepper
 
@@ -32,7 +33,7 @@ def random_rotation(rng: Generator, axis: Axis | None) -> Floats:
 class Objective:
     stepper: Stepper
     options: Options
-    loss: str  # in `LOSSES`
+    loss: Loss
     problem: Problem
     own_loss: Callable[..., Tensor] | None = None
 
@@ -40,16 +41,21 @@ class Objective:
         """The mean over the batch, and over the frames that it is unrolled through."""
         if (count := batch.truth.shape[1]) > (points := self.options.points or count):
             batch = batch.subset(np.sort(rng.choice(count, points, replace=False)))
-        inputs = self.disturbed(batch.inputs, rng)
+        stepper, inputs = self.stepper, self.disturbed(batch.inputs, rng)
         rotation = random_rotation(rng, self.problem.axis) if self.options.augment else None
-        outcomes = (self._unrolled if batch.later else self._single)(inputs, batch, rotation)
-        return torch.stack(list(map(self._of_frame, (batch, *batch.later), outcomes))).mean()
+        first, *later = (self.loss.frame(one, stepper.scaling) for one in (batch, *batch.later))
+        if not later:
+            (frame,) = uploaded([replace(first, inputs=stepper.guide(inputs))], stepper.device)
+            return self._of_frame(frame, self._single(frame, rotation))
+        frames = uploaded([replace(first, inputs=inputs), *later], stepper.device)
+        return torch.stack([*map(self._of_frame, frames, self._unrolled(frames, rotation))]).mean()
 
-    def _of_frame(self, frame: Batch, outcome: Outcome) -> Tensor:
+    def _of_frame(self, frame: Frame, outcome: Outcome) -> Tensor:
         (seen, output, error), stepper = outcome, self.stepper
         if h1 := self.options.loss == "h1":  # A gradient would reach the prescribed vertices.
             error = seen.where_prescribed(torch.zeros_like(error), error)
-        loss = LOSSES[self.loss](error, frame, stepper.scaling, stepper.geometry(seen.domain), h1)
+        geometry = stepper.geometry(seen.domain) if h1 else None
+        loss = self.loss.of(error, frame, stepper.scaling, geometry)
         if not self.own_loss:
             return loss
         batch = LossBatch(stepper, self.problem, seen, frame, output, loss)
@@ -68,17 +74,15 @@ class Objective:
             )
         return replace(inputs, fields=fields)
 
-    def _single(self, inputs: Inputs, batch: Batch, rotation: Floats | None) -> Iterator[Outcome]:
+    def _single(self, frame: Frame, rotation: Floats | None) -> Outcome:
         """One step never has to leave the scaled units."""
-        stepper = self.stepper
-        inputs = stepper.guide(inputs).map(stepper.tensor)
-        target = stepper.scaling.target(inputs, stepper.tensor(batch.truth))
-        output = stepper.output(inputs, rotation)
-        yield inputs, output, output - target.float()
+        target = self.stepper.scaling.target(frame.inputs, frame.truth)
+        output = self.stepper.output(frame.inputs, rotation)
+        return frame.inputs, output, output - target.float()
 
-    def _unrolled(self, inputs: Inputs, batch: Batch, rotation: Floats | None) -> Iterator[Outcome]:
+    def _unrolled(self, frames: list[Frame], rotation: Floats | None) -> Iterator[Outcome]:
         """Each frame, with gradients through the frames before it."""
-        stepper, scale = self.stepper, self.stepper.tensor(self.stepper.scaling.change_scale)
+        stepper, scale = self.stepper, self.stepper.scaling.like(frames[0].truth, "change_scale")
         calls: list[tuple[Inputs, Tensor]] = []
 
         def step(inputs: Inputs) -> Tensor:
@@ -86,6 +90,6 @@ class Objective:
             calls.append((seen, output))
             return stepper.scaling.decode(seen, output.double())
 
-        given = (x.map(stepper.tensor) for x in (inputs, *(frame.inputs for frame in batch.later)))
-        for prediction, frame in zip(roll_out(step, given), (batch, *batch.later), strict=True):
-            yield *calls.pop(), ((prediction - stepper.tensor(frame.truth)) / scale).float()
+        predictions = roll_out(step, (frame.inputs for frame in frames))
+        for prediction, frame in zip(predictions, frames, strict=True):
+            yield *calls.pop(), ((prediction - frame.truth) / scale).float()

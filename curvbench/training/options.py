@@ -4,13 +4,14 @@ An option that `training` declares gets its flags in `evaluate` and `sweep`, its
 a run's identity, its mark on the leaderboard and its place in the command that repeats the run.
 """
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from curvbench.core import limits
-from curvbench.core.errors import CurvbenchError, flag, lookup
+from curvbench.core.errors import CurvbenchError, flag, lookup, unknown
 from curvbench.training.budgets import BUDGETS
 from curvbench.training.callbacks import Callback
 
@@ -102,7 +103,8 @@ class Options:
     def __post_init__(self) -> None:
         object.__setattr__(self, "device", str(self.device))  # It may be a torch.device.
         lookup("budget", self.budget, BUDGETS)
-        lookup("device", self.device, dict.fromkeys(["auto", "cpu", "cuda"]))
+        if not re.fullmatch("auto|cpu|cuda(:[0-9]{1,4})?", str(self.device)):
+            raise unknown("device", str(self.device), ["auto", "cpu", "cuda", "cuda:N"])
         limits.require_count("--seed", self.seed, 0, limits.MAX_SEED)
         for name, value in self.unusual().items():
             if check := TRAINING[name].metadata["check"]:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from array_api_compat import array_namespace
 
-from curvbench.core.arrays import Array, Floats, Indices, like
+from curvbench.core.arrays import Array, Floats, Indices, constant
 from curvbench.datasets.fields import channels_of
 from curvbench.datasets.inputs import Inputs
 from curvbench.datasets.samples import Samples
@@ -94,23 +94,27 @@ class Scaling:
 
     def encode(self, inputs: Inputs) -> Array:
         x = inputs.side_by_side(inputs.columns)
-        count = x.shape[-1]
-        x = (x - like(self.input_mean[:count], x)) / like(self.input_scale[:count], x)
-        xp, parts, last = array_namespace(x), [x], len(self.input_mean) - len(self.placed)
+        mean, scale = self.like(x, "input_mean"), self.like(x, "input_scale")
+        xp, count, last = array_namespace(x), x.shape[-1], len(mean) - len(self.placed)
+        parts = [(x - mean[:count]) / scale[:count]]
         if count < last:
             parts.append(inputs.where_prescribed(self.target(inputs, inputs.boundary), 0.0))
         if len(self.placed):
-            own = placement(inputs.domain)[:, self.placed] - self.input_mean[last:]
-            parts.append(like(own / self.input_scale[last:], x) + xp.zeros_like(x[..., :1]))
-        return xp.concat(parts, axis=-1) if parts[1:] else x
+            own = constant(x, placement, inputs.domain)[:, self.like(x, "placed")]
+            parts.append((own - mean[last:]) / scale[last:] + xp.zeros_like(x[..., :1]))
+        return xp.concat(parts, axis=-1) if parts[1:] else parts[0]
 
     def target(self, inputs: Inputs, truth: Array) -> Array:
-        change = truth - inputs.extrapolated - like(self.change_mean, truth)
-        return change / like(self.change_scale, truth)
+        change = truth - inputs.extrapolated - self.like(truth, "change_mean")
+        return change / self.like(truth, "change_scale")
 
     def decode(self, inputs: Inputs, output: Array) -> Array:
-        usual = inputs.extrapolated + like(self.change_mean, output)
-        return usual + output * like(self.change_scale, output)
+        usual = inputs.extrapolated + self.like(output, "change_mean")
+        return usual + output * self.like(output, "change_scale")
+
+    def like(self, other: Array, name: str) -> Array:
+        """The attribute of this name, in the library and on the device of `other`."""
+        return constant(other, getattr, self, name)
 
 
 def loss_weights(domain: Domain) -> Floats:

@@ -1,49 +1,16 @@
 """A network as one differentiable step, from physical inputs to the next frame."""
 
-import os
-from collections.abc import Callable
-from typing import TypeVar
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from curvbench.core.arrays import Floats, Indices
-from curvbench.core.errors import CurvbenchError, warn
 from curvbench.datasets.inputs import Inputs
 from curvbench.datasets.shapes import Domain
 from curvbench.layers.rotated import RotatedGeometry
+from curvbench.training.devices import deterministic_if_possible, uploaded
 from curvbench.training.geometries import Geometries
 from curvbench.training.scaling import Guide, Scaling, unguided
-
-T = TypeVar("T")
-
-
-def choose_device(name: str) -> torch.device:
-    if name == "cuda" and not torch.cuda.is_available():
-        raise CurvbenchError("--device cuda needs a GPU, and torch finds none. Use --device cpu.")
-    if name == "cpu" or not torch.cuda.is_available():
-        return torch.device("cpu")
-    # By default a GPU sums in any order, and convolves with a mantissa of ten bits.
-    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    # Not merely warning, or fused attention would keep its faster backward pass.
-    torch.use_deterministic_algorithms(True)
-    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
-    torch.backends.cudnn.allow_tf32 = False
-    torch.cuda.reset_peak_memory_stats()
-    return torch.device("cuda", torch.cuda.current_device())
-
-
-def deterministic_if_possible(work: Callable[[], T]) -> T:
-    """If `work` meets an operation that has no deterministic form, that is allowed from now on."""
-    try:
-        return work()
-    except RuntimeError as error:
-        if "use_deterministic_algorithms" not in str(error):
-            raise
-        warn(f"Runs of this network will differ in their rounding: {str(error).split(', but')[0]}.")
-        torch.use_deterministic_algorithms(True, warn_only=True)
-        return work()
 
 
 class Stepper:
@@ -54,9 +21,6 @@ class Stepper:
     def __init__(self, scaling: Scaling, device: torch.device, guide: Guide = unguided) -> None:
         self.scaling, self.device, self.guide = scaling, device, guide
         self.geometry = Geometries(device)
-
-    def tensor(self, values: Floats) -> Tensor:
-        return torch.as_tensor(values, device=self.device)
 
     def output(self, inputs: Inputs, rotation: Floats | None = None) -> Tensor:
         """The scaled change, from guided inputs that hold tensors.
@@ -83,8 +47,9 @@ class Stepper:
         if rotation is None:
             return deterministic_if_possible(lambda: self.network(x, geometry))
         turned = RotatedGeometry(geometry, rotation)
-        output = self.network(_turn(x, self.scaling.in_vectors, turned.rotation), turned)
-        return _turn(output, self.scaling.out_vectors, turned.rotation.T)
+        before, after = (self.scaling.like(x, name) for name in ("in_vectors", "out_vectors"))
+        output = self.network(_turn(x, before, turned.rotation), turned)
+        return _turn(output, after, turned.rotation.T)
 
     def __call__(self, inputs: Inputs) -> Tensor:
         inputs = self.guide(inputs)
@@ -95,10 +60,10 @@ class Stepper:
         if any(part.training for part in self.network.modules()):  # To ask is faster than to set.
             self.network.eval()
         with torch.no_grad():
-            return self(inputs.map(self.tensor)).cpu().numpy()
+            return self(*uploaded([inputs], self.device)).cpu().numpy()
 
 
-def _turn(x: Tensor, vectors: Indices, rotation: Tensor) -> Tensor:
+def _turn(x: Tensor, vectors: Tensor, rotation: Tensor) -> Tensor:
     """Rv for the channels (vector, xyz) of each vector v."""
     turned = x.clone()
     turned[..., vectors] = x[..., vectors] @ rotation.T

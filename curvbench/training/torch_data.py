@@ -1,6 +1,8 @@
 """The harness's samples, for people who keep their own training loop."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ from curvbench.scoring.predictions import at_vertices
 from curvbench.scoring.scores import score, score_forecast
 from curvbench.scoring.stepping import looked_up
 from curvbench.training.building import takes_x_alone
+from curvbench.training.devices import uploaded
 from curvbench.training.geometries import geometry_of
 from curvbench.training.losses import LOSSES
 from curvbench.training.scaling import Scaling, loss_weights
@@ -27,12 +30,6 @@ from curvbench.training.stepper import Stepper
 Device = torch.device | str
 Item = Mapping[str, Any]  # an item, or a batch of any kind
 SCORED_AT_ONCE = 8
-
-
-class OnOneShape(dict):
-    """A batch that keeps its samples in physical units, so that they need not be read again."""
-
-    source: Batch
 
 
 class TorchDataset(torch.utils.data.Dataset):
@@ -60,6 +57,8 @@ class TorchDataset(torch.utils.data.Dataset):
         self._samples = required_samples(dataset, split)
         self._scaling = Scaling.fit(required_samples(dataset, "train"))
         self._steppers: dict[torch.device, Stepper] = {}
+        # The latest steps in physical units, which need not be read again. A trainer looks ahead.
+        self._latest: deque[list[Batch]] = deque(maxlen=2)
         self.in_channels = len(self._scaling.input_mean)
         self.out_channels = len(self._scaling.change_scale)
         self._masks = ["known"] * bool(dataset.header.masked)
@@ -74,7 +73,7 @@ class TorchDataset(torch.utils.data.Dataset):
 
     def __getstate__(self) -> dict[str, Any]:
         """A loader's workers start without the geometries."""
-        return vars(self) | {"_steppers": {}}
+        return vars(self) | {"_steppers": {}, "_latest": deque(maxlen=2)}
 
     def geometry(self, shape: int = 0, device: Device = "cpu") -> Geometry:
         """A new `Geometry` of the `shape` with this number, on `device`. Keep it, for its cache."""
@@ -98,6 +97,7 @@ class TorchDataset(torch.utils.data.Dataset):
         require_count("batch_size", batch_size, 1, 1_000_000)
         rng = np.random.default_rng(int(torch.randint(2**62, ())) if rng is None else rng)
         for batches in self._samples.steps(batch_size, rng):
+            self._latest.append(batches)
             count = sum(len(batch.index) for batch in batches)
             yield [self._on_one_shape(batch, len(batch.index) / count, device) for batch in batches]
 
@@ -127,7 +127,7 @@ class TorchDataset(torch.utils.data.Dataset):
         _require_shape(output, batch["y"].shape)
         frames: list[Tensor] = []
         for source, own in self._parts(output, batch):
-            inputs = source.inputs.map(self._stepper(output.device).tensor)
+            (inputs,) = uploaded([source.inputs], output.device)
             frames += inputs.impose(self._scaling.decode(inputs, own.double())).unbind()
         return pad_sequence(frames, batch_first=True) if output.ndim == 3 else torch.cat(frames)
 
@@ -141,14 +141,14 @@ class TorchDataset(torch.utils.data.Dataset):
         Returns:
             A scalar tensor, which is the mean over samples whatever their sizes, without padding.
         """
-        stepper, loss = self._stepper(output.device), LOSSES[self._samples.header.rules.loss]
+        scaling, loss = self._scaling, LOSSES[self._samples.header.rules.loss]
         _require_shape(output, batch["y"].shape)
         parts = self._parts(output - batch["y"].to(output.device), batch)
+        frames = uploaded([loss.frame(source, scaling) for source, _ in parts], output.device)
         count = sum(len(error) for _, error in parts)
         losses = [
-            loss(error, source, self._scaling, stepper.geometry(source.inputs.domain), False)
-            * (len(error) / count)
-            for source, error in parts
+            loss.of(error, frame, scaling, None) * (len(error) / count)
+            for frame, (_, error) in zip(frames, parts, strict=True)
         ]
         return torch.stack(losses).sum()
 
@@ -211,17 +211,17 @@ class TorchDataset(torch.utils.data.Dataset):
             "sample": torch.tensor(batch.index),
         }
 
-    def _on_one_shape(self, source: Batch, share: float, device: Device) -> OnOneShape:
+    def _on_one_shape(self, source: Batch, share: float, device: Device) -> Item:
         geometry = self._stepper(device).geometry(source.inputs.domain)
-        batch = OnOneShape(self._scaled(source, device), geometry=geometry, share=share)
-        batch.source = source
-        return batch
+        return {**self._scaled(source, device), "geometry": geometry, "share": share}
 
     def _parts(self, values: Tensor, batch: Item) -> list[tuple[Batch, Tensor]]:
         """The samples, some on one shape at a time, with their (sample, vertex, target)."""
-        if isinstance(batch, OnOneShape):
-            return [(batch.source, values)]
-        sources = [self._samples.batch(index) for index in batch["sample"].view(-1).tolist()]
+        samples = batch["sample"].view(-1).tolist()
+        for source in chain(*self._latest):
+            if source.index.tolist() == samples and source.truth.shape == values.shape:
+                return [(source, values)]
+        sources = [self._samples.batch(index) for index in samples]
         counts = [source.truth.shape[1] for source in sources]
         rows = values if values.ndim == 3 else values.split(counts)
         return [(x, row[None, :n]) for x, row, n in zip(sources, rows, counts, strict=True)]

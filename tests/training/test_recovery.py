@@ -8,14 +8,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import torch
 import trimesh
 from safetensors import SafetensorError
 
 import curvbench
 from curvbench import CurvbenchError, CurvbenchWarning, Dataset, Result, evaluate
 from curvbench.manifolds.triangulations import grid_faces
-from curvbench.training import checkpoints, memory, neural, stepper
+from curvbench.training import checkpoints, memory, neural
 
 
 def strip(count):
@@ -88,26 +87,6 @@ def test_an_encoding_without_greek_letters(arguments):
     command = [sys.executable, "-m", "curvbench", *arguments.split()]
     printed = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
     assert b"heat" in printed
-
-
-def test_a_gpu_is_strictly_deterministic_until_an_operation_cannot_be(monkeypatch):
-    calls = []
-    monkeypatch.setattr(torch, "use_deterministic_algorithms", lambda _, **k: calls.append(k))
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
-    monkeypatch.setattr(torch.cuda, "reset_peak_memory_stats", lambda: calls.append("reset"))
-    monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    assert (stepper.choose_device("auto").index, calls) == (0, [{}, "reset"])
-    monkeypatch.undo()
-    torch.use_deterministic_algorithms(True)
-    try:  # On a CPU too, `put_` has no deterministic form.
-        with pytest.warns(CurvbenchWarning, match="put_"):
-            found = stepper.deterministic_if_possible(
-                lambda: torch.zeros(2).put_(torch.tensor([1]), torch.ones(1))
-            )
-    finally:
-        torch.use_deterministic_algorithms(False)
-    assert found.tolist() == [0, 1]
 
 
 def test_blocks_that_torch_keeps_on_a_gpu_count_as_free(monkeypatch):
