@@ -60,7 +60,7 @@ PUBLIC_MEMBERS = {
         divergence laplacian spatial_terms""",
     "Mesh": """vertex_count area face_areas face_normals vertex_areas vertex_normals edges adjacency
         on_boundary is_oriented euler_characteristic""",
-    "Result": "ranked_by summary stem load to_json",
+    "Result": "ranked_by score division summary stem load to_json",
     "Samples": "batches batch",
     "Surrogate": "dataset network mesh rollout module",
 }

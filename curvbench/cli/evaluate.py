@@ -34,6 +34,7 @@ def evaluate(
         list[str] | None, option("KEY=VALUE, for the model's constructor. Repeatable.")
     ] = None,
     probe: shared.Probes = None,
+    validate_only: shared.ValidateOnly = False,
     name: shared.Name = None,
     out: Annotated[Path | None, option("The folder for the result. Default: runs.")] = None,
     config: shared.Config = None,
@@ -65,7 +66,7 @@ def evaluate(
     if not as_json:
         print(result.summary)
         for probe_name, report in result.probes.items():
-            print(f"  {probe_name}: {summary(probe_name, report)}")
+            print(f"  {probe_name}: {summary(probe_name, report, result.rules)}")
         is_own_network = result.settings.get("source") and result.history
         if (
             is_own_network

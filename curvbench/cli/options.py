@@ -33,6 +33,9 @@ Device = Annotated[str, option("cpu, cuda, cuda:N, or auto to take a GPU if ther
 Config = Annotated[Path | None, option("A TOML file of these options. Flags override it.")]
 TensorBoard = Annotated[Path | None, option("Log the training into this folder.")]
 Name = Annotated[str | None, option("The model's name on the leaderboard.")]
+ValidateOnly = Annotated[
+    bool, option("Score the validation split, and leave the test split unread.", "--validate-only")
+]
 Probes = Annotated[
     list[str] | None, option("A probe, such as rigid, rollout or rollout:200, or all. Repeatable.")
 ]

@@ -55,3 +55,4 @@ BALANCED = replace(
     metrics=(*ONE_STEP_METRICS, "balanced_l2"),
     main="balanced_l2",
 )
+SCORED_BY = PROTOCOLS | {"balanced": BALANCED}  # what a result may name

@@ -14,13 +14,13 @@ from curvbench.evaluation.results.identity import row_identity
 from curvbench.evaluation.results.marks import EDITED
 from curvbench.evaluation.results.pictures import Scene, unpack
 from curvbench.evaluation.results.published import published_folder
-from curvbench.evaluation.results.record import Result, path_from
-from curvbench.evaluation.soundness import STORED_PRECISION, malformed_part, terms_give_scores
+from curvbench.evaluation.results.record import STORED_PRECISION, Result, path_from
 
 
 @dataclass
 class Archive:
     runs: list[Result] = field(default_factory=list)
+    validated: list[Result] = field(default_factory=list)  # They have no test score to rank.
     published: list[Result] = field(default_factory=list)
     yours: set[str] = field(default_factory=set)  # stems; empty unless there are published runs
     scenes: dict[str, Scene] = field(default_factory=dict)  # by fingerprint
@@ -48,10 +48,7 @@ class Archive:
         except CurvbenchError as error:
             self._complain(f"Skipped: {error}", path, name)
             return None
-        if part := malformed_part(run):
-            self._complain(f"Skipped: {path} is damaged: its {part!r} is malformed.", path, name)
-            return None
-        if not terms_give_scores(run):
+        if not run.follows_from_samples:
             doubt = f"The scores in {path} do not follow from its samples: it is marked as edited."
             self._complain(doubt, path, name)
             run = replace(run, samples={}, message=EDITED)
@@ -123,7 +120,8 @@ def load(folder: Path | None, with_published: bool) -> Archive:
             runs[key] = _with_probes_of(twin, run) if twin else run
             if with_published:
                 archive.yours.add(run.stem)
-    archive.runs = list(runs.values())
+    archive.runs = [run for run in runs.values() if run.split == "test"]
+    archive.validated = [run for run in runs.values() if run.split != "test"]
     return archive
 
 
@@ -137,8 +135,7 @@ def _row_key(run: Result) -> Hashable:
 
 
 def _score(run: Result) -> float:
-    score = run.metrics[run.ranked_by]
-    return math.inf if score is None else score
+    return math.inf if run.score is None else run.score
 
 
 def _agree(one: Result, other: Result) -> bool:

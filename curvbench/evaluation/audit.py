@@ -16,11 +16,11 @@ from curvbench.core.progress import progress
 from curvbench.datasets.protocols import PROTOCOLS
 from curvbench.datasets.reader import Dataset
 from curvbench.evaluation.report import Check, Report
+from curvbench.evaluation.results.budget_class import BudgetClass
 from curvbench.evaluation.results.choice import OwnCode, result_files
 from curvbench.evaluation.results.pictures import Scene
 from curvbench.evaluation.results.record import Result
 from curvbench.evaluation.saved import ROUND_OFF, TOLERANCE, SavedRun, is_same_score
-from curvbench.evaluation.soundness import malformed_part, terms_give_scores
 from curvbench.generators.tasks import TASKS, open_data, task_recipe
 from curvbench.models.registry import registered_models
 from curvbench.scoring.scores import Scores, score, score_truth
@@ -49,7 +49,7 @@ class Audit:
 
     def scores(self) -> Finding:
         run = self.run
-        if not terms_give_scores(run):
+        if not run.follows_from_samples:
             return "failed", "its scores do not follow from its samples"
         if bare := [k for k, x in run.metrics.items() if x is not None and k not in run.samples]:
             return "failed", f"it has no samples for {bare[0]}"
@@ -77,8 +77,7 @@ class Audit:
             return "failed", f"there is no budget {run.budget!r}"
         if "epochs" not in settings:  # It is no network that was trained here.
             return FINE
-        first, *departures = (run.division or "").split(", ")
-        said, ceiling = " ".join(departures), budget.parameter_ceiling or math.inf
+        said, ceiling = run.budget_class or BudgetClass(""), budget.parameter_ceiling or math.inf
         usual = {"epochs": [None, budget.epochs], "train_steps": [None, budget.steps]}
         usual |= {
             "batch_size": [None, budget.batch_size, budget.large_mesh_batch_size],
@@ -91,11 +90,11 @@ class Audit:
         hidden = [
             f"{name}={settings[name]}"
             for name, allowed in usual.items()
-            if settings.get(name) not in allowed and name.replace("_", " ") not in said
+            if settings.get(name) not in allowed and said.departures.get(name) != settings[name]
         ]
-        if (parameters := run.cost.get("parameters") or 0) > ceiling and "parameters" not in said:
+        if (parameters := run.cost.get("parameters") or 0) > ceiling and not said.over:
             hidden.append(f"{parameters:,} parameters")
-        if first != run.budget or hidden:
+        if said.budget != run.budget or hidden:
             return (
                 "failed",
                 f"it is ranked under {run.division!r}, but had {', '.join(hidden or [run.budget])}",
@@ -198,8 +197,6 @@ def _findings(
 ) -> Iterator[tuple[str, Finding]]:
     try:
         run = Result.load(file)
-        if part := malformed_part(run):
-            raise CurvbenchError(f"its {part!r} is malformed")
     except CurvbenchError as error:
         yield "format", ("failed", str(error).replace(str(file), "it").rstrip("."))
         return

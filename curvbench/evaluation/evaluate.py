@@ -127,7 +127,7 @@ def evaluate(
     if found:
         return run_model(blank, found, dataset, asked, names, folder)
     assert predictions is not None
-    test = _test_samples(dataset)
+    test = _scored_samples(dataset, blank.split)
     values = load_predictions(predictions, test)
     # Files of one name in different folders are different runs.
     blank = replace(blank, settings={"predictions": digest_of(values)})
@@ -187,10 +187,9 @@ def run_model(
     out: Path | None,
     checkpoints: Path | None = None,
 ) -> Result:
-    test, peak_before = _test_samples(dataset), machine.peak_memory()
+    test, peak_before = _scored_samples(dataset, blank.split), machine.peak_memory()
     bystanders = children() if probes else None
-    unscored = blank.metrics | {dataset.header.rules.main: None}
-    blank = replace(blank, note=dataset.header.note, metrics=unscored)
+    blank = replace(blank, note=dataset.header.note)
     asked = replace(asked, stem=blank.stem, search=earlier_search(blank, out) if out else None)
     try:
         fit = fit_model(model, dataset, asked, checkpoints)
@@ -239,11 +238,12 @@ def _keep(
     return result
 
 
-def _test_samples(dataset: Dataset) -> Samples:
+def _scored_samples(dataset: Dataset, split: str) -> Samples:
     if dataset.header.truth == "predicted":
         raise CurvbenchError(f"{dataset.path} holds a model's predictions, not truth to score on.")
-    dataset.read_through()
-    check_scorable(test := required_samples(dataset, "test"))
+    if split == "test":
+        dataset.read_through()
+    check_scorable(test := required_samples(dataset, split))
     return test
 
 
@@ -270,7 +270,8 @@ def _fitted(blank: Result, model: Model, fit: Fit, asked: Options) -> Result:
             f"This model is over the budget's ceiling of {ceiling:,} parameters, so it is ranked "
             "in a separate table."
         )
-        result = replace(result, division=f"{result.division}, over {ceiling:,} parameters")
+        assert result.budget_class
+        result = replace(result, budget_class=replace(result.budget_class, over=ceiling))
     return replace(result, hardware=machine.hardware(getattr(fit.predictor, "device", None)))
 
 
@@ -302,5 +303,5 @@ def _scored(result: Result, forecast: Forecast, test: Samples) -> Result:
         metrics=scores.as_dict(),
         samples=samples,
         groups=None if test.groups is None else test.groups.tolist(),
-        picture=error_picture(forecast, test),
+        picture=error_picture(forecast, test) if result.split == "test" else None,
     )

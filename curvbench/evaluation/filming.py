@@ -31,7 +31,7 @@ def record_films(folder: Path | None, models: ModelLike | Sequence[ModelLike] | 
     if folder is None:
         raise CurvbenchError("--films needs a folder of your own runs, with their weights.")
     code, runs = OwnCode(models), load(folder, with_published=False).runs
-    rolled = (run for run in runs if run.picture and run.ranked_by == "field_l2")
+    rolled = (run for run in runs if run.picture and run.rules.is_unit_free)
     for alike in group(rolled, lambda run: (run.fingerprint, run.division)):
         for seeds in seeds_of_each_model(alike):
             if not any(map(_is_filmed, seeds)):

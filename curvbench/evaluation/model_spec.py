@@ -8,6 +8,7 @@ import numpy as np
 from curvbench.core.errors import CurvbenchError, flag
 from curvbench.core.fingerprints import fingerprint
 from curvbench.core.user_errors import user_errors
+from curvbench.evaluation.results.budget_class import ELSEWHERE
 from curvbench.evaluation.results.identity import row_identity
 from curvbench.evaluation.results.lookup import Run
 from curvbench.evaluation.results.record import Result
@@ -70,7 +71,7 @@ def _trained_elsewhere(model: Model) -> Origin:
         layers = [type(layer) for layer in network.modules()]
         shapes = [parameter.shape for parameter in network.parameters()]
         architecture = fingerprint([code_digest(model.cls, *layers), settings, shapes])
-        return Origin(model=architecture, weights=digest_of(network))
+        return Origin(where=ELSEWHERE, model=architecture, weights=digest_of(network))
 
 
 def _trained_in(saved: SavedRun) -> Origin:
@@ -83,7 +84,7 @@ def _trained_in(saved: SavedRun) -> Origin:
     saved.predictor(home, "cpu")  # They must still score as they did.
     return Origin(
         where=f"on {run.task}",
-        division=str(run.division),
+        budget_class=run.budget_class,
         model=fingerprint([run.fingerprint, run.division, row_identity(run)]),
         weights=fingerprint("", np.fromfile(saved.weights, np.uint8)),
         seconds=run.cost.get("training_seconds"),

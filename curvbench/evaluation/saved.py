@@ -27,7 +27,7 @@ from curvbench.evaluation.training_range import TrainingRange
 from curvbench.generators.tasks import Data, open_data
 from curvbench.models.provenance import released_digest
 from curvbench.models.registry import Model, ModelLike, find_model, registered_models
-from curvbench.scoring.metrics import METRICS, protocol_of, reduce
+from curvbench.scoring.metrics import METRICS, reduce
 from curvbench.scoring.scores import score_forecast
 from curvbench.scoring.stepping import roll_out, stepped
 from curvbench.training.correction import SOLVER
@@ -145,10 +145,10 @@ class SavedRun:
         if isinstance(dataset, Excerpt):
             return self._as_it_answered(self.rebuilt(dataset, device), dataset)
         dataset, result = self.dataset(data=dataset), self.result
-        predictor, test = self.rebuilt(dataset, device), dataset.samples("test")
+        predictor, test = self.rebuilt(dataset, device), dataset.samples(result.split)
         few = slice(None if test.numbers else CHECKED_TRAJECTORIES)  # A number's score is pooled.
         some = replace(test, trajectories=test.trajectories[few], shape_index=test.shape_index[few])
-        metric = protocol_of(result.metrics).probed
+        metric = result.rules.probed
         terms = np.array(result.samples.get(metric, [[np.nan] * 2]), float)
         then = float(reduce(metric, terms[: len(terms) * len(some) // len(test) or 1]))
         seed_globals(result.seed)

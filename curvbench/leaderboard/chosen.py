@@ -83,7 +83,8 @@ def chosen_table(contents: Contents) -> TextTable:
         for name in (model.name for model in models)
     ]
     budgets = [model.budget for model in models if model.budget]
-    title = f"Test {', '.join(metrics)}" + f" · budget {plainest(budgets)}" * bool(budgets)
+    usual = ", ".join(plainest(budgets))
+    title = f"Test {', '.join(metrics)}" + f" · budget {usual}" * bool(usual)
     notes = [_seeds(columns), *legends.scored_on(tables)]
     notes += [EMPHASIS] * any(column.places for column in columns)
     notes += ["Not all rows had the same budget: their names say how."] * (len(set(budgets)) > 1)

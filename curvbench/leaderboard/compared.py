@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
-from operator import attrgetter
+from dataclasses import dataclass, replace
 
+from curvbench.evaluation.results.budget_class import DECLARED, UNKNOWN
 from curvbench.evaluation.results.choice import with_all_data
 from curvbench.evaluation.results.grouping import OF_THE_TASK, group, model_key
 from curvbench.evaluation.results.record import Result
@@ -12,16 +12,16 @@ from curvbench.leaderboard.contents import Contents
 from curvbench.leaderboard.ranking import Table
 from curvbench.leaderboard.rows import Row, labels
 from curvbench.training.options import TRAINING
-from curvbench.training.origin import UNKNOWN
 
 # Settings that a budget's name states.
 OF_THE_BUDGET = [name for name, option in TRAINING.items() if option.metadata["marks"] == "table"]
+Parts = tuple[str, ...]  # of a budget class's name
 
 
 @dataclass(frozen=True)
 class ComparedModel:
     name: str
-    budget: str | None
+    budget: tuple[str, ...]  # the parts of its name
     rows: list[Row]  # on each task the best first
 
     def on(self, table: Table) -> list[Row]:
@@ -43,10 +43,10 @@ def compared_models(contents: Contents, sizes_together: bool = False) -> list[Co
     tables = (table for table in contents.tables if table.fingerprint in shown)
     # A classical model stands in every table of its dataset.
     unique = {id(row.runs[0]): row for table in tables for row in table.rows}
-    budget_of: Callable[[Result], str | None]
+    budget_of: Callable[[Result], Parts]
     firsts, budget_of = [row.runs[0] for row in unique.values()], _whatever_the_size
     if not sizes_together:
-        firsts, budget_of = with_all_data(firsts, contents.selection.models), attrgetter("division")
+        firsts, budget_of = with_all_data(firsts, contents.selection.models), _parts
     rows = [unique[id(run)] for run in firsts]
     ignored = (*OF_THE_TASK, *OF_THE_BUDGET)
     keys: dict[Row, Hashable] = {}
@@ -65,32 +65,36 @@ def compared_models(contents: Contents, sizes_together: bool = False) -> list[Co
     return sorted(compared, key=lambda x: contents.selection.model_place(x.rows[0].runs[0]))
 
 
-def plainest(budgets: Iterable[str | None]) -> str | None:
+def plainest(budgets: Iterable[Parts]) -> Parts:
     """With the fewest departures; of those, the commonest."""
     counts = Counter(budget for budget in budgets if budget)
-    return min(sorted(counts), key=lambda x: (x.count(", "), -counts[x]), default=None)
+    return min(sorted(counts), key=lambda x: (len(x), -counts[x]), default=())
 
 
-def _whatever_the_size(run: Result) -> str | None:
-    """A classical model has a division only where it was fitted on less data."""
-    if not (run.settings.keys() & {"epochs", "trained"} or run.self_reported):
-        return None
-    parts = (run.division or "").split(", ")
-    return ", ".join(part for part in parts if not part.startswith("train size")) or None
+def _parts(run: Result) -> Parts:
+    return tuple(run.division_parts)
 
 
-def _departure(name: str, budget: str | None, usual: str | None) -> str:
-    if budget is None or budget == usual:
+def _whatever_the_size(run: Result) -> Parts:
+    """A classical model has a budget class only where it was fitted on less data."""
+    if not (
+        run.budget_class and (run.settings.keys() & {"epochs", "trained"} or run.self_reported)
+    ):
+        return ()
+    return _parts(replace(run, budget_class=run.budget_class.without("train_size")))
+
+
+def _departure(name: str, own: Parts, common: Parts) -> str:
+    if not own or own == common:
         return ""
-    own, common = budget.split(", "), (usual or "").split(", ")
     parts = [part for part in own if part not in common] if set(common) <= set(own) else own
-    said = [UNKNOWN, *(part for part in parts if "trained" in part and part in name)]
+    said = [UNKNOWN, DECLARED, *(part for part in parts if "trained" in part and part in name)]
     unsaid = [part for part in parts if part not in said]
     return f" [{', '.join(unsaid)}]" if unsaid else ""
 
 
-def _distinct(names: Sequence[str], budgets: Sequence[str | None]) -> list[str]:
-    seen: Counter[tuple[str, str | None]] = Counter()
+def _distinct(names: Sequence[str], budgets: Sequence[Parts]) -> list[str]:
+    seen: Counter[tuple[str, Parts]] = Counter()
     distinct = []
     for name, budget in zip(names, budgets, strict=True):
         seen[name, budget] += 1

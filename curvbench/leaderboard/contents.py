@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from curvbench.core.errors import CurvbenchError, warn
 from curvbench.evaluation.archive import Archive, load
 from curvbench.evaluation.results.choice import Names
 from curvbench.evaluation.results.grouping import is_named
@@ -14,6 +15,7 @@ from curvbench.leaderboard.papers import PaperTable, paper_tables
 from curvbench.leaderboard.ranking import Table, rank
 from curvbench.leaderboard.rows import Row, make_rows
 from curvbench.leaderboard.selection import Selection
+from curvbench.leaderboard.text import counted
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,14 @@ class Contents:
         metric: Names = (),
     ) -> Self:
         archive = load(folder, with_published)
+        if left_out := len(archive.validated):
+            unranked = f"{counted(left_out, 'run')} of --validate-only"
+            if not archive.runs:
+                raise CurvbenchError(
+                    f"{folder} holds only {unranked}, and a leaderboard ranks test scores. "
+                    "Evaluate the settings that you chose, or read these with `read_results`."
+                )
+            warn(f"The leaderboard ranks test scores, so it leaves out {unranked}.")
         selection = Selection.among(archive.runs, models, tasks, metric)
         tables = rank(selection.of(archive.runs), archive.yours)
         tables = [replace(table, is_whole=not selection.models) for table in tables]
@@ -67,7 +77,7 @@ class Contents:
     def references_on(self, table: Table) -> list[Row]:
         """The classical models' rows, even those that were not chosen."""
         runs = (
-            x for x in self.archive.runs if x.fingerprint == table.fingerprint and not x.division
+            x for x in self.archive.runs if x.scored_as == table.scored_as and not x.budget_class
         )
         return [row for row in make_rows(runs, ()) if row.is_reference]
 
@@ -78,4 +88,5 @@ class Contents:
 def _counted(tables: list[Table], archive: Archive) -> list[Table]:
     """Among the published results, a user's own dataset would leave every other model unranked."""
     published = {run.fingerprint for run in archive.published}
+    tables = [table for table in tables if table.is_as_posed] or tables
     return [table for table in tables if table.fingerprint in published or not published]

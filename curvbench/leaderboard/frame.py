@@ -29,7 +29,7 @@ def read_results(
         A `pandas.DataFrame` with a row for each run. For its columns, see docs/leaderboard.md.
     """
     archive = load(None if folder is None else Path(folder), with_published)
-    models = group(archive.runs, lambda run: row_identity(run, OF_THE_TASK))
+    models = group(archive.runs + archive.validated, lambda run: row_identity(run, OF_THE_TASK))
     named = [
         (run, x)
         for x, runs in zip(labels(models, OF_THE_TASK), models, strict=True)
@@ -49,6 +49,7 @@ def _parts(run: Result, label: str, is_published: bool) -> list[dict[str, Any]]:
     training = {k: x for k, x in run.settings.items() if k not in ("model", "model_args")}
     nested = {
         "model_args": arguments_of(run.settings),
+        "declared": run.declared or {},
         "chosen": run.chosen,
         "history": run.history or {},
         "probes": run.probes,
@@ -60,7 +61,8 @@ def _parts(run: Result, label: str, is_published: bool) -> list[dict[str, Any]]:
             "task": run.task,
             "seed": run.seed,
             "status": run.status,
-            "score": _number(run.metrics[run.ranked_by]),
+            "split": run.split,
+            "score": _number(run.score),
             "ranked_by": main,
         },
         {name: _number(value) for name, value in run.metrics.items()},

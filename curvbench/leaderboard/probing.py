@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from curvbench.datasets.protocols import Protocol
 from curvbench.evaluation.probes.base import Report
 from curvbench.evaluation.probes.rollout import curve_in
 from curvbench.evaluation.results.record import Result
 from curvbench.leaderboard.rows import NOT_RUN, Row, failure, mean
 from curvbench.leaderboard.text import counted, figure
-from curvbench.scoring.metrics import protocol_of
 from curvbench.scoring.rollout import ErrorCurve
 
 # Each column's probe, and the part of its report.
@@ -35,6 +35,10 @@ class Probed:
     rollout_probe: str = "rollout"  # or one of another length
 
     @property
+    def rules(self) -> Protocol:
+        return (self.runs or self.row.runs)[0].rules
+
+    @property
     def runs(self) -> list[Result]:
         return [run for run in self.row.runs if run.probes and run.status == "ok"]
 
@@ -42,22 +46,19 @@ class Probed:
     def unchanged(self) -> Reading:
         """The probed seeds' own score, which their probes are to be compared with."""
         return self._mean(
-            [
-                run.metrics[protocol_of(run.metrics).probed] or 0
-                for run in self.runs or self.row.runs
-            ]
+            [run.metrics[run.rules.probed] or 0 for run in self.runs or self.row.runs]
         )
 
     def one_step(self, column: str) -> Reading:
         probe, part = ONE_STEP[column]
         reports = [report.get(part or "", report) for report in self._reports(probe)]
-        return _trouble(reports) or self._mean(
-            [report[protocol_of(report).probed] for report in reports]
-        )
+        return _trouble(reports) or self._mean([report[self.rules.probed] for report in reports])
 
     @property
     def seeds_curves(self) -> list[ErrorCurve]:
-        return [x for report in self._reports(self.rollout_probe) if (x := curve_in(report))]
+        return [
+            x for report in self._reports(self.rollout_probe) if (x := curve_in(report, self.rules))
+        ]
 
     @property
     def curve(self) -> ErrorCurve | None:
@@ -84,7 +85,7 @@ class Probed:
     def band(self, name: str) -> Reading:
         reports = self._reports("curvature")
         bands = [band for r in reports for band in r.get("bands", ()) if band["name"] == name]
-        return _trouble(reports) or self._mean([band[protocol_of(band).main] for band in bands])
+        return _trouble(reports) or self._mean([band[self.rules.probed] for band in bands])
 
     @property
     def readings(self) -> dict[str, Reading]:

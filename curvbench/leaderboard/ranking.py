@@ -2,13 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from curvbench.datasets.protocols import PROTOCOLS, Protocol
+from curvbench.datasets.protocols import BALANCED, Protocol
 from curvbench.evaluation.results.grouping import group
 from curvbench.evaluation.results.record import Result
 from curvbench.evaluation.suites import SUITES
@@ -20,7 +20,6 @@ from curvbench.leaderboard.timing import Clock
 from curvbench.leaderboard.uncertainty import estimate, ties_among
 from curvbench.leaderboard.units import Units, unit_of_each_term, units_of
 from curvbench.models.registry import CORE_REFERENCES, REFERENCES
-from curvbench.scoring.metrics import protocol_of
 
 INTERVAL, TIES = "95% interval", "tied with"
 UNTESTED = "untested"
@@ -57,12 +56,21 @@ class Table:
 
     @property
     def is_core(self) -> bool:
-        """Its scores alone do not tell it from imported data."""
+        """Other data on the same shapes have its protocol too."""
         return self.rows[0].runs[0].task in SUITES["core"].tasks
 
-    @property
+    @cached_property
     def rules(self) -> Protocol:
-        return PROTOCOLS["core"] if self.is_core else protocol_of({self.main or self.ranked_by: 0})
+        return _rules_of(self.runs)
+
+    @property
+    def scored_as(self) -> Hashable:
+        return self.rows[0].runs[0].scored_as
+
+    @property
+    def is_as_posed(self) -> bool:
+        """Unless it holds predictions from true frames, which no rollout is to be set beside."""
+        return self.rows[0].runs[0].from_true_frames is False
 
     @property
     def runs(self) -> list[Result]:
@@ -101,7 +109,7 @@ class Table:
 
     @property
     def references(self) -> Sequence[str]:
-        if not self.is_whole:
+        if not (self.is_whole and self.is_as_posed):
             return ()
         if self.is_core:
             return CORE_REFERENCES
@@ -184,15 +192,14 @@ class Table:
 def rank(results: Iterable[Result], yours: Container[str] = ()) -> list[Table]:
     """`yours` holds the stems of the runs that are to stand out."""
     results = list(results)
-    datasets, machines = group(results, lambda run: run.fingerprint), machine_letters(results)
-    namesakes = Counter(runs[0].task for runs in datasets)
+    datasets, machines = group(results, lambda run: run.scored_as), machine_letters(results)
+    namesakes = Counter({run.fingerprint: run.task for run in results}.values())
     tables = []
     for runs in datasets:
         task, fingerprint = runs[0].task, runs[0].fingerprint
         task += f" [{fingerprint}]" if namesakes[task] > 1 else ""
-        # A run that failed may not know which score counts.
-        scored = [run for run in runs if run.status == "ok"] or runs
-        ranked_by = protocol_of(dict.fromkeys(run.ranked_by for run in scored)).main
+        task += ", validation split" * (runs[0].split != "test")
+        ranked_by = _rules_of(runs).main
         classes = sorted({run.division for run in runs if run.division is not None})
         for budget_class in classes or [None]:  # type: ignore[list-item]
             rows = make_rows((run for run in runs if run.division in (budget_class, None)), yours)
@@ -203,6 +210,11 @@ def rank(results: Iterable[Result], yours: Container[str] = ()) -> list[Table]:
             _mark_ties(table)
             tables.append(table)
     return sorted(tables, key=lambda table: table.title)
+
+
+def _rules_of(runs: Sequence[Result]) -> Protocol:
+    """The first release had no balanced score, and its runs without scores state no protocol."""
+    return max(runs, key=lambda run: (run.status == "ok", run.rules is BALANCED)).rules
 
 
 def ranks(scores: Sequence[float]) -> list[int]:

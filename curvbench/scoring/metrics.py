@@ -3,14 +3,13 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from curvbench.core.arrays import Floats, Mask
 from curvbench.datasets.inputs import Batch, Placed
-from curvbench.datasets.protocols import BALANCED, PROTOCOLS, Protocol
 from curvbench.datasets.shapes import Domain
 from curvbench.manifolds import operators
 from curvbench.manifolds.mesh import Mesh
@@ -194,11 +193,3 @@ def as_pooled(terms: Floats) -> Floats:
 def over_fields(terms: Floats) -> Floats:
     """From (trajectory, target, 2) to terms whose ratio is the mean of the targets' own."""
     return np.stack([mean_ratio(terms) ** 2, terms[..., 1].any(axis=1)], axis=1)
-
-
-def protocol_of(metrics: Mapping[str, Any]) -> Protocol:
-    """The one that gave these scores. Some of the surface protocol's include field_l2."""
-    kinds = BALANCED, PROTOCOLS["flat"], PROTOCOLS["surface"], PROTOCOLS["fields"]
-    scored = [rules for rules in kinds if metrics.get(rules.main) is not None]
-    named = [rules for rules in kinds if rules.main in metrics and rules.main != "paper_l2"]
-    return (*scored, *named, PROTOCOLS["surface"])[0]

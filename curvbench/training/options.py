@@ -48,6 +48,7 @@ class Options:
     seed: int = 0
     device: str = "auto"
     model_args: Mapping[str, Any] = field(default_factory=dict)
+    validate_only: bool = False  # whether the validation split is scored in place of the test
     origin: "Origin | None" = None
     search: "Search | None" = None  # for the rate, if another seed has made it
     callbacks: Sequence[Callback] = ()
@@ -115,6 +116,10 @@ class Options:
             raise CurvbenchError("--epochs and --train-steps both say how long to train. Give one.")
         if self.tune and self.lr is not None:
             raise CurvbenchError("--tune searches for the learning rate: leave out --lr.")
+        if self.validate_only and self.literature:
+            raise CurvbenchError(
+                "--literature trains on the validation data, so they score nothing."
+            )
         if self.tune and self.literature:
             raise CurvbenchError(
                 "--literature leaves no validation data to --tune on. Tune first, then give --lr."

@@ -3,13 +3,12 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from curvbench.core.errors import NotApplicable
 from curvbench.datasets.reader import Dataset
 from curvbench.models.registry import Model
 
-ELSEWHERE = "elsewhere"
-UNKNOWN = "unknown"  # the budget of a network that was trained there
 SAME_STEP = 0.01  # relative
 
 
@@ -17,8 +16,8 @@ SAME_STEP = 0.01  # relative
 class Origin:
     """A saved run, or else the user's own training, of which little is known."""
 
-    where: str = ELSEWHERE  # or "on TASK"
-    division: str = UNKNOWN
+    where: str  # "elsewhere", or "on TASK"
+    budget_class: Any = None  # of that run, for the record
     model: str  # a digest that the seeds of one model share
     weights: str  # their digest
     seconds: float | None = None

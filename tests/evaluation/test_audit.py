@@ -76,7 +76,7 @@ def scaled(run, error=1.0, reference=1.0):
         ("identity", lambda run: replace(run, seed=7)),
         ("task", lambda run: replace(run, task="wrinkle/heat")),
         ("budget", lambda run: replace(run, settings=run.settings | {"epochs": 300})),
-        ("budget", lambda run: replace(run, division=None)),
+        ("budget", lambda run: replace(run, budget_class=None)),
         ("outcome", lambda run: replace(run, status="failed")),
         ("format", lambda run: replace(run, probes={"rollout": {"status": "ok"}})),
     ],

@@ -8,6 +8,7 @@ import numpy as np
 from curvbench import Result
 from curvbench.datasets.protocols import ONE_STEP_METRICS, PROTOCOLS
 from curvbench.evaluation.results.pictures import Scene
+from curvbench.evaluation.results.upgrades import class_named, protocol_of
 from curvbench.scoring.metrics import reduce
 
 CPU = {"processor": "Slow", "cores": 2, "device": "cpu", "threads": 1}
@@ -25,7 +26,8 @@ HOSTILE = [
 ]
 
 
-def run(model, error, **changes):
+def run(model, error, division="cpu", **changes):
+    """Its budget class and protocol follow from its `division` and its metrics, as in format 1."""
     plain = Result(
         model=model,
         task="torus/heat",
@@ -34,7 +36,8 @@ def run(model, error, **changes):
         status="ok",
         fingerprint="abc",
         settings={},
-        division="cpu",
+        protocol=protocol_of(changes.get("task", ""), changes.get("metrics", {})),
+        budget_class=division and class_named(division),
         metrics=dict.fromkeys(ONE_STEP_METRICS, error),
     )
     return replace(plain, **changes)

@@ -38,7 +38,8 @@ def test_a_command_repeats_its_run(options, small, cli):
 def test_departures_are_recovered_from_a_result_that_has_only_their_words(tmp_path):
     division = "cpu, epochs 7, batch size 3, literature, over 100,000 parameters"
     entries = json.loads(run("a", 1.0, division=division).to_json())
-    del entries["departures"]
+    entries["format_version"] = 1
+    del entries["departures"], entries["budget_class"], entries["protocol"]
     (tmp_path / "r.json").write_text(json.dumps(entries))
     words = command(Result.load(tmp_path / "r.json"))
     assert words.endswith("--epochs 7 --batch-size 3 --literature")

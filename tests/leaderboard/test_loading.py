@@ -40,7 +40,7 @@ def changed(entries, path, value):
 @pytest.mark.parametrize(
     ("path", "value"),
     [
-        (["format_version"], 2),
+        (["format_version"], 3),
         (["model"], 3),
         (["metrics", "paper_l2"], float("nan")),
         (["metrics", "paper_l2"], "good"),
@@ -95,7 +95,10 @@ def test_no_odd_value_anywhere_in_a_result_stops_the_report(tmp_path):
     keep_scene(tmp_path)
     for number, path in enumerate(paths(entries)):
         for offset, value in enumerate(ODDITIES):  # Each its own row, in small tables.
-            apart = {"model": f"{number}-{offset}", "division": str(number)}
+            apart = {
+                "model": f"{number}-{offset}",
+                "budget_class": entries["budget_class"] | {"budget": str(number)},
+            }
             (tmp_path / f"{number}-{offset}.json").write_text(changed(entries | apart, path, value))
     assert len(write_leaderboard(tmp_path, tmp_path / "site")) > 50
 

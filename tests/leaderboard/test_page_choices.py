@@ -34,7 +34,7 @@ def scored(model, task):
     run.cost[SECONDS] = 0.05  # Its probe, on prepared shapes, says 0.004, and 0.001 for fem.
     if model == "curv-gat":
         del run.probes["rollout"]
-    return replace(run, division=None) if model == "fem" else run
+    return replace(run, budget_class=None) if model == "fem" else run
 
 
 @pytest.fixture(scope="module")

@@ -6,6 +6,7 @@ from functools import partial
 from curvbench.core.errors import CurvbenchError, NotApplicable, lookup
 from curvbench.core.limits import MAX_STEPS, require_count
 from curvbench.core.progress import progress
+from curvbench.datasets.protocols import Protocol
 from curvbench.evaluation.probes import (
     cost,
     curvature,
@@ -16,7 +17,6 @@ from curvbench.evaluation.probes import (
     rollout,
 )
 from curvbench.evaluation.probes.base import FittedModel, Probe, Report
-from curvbench.evaluation.results.record import STATUSES
 
 PROBES: dict[str, Probe] = {
     "rollout": rollout.PROBE,
@@ -66,14 +66,7 @@ def run_probes(fitted: FittedModel, names: list[str]) -> dict[str, Report]:
     return reports
 
 
-def summary(name: str, report: Report) -> str:
+def summary(name: str, report: Report, rules: Protocol) -> str:
     if "message" in report:
         return f"{report['status'].replace('-', ' ')}. {report['message']}"
-    return probe.summary(report) if (probe := _probe(name)) else report["status"]
-
-
-def is_sound(name: str, report: Report) -> bool:
-    """Whether a report from a file can be shown. A malformed one may raise instead."""
-    is_bare = report["status"] != "ok" and report.keys() <= {"status", "message"}
-    is_whole = is_bare or not (probe := _probe(name)) or probe.is_sound(report)
-    return report["status"] in STATUSES and is_whole
+    return probe.summary(report, rules) if (probe := _probe(name)) else report["status"]

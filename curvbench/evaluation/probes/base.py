@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from curvbench.baselines.predictor import Predictor
+from curvbench.datasets.protocols import Protocol
 from curvbench.datasets.reader import Dataset
 from curvbench.evaluation.probes.clock import Racer
 from curvbench.evaluation.results.record import Result
@@ -52,5 +53,4 @@ class FittedModel:
 
 class Probe(NamedTuple):
     run: Callable[[FittedModel], Report]
-    summary: Callable[[Report], str]  # for the terminal
-    is_sound: Callable[[Report], bool]  # of a report from a file
+    summary: Callable[[Report, Protocol], str]  # for the terminal

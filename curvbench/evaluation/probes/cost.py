@@ -4,6 +4,7 @@ import math
 from functools import lru_cache
 from pathlib import Path
 
+from curvbench.datasets.protocols import Protocol
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.samples import Samples
 from curvbench.evaluation.probes import work_precision
@@ -11,7 +12,6 @@ from curvbench.evaluation.probes.base import FittedModel, Probe, Report
 from curvbench.evaluation.probes.clock import Racer, timed
 from curvbench.evaluation.probes.work_precision import SECONDS
 from curvbench.evaluation.results import machine
-from curvbench.evaluation.results.record import is_amount
 from curvbench.models.registry import find_model
 from curvbench.scoring.scores import score
 from curvbench.training.fitting import fit_model
@@ -67,7 +67,7 @@ def _seconds(racers: list[Racer], test: Samples) -> list[float]:
     return (timings[..., 0].sum(axis=1) / samples.sum()).tolist()
 
 
-def summary(report: Report) -> str:
+def summary(report: Report, rules: Protocol) -> str:
     solves = report["break_even_solves"]
     pays = WITHOUT_A_COUNT.get(solves) or f"pays after {solves:,} solves"
     if "front" in report:
@@ -80,16 +80,4 @@ def summary(report: Report) -> str:
     return f"{1000 * report[SECONDS]:.3g} ms a sample, against {rivals}; training {pays}"
 
 
-def is_sound(report: Report) -> bool:
-    solves = report["break_even_solves"]
-    rivals = (
-        work_precision.is_sound(report)
-        if "front" in report
-        else is_amount(report[f"fem_{SECONDS}"])
-    )
-    return (
-        rivals and is_amount(report[SECONDS]) and (solves in WITHOUT_A_COUNT or is_amount(solves))
-    )
-
-
-PROBE = Probe(run, summary, is_sound)
+PROBE = Probe(run, summary)

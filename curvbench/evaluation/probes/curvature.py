@@ -8,10 +8,10 @@ import numpy as np
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import NotApplicable
 from curvbench.datasets.inputs import Batch
+from curvbench.datasets.protocols import Protocol
 from curvbench.evaluation.probes.base import FittedModel, Probe, Report
-from curvbench.evaluation.results.record import is_amount
 from curvbench.manifolds.curvature import gaussian_curvature
-from curvbench.scoring.metrics import METRICS, over_fields, protocol_of, reduce
+from curvbench.scoring.metrics import METRICS, over_fields, reduce
 from curvbench.scoring.scores import forecasts
 from curvbench.scoring.stepping import stepped
 
@@ -69,18 +69,9 @@ def _squares(batch: Batch, prediction: Floats, name: str) -> Floats:
     return inputs.domain.tiling.at_vertices(squares) if name in inputs.on_cells else squares
 
 
-def summary(report: Report) -> str:
-    main = protocol_of(report["bands"][0]).main
+def summary(report: Report, rules: Protocol) -> str:
+    main = rules.probed
     return f"{main} " + ", ".join(f"{band[main]:.3g} {band['name']}" for band in report["bands"])
 
 
-def is_sound(report: Report) -> bool:
-    return all(
-        isinstance(band["name"], str)
-        and is_amount(band["area_share"])
-        and is_amount(band[protocol_of(band).main])
-        for band in report["bands"]
-    )
-
-
-PROBE = Probe(run, summary, is_sound)
+PROBE = Probe(run, summary)

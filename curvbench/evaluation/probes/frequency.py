@@ -1,7 +1,7 @@
 """Fresh solutions with shorter waves."""
 
 from curvbench.evaluation.probes.base import FittedModel, Probe, Report
-from curvbench.evaluation.probes.transfer import is_sound, scored_on, summary
+from curvbench.evaluation.probes.transfer import scored_on, summary
 from curvbench.generators.variations import vary
 
 
@@ -9,4 +9,4 @@ def run(fitted: FittedModel) -> Report:
     return scored_on(fitted, vary(fitted.dataset, "frequency").samples)
 
 
-PROBE = Probe(run, summary, is_sound)
+PROBE = Probe(run, summary)

@@ -3,6 +3,6 @@
 from functools import partial
 
 from curvbench.evaluation.probes.base import Probe
-from curvbench.evaluation.probes.transfer import is_sound, on_another_mesh, summary
+from curvbench.evaluation.probes.transfer import on_another_mesh, summary
 
-PROBE = Probe(partial(on_another_mesh, variation="remesh"), summary, is_sound)
+PROBE = Probe(partial(on_another_mesh, variation="remesh"), summary)

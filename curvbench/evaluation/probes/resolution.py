@@ -1,5 +1,6 @@
 """The same solutions on a coarser and on a finer mesh, with a report for each."""
 
+from curvbench.datasets.protocols import Protocol
 from curvbench.evaluation.probes import transfer
 from curvbench.evaluation.probes.base import FittedModel, Probe, Report
 
@@ -12,12 +13,8 @@ def run(fitted: FittedModel) -> Report:
     return {"status": "ok" if is_ok else "diverged", **sides}
 
 
-def summary(report: Report) -> str:
-    return "; ".join(transfer.summary(report[side]) for side in SIDES)
+def summary(report: Report, rules: Protocol) -> str:
+    return "; ".join(transfer.summary(report[side], rules) for side in SIDES)
 
 
-def is_sound(report: Report) -> bool:
-    return all(transfer.is_sound(report[side]) for side in SIDES)
-
-
-PROBE = Probe(run, summary, is_sound)
+PROBE = Probe(run, summary)

@@ -15,7 +15,7 @@ from curvbench.core.errors import NotApplicable
 from curvbench.datasets.samples import Samples
 from curvbench.datasets.shapes import Domain, Shapes
 from curvbench.evaluation.probes.base import FittedModel, Probe, Report
-from curvbench.evaluation.probes.transfer import is_sound, scored_on, summary
+from curvbench.evaluation.probes.transfer import scored_on, summary
 from curvbench.manifolds.mesh import Mesh
 
 TURN = Rotation.from_rotvec([0.9, -1.7, 0.6])
@@ -44,4 +44,4 @@ def _moved(samples: Samples, turn: Rotation, shift: Floats) -> Samples:
     return replace(samples, domains=Shapes(samples.domains.vertex_counts, shape), read=read)
 
 
-PROBE = Probe(run, summary, is_sound)
+PROBE = Probe(run, summary)

@@ -6,9 +6,8 @@ The report holds the error after each step under the metric's name, and `diverge
 from dataclasses import replace
 
 from curvbench.core.errors import NotApplicable
-from curvbench.datasets.protocols import PROTOCOLS
+from curvbench.datasets.protocols import Protocol
 from curvbench.evaluation.probes.base import FittedModel, Probe, Report
-from curvbench.evaluation.results.record import is_amount, is_count
 from curvbench.generators.variations import vary
 from curvbench.scoring.rollout import ErrorCurve, error_curve
 
@@ -40,25 +39,15 @@ def run(fitted: FittedModel, steps: int | None = None) -> Report:
     }
 
 
-def metric_in(report: Report) -> str | None:
-    return next((rules.curve for rules in PROTOCOLS.values() if rules.curve in report), None)
+def curve_in(report: Report, rules: Protocol) -> ErrorCurve | None:
+    return ErrorCurve(report[rules.curve], report["diverged_at"]) if rules.curve in report else None
 
 
-def curve_in(report: Report) -> ErrorCurve | None:
-    return ErrorCurve(report[name], report["diverged_at"]) if (name := metric_in(report)) else None
-
-
-def summary(report: Report) -> str:
+def summary(report: Report, rules: Protocol) -> str:
     if step := report["diverged_at"]:
         return f"diverged at step {step}"
-    errors = report[name := str(metric_in(report))]
-    return f"{name} {errors[-1]:.3g} after {len(errors)} steps"
+    errors = report[rules.curve]
+    return f"{rules.curve} {errors[-1]:.3g} after {len(errors)} steps"
 
 
-def is_sound(report: Report) -> bool:
-    errors, end = report[str(metric_in(report))], report["diverged_at"]
-    is_whole = len(errors) > 0 and end is None if report["status"] == "ok" else is_count(end)
-    return is_whole and all(map(is_amount, errors))
-
-
-PROBE = Probe(run, summary, is_sound)
+PROBE = Probe(run, summary)

@@ -3,11 +3,10 @@
 from collections.abc import Callable
 
 from curvbench.core.errors import NotApplicable
+from curvbench.datasets.protocols import Protocol
 from curvbench.datasets.samples import Samples
 from curvbench.evaluation.probes.base import FittedModel, Report
-from curvbench.evaluation.results.record import is_amount
 from curvbench.generators.variations import vary
-from curvbench.scoring.metrics import protocol_of
 from curvbench.scoring.scores import main_score, score
 
 
@@ -29,14 +28,8 @@ def on_another_mesh(fitted: FittedModel, variation: str) -> Report:
     return scored_on(fitted, vary(fitted.dataset, variation).samples)
 
 
-def summary(report: Report) -> str:
+def summary(report: Report, rules: Protocol) -> str:
     if report["status"] != "ok":
         return report["status"]
-    main = protocol_of(report).main
+    main = rules.main if rules.main in report else rules.probed
     return f"{main} {report[main]:.3g} on {report['vertices']:,} vertices"
-
-
-def is_sound(report: Report) -> bool:
-    if report["status"] != "ok":
-        return report["status"] == "diverged"
-    return is_amount(report[protocol_of(report).main])

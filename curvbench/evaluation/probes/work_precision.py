@@ -13,7 +13,6 @@ from curvbench.datasets.samples import Samples
 from curvbench.evaluation.probes.base import FittedModel, Report
 from curvbench.evaluation.probes.clock import timed
 from curvbench.evaluation.probes.levels import BATCH, SOLVERS, generation_seconds, levels_on
-from curvbench.evaluation.results.record import is_amount
 from curvbench.scoring.intervals import FEWEST_UNITS, jackknife_interval, without_each
 from curvbench.scoring.metrics import mean_ratio
 
@@ -134,12 +133,3 @@ def summary(report: Report) -> str:
         + f" ({'; '.join(notes)})" * bool(notes)
         + f", or {report['speedup_cold']:.3g}× on a new shape"
     )
-
-
-def is_sound(report: Report) -> bool:
-    amounts = [level["seconds"] for level in report["front"]]
-    for name in SPEEDUPS if report["beyond_front"] != "less accurate" else ():
-        low, high = report.get(f"{name}_interval") or (0, 0)
-        amounts += [report[name], low, high]
-    names = (level.get("solver", "") for level in report["front"])
-    return all(map(is_amount, amounts)) and all(isinstance(name, str) for name in names)

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -59,8 +60,10 @@ def is_model(run: Result, name: str) -> bool:
     if name == run.model:
         return True
     # Brackets may leave out the budget's own name, and what the marks say.
-    for budget in (run.division or "", re.sub(", (pre)?trained .*", "", run.division or "")):
-        name = name.removesuffix(f" [{budget}]").removesuffix(f" [{budget.partition(', ')[2]}]")
+    unmarked = run.budget_class and replace(run.budget_class, pretrained=None, trained=())
+    for parts in (run.division_parts, replace(run, budget_class=unmarked).division_parts):
+        for shown in (parts, parts[1:]):
+            name = name.removesuffix(f" [{', '.join(shown)}]")
     if not (name.startswith(f"{run.model} (") and name.endswith(")")):
         return name == run.model
     notes = name[len(run.model) + 2 : -1]

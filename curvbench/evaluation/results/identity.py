@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Container
+from dataclasses import replace
 from functools import cache
-from itertools import starmap
 from typing import Any
 
-from curvbench.datasets.protocols import PROTOCOLS, Protocol
+from curvbench.datasets.protocols import ONE_STEP_METRICS, PROTOCOLS, SCORED_BY, Protocol
 from curvbench.datasets.schema import Header
 from curvbench.evaluation.results import machine
+from curvbench.evaluation.results.budget_class import UNKNOWN, BudgetClass
 from curvbench.evaluation.results.record import Result, storable
 from curvbench.generators.tasks import task_recipe
 from curvbench.models.registry import CORE_REFERENCES, DATA_REFERENCES, Model
@@ -34,12 +35,12 @@ def blank_result(
     name: str | None = None,
 ) -> Result:
     """Without a model, it is self-reported. A named task needs no `header`."""
-    has_budget = not model or model.is_network
     rules = header.rules if header else _rules_of(task)
-    departures = _departures(asked, vertices, rules)
-    if not has_budget:
-        departures = {key: x for key, x in departures.items() if key == "train_size"}
     overrides = _overrides(model, asked, rules) | ({"name": name} if name else {}) if model else {}
+    settings = _settings(model, asked, vertices, rules) | _mended(model, header) if model else {}
+    departures = storable(_departures(asked, vertices, rules))
+    if model and not model.is_network:
+        departures = {key: x for key, x in departures.items() if key == "train_size"}
     return Result(
         model=name or (model.name if model else "predictions"),
         task=task,
@@ -47,13 +48,14 @@ def blank_result(
         budget=asked.budget,
         status="ok",
         fingerprint=data_fingerprint,
-        settings=storable(_settings(model, asked, vertices, rules) | _mended(model, header))
-        if model
-        else {},
-        division=_division(asked, departures) if has_budget or departures else None,
-        departures=storable(departures),
+        settings=storable(settings),
+        protocol=next(key for key, x in SCORED_BY.items() if x is rules),  # type: ignore[arg-type]
+        split="validation" if asked.validate_only else "test",
+        budget_class=_budget_class(model, asked, departures),
+        departures=departures,
         overrides=storable(overrides),
         self_reported=model is None,
+        metrics=dict.fromkeys([*ONE_STEP_METRICS, rules.main]),
         rivals=_rivals(header) if header else [],
         versions=machine.versions(),
         hardware=machine.hardware(),
@@ -65,7 +67,9 @@ def row_identity(run: Result, ignored: Container[str] = OF_THE_SEED) -> str:
     settings = {key: value for key, value in run.settings.items() if key not in ignored}
     if settings.get("source"):  # The code is the model, however its path was spelt.
         settings["model"] = str(settings.get("model")).rpartition(":")[2]
-    return json.dumps([run.model, run.self_reported, settings], sort_keys=True)
+    declared = {k: x for k, x in (run.declared or {}).items() if k != "device_hours"}
+    further = filter(None, [run.split != "test", declared])
+    return json.dumps([run.model, run.self_reported, settings, *further], sort_keys=True)
 
 
 def _rivals(header: Header) -> list[str]:
@@ -74,15 +78,19 @@ def _rivals(header: Header) -> list[str]:
     return [*CORE_REFERENCES[1:]] if header.posed else []
 
 
-def _division(asked: Options, departures: dict[str, Any]) -> str:
-    departed = ((name, x) for name, x in departures.items() if name != "fine_tune")
-    own = ", ".join([asked.budget, *starmap(_in_words, departed)])
+def _budget_class(
+    model: Model | None, asked: Options, departures: dict[str, Any]
+) -> BudgetClass | None:
+    if model is None:
+        return BudgetClass.elsewhere(False, departures)
+    own = BudgetClass(asked.budget, departures).without("fine_tune")
     if not (origin := asked.origin):
-        return own
+        return own if model.is_network or departures else None
+    before = origin.budget_class or BudgetClass(UNKNOWN)
     if not asked.fine_tune:
-        return f"{origin.division}, trained {origin.where}"
-    is_usual = origin.run is None or origin.division == asked.budget
-    return f"{own}, pretrained {origin.where}" + ("" if is_usual else f" ({origin.division})")
+        return replace(before, trained=(*before.trained, origin.where))
+    is_usual = origin.run is None or before == BudgetClass(asked.budget)
+    return replace(own, pretrained=origin.where, pretraining=None if is_usual else before)
 
 
 @cache
@@ -138,7 +146,3 @@ def _departures(asked: Options, vertices: int, rules: Protocol) -> dict[str, Any
     budget = BUDGETS[asked.budget]
     usual = budget.length(rules.counts_steps) | {"batch_size": budget.batch_size_on(vertices)}
     return {name: x for name, x in asked.unusual("table").items() if x != usual.get(name)}
-
-
-def _in_words(name: str, value: Any) -> str:
-    return name.replace("_", " ") + ("" if value is True else f" {value}")

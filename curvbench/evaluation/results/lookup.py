@@ -59,7 +59,7 @@ def run_files(given: Run, model: ModelLike | None, *, seeds: bool = False) -> li
 
 def _are_seeds(results: Sequence[Result]) -> bool:
     """A copy of a seed would count twice, and shrink the spread."""
-    rows = {(row_identity(x), x.fingerprint, x.budget, x.division) for x in results}
+    rows = {(row_identity(x), x.fingerprint, x.budget, x.budget_class) for x in results}
     return len(rows) == 1 and len({x.seed for x in results}) == len(results)
 
 

@@ -17,12 +17,21 @@ def marks(run: Result, beside_less_data: bool) -> Iterator[str]:
         yield f"pretrained {where}" if run.settings.get("fine_tune") else f"trained {where}"
     if run.self_reported:
         yield "self-reported"
-    if run.division is None and not is_reference(run):
+    yield from _declared(run)
+    if run.split != "test":
+        yield "validation split"
+    if run.budget_class is None and not is_reference(run):
         yield "no budget"
-    if run.division is None and beside_less_data and run.cost.get("parameters"):
+    if run.budget_class is None and beside_less_data and run.cost.get("parameters"):
         yield "all the data"
     if run.message == EDITED:
         yield EDITED
+
+
+def _declared(run: Result) -> Iterator[str]:
+    for place, (name, amount) in enumerate((run.declared or {}).items()):
+        figure = f"{amount:,}" if isinstance(amount, int) else f"{amount:g}"
+        yield "declared " * (not place) + f"{figure} {name.replace('_', '-')}"
 
 
 def has_own_search(run: Result) -> bool:
@@ -35,7 +44,7 @@ def has_own_search(run: Result) -> bool:
 def _counted_epochs(run: Result) -> bool:
     """As the budgets of curvbench 0.1 did on users' results."""
     is_usual = run.settings.get("epochs") and "epochs" not in run.departures
-    return bool(is_usual) and "field_l2" in run.metrics
+    return bool(is_usual) and run.rules.counts_steps
 
 
 def is_reference(run: Result) -> bool:
