@@ -42,7 +42,8 @@ def read_config(
     for spelt, value in _read_toml(path).items():
         key = flags.get(key := spelt.replace("-", "_"), key)
         if key not in keys:
-            raise CurvbenchError(f"In {path}: {unknown('key', spelt, keys, len(keys))}{hint}")
+            cause = str(unknown("key", spelt, keys, len(keys))).removeprefix("Unknown")
+            raise CurvbenchError(f"{path} has the unknown{cause}{hint}")
         if key in stated:
             raise CurvbenchError(f"{path} gives {key} twice.")
         stated[key] = _checked(value, keys[key], f"In {path}, {spelt}")
