@@ -44,7 +44,7 @@ def earlier(tmp_path_factory):
     curvbench.evaluate(
         "resnet", data=folder / "d.zarr", budget="smoke", lr=0.01, out=folder / "runs"
     )
-    curvbench.write_leaderboard(None, folder / "site", with_published=True, tasks="torus/heat")
+    curvbench.write_leaderboard(None, folder / "site", with_published=True, tasks="torus/wave")
     for name in ("png", "pdf", "svg", "vtu", "pvd", "pt2"):
         (folder / f"old.{name}").write_text("mine")
     (folder / "old_0001.vtu").write_text("mine")
