@@ -19,6 +19,7 @@ from curvbench.core.errors import CurvbenchError
 
 SIGNED_BYTES = 400  # A signature is within this much of a file's start.
 NO_ROOM = errno.ENOSPC, errno.EFBIG, errno.EDQUOT
+NO_SCRATCH = "No usable temporary directory"  # as tempfile says, once it has tried them all
 _inputs: ContextVar[set[str]] = ContextVar("inputs")
 
 
@@ -28,13 +29,24 @@ def guarding_files() -> Iterator[None]:
     token = _inputs.set(set())
     try:
         yield
-    except OSError as error:
-        if error.errno not in NO_ROOM:
+    except CurvbenchError:
+        raise
+    except Exception as error:
+        if not (cause := _lack_of_room(error)):
             raise
-        file = error.filename or "a temporary file"
-        raise CurvbenchError(f"Cannot write {file}: {error.strerror}.") from error
+        file = cause.filename or "a file"
+        raise CurvbenchError(f"Cannot write {file}: {cause.strerror}.") from error
     finally:
         _inputs.reset(token)
+
+
+def _lack_of_room(error: BaseException | None) -> OSError | None:
+    """A library that meets a full disk may fail in another way as it cleans up."""
+    while error:
+        if isinstance(error, OSError) and (error.errno in NO_ROOM or NO_SCRATCH in str(error)):
+            return error
+        error = error.__context__
+    return None
 
 
 def as_input(path: Path) -> Path:

@@ -16,6 +16,7 @@ from curvbench.datasets.cells import Cells
 from curvbench.datasets.shapes import Domain
 from curvbench.manifolds.limits import check_arrays
 from curvbench.manifolds.mesh import Mesh
+from curvbench.manifolds.topology import first_equal_row
 
 LEAST_FILL = 0.99e20  # Climate data use 1e20, and most others 1e30 or more.
 FILL_GAP = 1e12
@@ -153,4 +154,10 @@ def _faces(faces: ArrayLike, positions: Floats) -> Indices:
         check_arrays(positions, corners)
     except CurvbenchError as error:
         raise CurvbenchError(f"Cannot use this mesh. {error}") from None
+    twin = first_equal_row(np.sort(corners.astype(np.int64), axis=1))
+    for face in np.flatnonzero(twin != np.arange(len(twin)))[:1]:
+        raise CurvbenchError(
+            f"The faces {twin[face]} and {face} are duplicates, whose area would count twice. "
+            "curvbench.manifolds.loading.repair mends a mesh, and says where each vertex went."
+        )
     return corners.astype(np.int64)

@@ -10,7 +10,6 @@ from curvbench.core.arrays import Floats
 from curvbench.core.errors import warn
 from curvbench.core.fingerprints import fingerprint
 from curvbench.manifolds.mesh import Mesh
-from curvbench.manifolds.topology import first_equal_row
 from curvbench.manifolds.welding import weld
 
 if TYPE_CHECKING:
@@ -68,8 +67,6 @@ def _of_mesh(mesh: Mesh, is_repaired: bool) -> Iterator[str]:
     if not len(mesh.faces):
         return
     remedy = "curvbench.manifolds.loading.repair mends a mesh, and says where each vertex went."
-    if _has_equal_rows(np.sort(mesh.faces, axis=1)):
-        yield f"some faces are duplicates, so their area and stiffness count twice. {remedy}"
     if not is_repaired and not np.array_equal(weld(mesh.vertices, mesh.faces)[0], mesh.faces):
         yield f"some vertices coincide but are not welded, so nothing flows between them. {remedy}"
     edges = np.linalg.norm(np.subtract(*mesh.vertices[mesh.faces[:, :2].T]), axis=1)
@@ -111,10 +108,6 @@ def _coarsened(frame: Floats) -> Floats:
     """In float32, as a copy may be, unless that would hide how frames differ."""
     single = np.clip(frame, -1e38, 1e38).astype(np.float32)
     return single if np.ptp(single) > 1000 * np.spacing(np.abs(single).max()) else frame
-
-
-def _has_equal_rows(rows: np.ndarray) -> bool:
-    return bool((first_equal_row(rows) != np.arange(len(rows))).any())
 
 
 def _rounding(values: Floats, may_be_half: bool = False) -> float:

@@ -15,7 +15,7 @@ from curvbench.manifolds.mesh import Mesh
 
 MARGIN = 0.5  # of a range's width, on either side
 ROUNDING = 1e-5  # of its largest value
-SIZE_FACTOR = 2.0  # of lengths
+SIZE_FACTOR, OTHER_UNITS = 2.0, 9.0  # of lengths
 SHIFT = 0.3  # of a shape's radius
 SAME_PLACE = 1e-5  # of a mesh's extent
 READ_VALUES = 5e7  # frames times vertices, over the trajectories that are read
@@ -66,12 +66,15 @@ class TrainingRange:
                     f"{span(low, high)}. {UNTESTED}"
                 )
 
-    def doubts_of_size(self, domain: Domain, reads_position: bool) -> Iterator[Diagnostic]:
+    def doubts_of_size(
+        self, domain: Domain, learns: bool, reads_position: bool
+    ) -> Iterator[Diagnostic]:
         size, (low, high) = _size_of(domain), self.sizes
         if not low / SIZE_FACTOR < size < high * SIZE_FACTOR:
             yield Diagnostic(
                 f"The mesh has a radius of {size:.4g}, far outside the training data, where it is "
-                f"{span(low, high)}. {UNTESTED}"
+                f"{span(low, high)}. {UNTESTED}",
+                is_fatal=learns and not low / OTHER_UNITS < size < high * OTHER_UNITS,
             )
         elif reads_position and self.centres:
             centre, box = _centre_of(domain), np.array(self.centres)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from os import PathLike
 from pathlib import Path
@@ -22,6 +23,7 @@ from curvbench.generators.core_suite.recipe import CoreRecipe
 from curvbench.generators.families import LEVEL_SETS, FamilyRecipe
 from curvbench.generators.flat.recipe import FLAT, PROBLEMS, FlatRecipe
 from curvbench.generators.folders import Polyhedra
+from curvbench.generators.on_surfaces import LostInRounding
 from curvbench.generators.polyhedra import (
     Polyhedron,
     bunny_polyhedron,
@@ -203,7 +205,13 @@ def _generate(
     if isinstance(recipe, Recipe) and recipe.refinements:
         assert not isinstance(polyhedron, Polyhedra)
         recipe = _without_default_refinements(recipe, polyhedron)
-    return build(out, recipe, polyhedron, workers=team, overwrite=overwrite, name=name)
+    built = partial(build, out, polyhedron=polyhedron, workers=team, overwrite=overwrite, name=name)
+    try:
+        return built(recipe)
+    except LostInRounding:
+        if "dtype" in options or not isinstance(recipe, Recipe):
+            raise
+        return built(replace(recipe, dtype="float64"))
 
 
 def _kind_on_a_family(

@@ -69,12 +69,14 @@ class Manufactured(SurfaceGenerator):
             yield Diagnostic(
                 f"Finite elements miss the exact operator by {space:.0%}: the mesh does not "
                 "resolve the formulas. Raise --resolution. If that does not help, one of them is "
-                "singular, and the truth is wrong."
+                "singular, and the truth would be wrong.",
+                is_fatal=True,
             )
         if time > UNRESOLVED:
             yield Diagnostic(
                 f"Differences of the frames miss the exact time derivative by {time:.0%}: the "
-                "solution changes too fast for the time step. Use a smaller --dt."
+                "solution changes too fast for the time step. Use a smaller --dt.",
+                is_fatal=True,
             )
 
     @cached_property

@@ -1,11 +1,12 @@
 """What manufactured and simulated truth share: random fields under an equation of κ and r."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from curvbench.core.arrays import Floats, Mask
 from curvbench.core.errors import CurvbenchError, Diagnostic
 from curvbench.datasets.fields import Field
 from curvbench.datasets.reader import Dataset
@@ -21,6 +22,10 @@ from curvbench.manifolds.surfaces.base import ParametricSurface
 from curvbench.pdes.named import COEFFICIENT, SOURCE
 
 UNCONFIRMED = "An independent check did not confirm this truth. `curvbench verify` says why."
+
+
+class LostInRounding(CurvbenchError):
+    """The precision cannot hold what a model must predict."""
 
 
 class SurfaceGenerator(Generator):
@@ -99,20 +104,33 @@ class SurfaceGenerator(Generator):
                 f"The truth's one-step change has an estimated error of {error['change']:.1%}. "
                 f"Raise --refinements, or use {finer}."
             )
-        for name in header.targets:
-            values = dataset.read(name, 0)
-            # What models predict: a step's change, or for waves the change of that.
-            change = np.abs(np.diff(values[:, free].astype(float), header.order, axis=0)).max()
-            if np.spacing(np.abs(values).max()) > WORRYING_ERROR * change / 10:
-                what = f"{name} changes" if header.order == 1 else f"the change of {name} changes"
-                precision = "--dtype float64, " if values.dtype == np.float32 else ""
-                yield Diagnostic(
-                    f"In one step {what} by at most {change:.2g}, which is little beside its "
-                    f"rounding in {values.dtype}. Use {precision}a longer --dt, or a solution that "
-                    "moves more."
-                )
+        if loss := self._rounding({name: dataset.read(name, 0) for name in header.targets}, free):
+            yield Diagnostic(loss)
         varied = {name for name, (low, high) in recipe.params.items() if low < high}
         if recipe.solution and len(dataset) > 1 and not varied & recipe.symbols_in(recipe.solution):
             yield Diagnostic(
                 "No --param varies the solution, so it is the same in all three splits."
             )
+
+    def check(self) -> None:
+        super().check()
+        if self.dtype == "float32" and not (self.recipe.task or self.recipe.probe):
+            (first,) = self.made([0])
+            stored = {x: first.values[x].astype(self.dtype) for x in self.family.equation.fields}
+            if loss := self._rounding(stored, ~first.domain.dirichlet):
+                raise LostInRounding(loss)
+
+    def _rounding(self, targets: Mapping[str, Floats], free: Mask) -> str | None:
+        """Beside what models predict: a step's change, or for waves the change of that."""
+        order = self.family.equation.order
+        for name, values in targets.items() if free.any() else ():
+            change = np.abs(np.diff(values[:, free].astype(float), order, axis=0)).max()
+            if np.spacing(np.abs(values).max()) > WORRYING_ERROR * change / 10:
+                what = f"{name} changes" if order == 1 else f"the change of {name} changes"
+                precision = "--dtype float64, " if values.dtype == np.float32 else ""
+                return (
+                    f"In one step {what} by at most {change:.2g}, which is little beside its "
+                    f"rounding in {values.dtype}. Use {precision}a longer --dt, or a solution that "
+                    "moves more."
+                )
+        return None

@@ -187,8 +187,9 @@ def _other_changes(
                 yield Diagnostic(
                     f"The given {name} changes in time otherwise than {formula} does. A model "
                     f"reads {name} only at the start of each frame, and takes it to change as that "
-                    "formula does until the next, so long frames can be far off. Pose the problem "
-                    "with this formula."
+                    "formula does until the next, so the answer would be off. Pose the problem "
+                    "with this formula.",
+                    is_fatal=True,
                 )
 
 
@@ -198,12 +199,13 @@ def renumbered_rims(problem: BoundaryValueProblem, mesh: Mesh, home: Mesh) -> It
         return
     here, there = _outlines(mesh), _outlines(home)
     for number in problem.rims:
-        alike = 1 + np.linalg.norm(here - there[number - 1], axis=1).argmin()
-        if alike != number:
+        gaps = np.linalg.norm(here - there[number - 1], axis=1)
+        if number <= len(gaps) and gaps[number - 1] > 2 * gaps.min():
             yield Diagnostic(
-                f"The condition on rim {number} is applied to this mesh's rim {number}, but its "
-                f"rim {alike} lies more like the one in training. {rims_of(Rims(mesh))} If that is "
-                "not meant, pose the problem with regions in x, y and z."
+                f"The condition on rim {number} would go to this mesh's rim {number}, but its rim "
+                f"{1 + gaps.argmin()} lies more like the one in training. {rims_of(Rims(mesh))} "
+                "Pose the problem with regions in x, y and z.",
+                is_fatal=True,
             )
 
 

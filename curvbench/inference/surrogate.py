@@ -181,7 +181,7 @@ class Surrogate:
         from curvbench.inference.module import Step  # It imports torch.
 
         self._require_suited(place.domain)
-        report_diagnostics(self.training_range.doubts_of_size(place.domain, self._reads_position))
+        self._check_size(place.domain)
         return Step(self.members, place, self.training_range)
 
     def place(self, mesh: Any, remesh: int | None, dirichlet: Any) -> InferenceDomain:
@@ -209,7 +209,7 @@ class Surrogate:
         """Its place has any vertices that a posed problem fixes."""
         data, header = self.excerpt, self.excerpt.header
         self._require_suited(place.domain)
-        report_diagnostics(self.training_range.doubts_of_size(place.domain, self._reads_position))
+        self._check_size(place.domain)
         limits.require_trajectory(len(times), place.domain.mesh.vertex_count)
         if data.problem.posed:
             from curvbench.inference.problem import posed_frames  # slow to import
@@ -294,6 +294,10 @@ class Surrogate:
         settings = self.result.settings
         is_placed = settings.get("scaling") == 3 and not settings.get("augment")
         return not self.excerpt.header.posed and (is_placed or self._model.name in DATA_REFERENCES)
+
+    def _check_size(self, domain: Domain) -> None:
+        learns = self._model.learns
+        report_diagnostics(self.training_range.doubts_of_size(domain, learns, self._reads_position))
 
     def _require_suited(self, domain: Domain) -> None:
         model, problem = self._model, self.excerpt.problem

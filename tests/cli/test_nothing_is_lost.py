@@ -76,8 +76,8 @@ def contents(folder):
 def in_danger(folder, arguments, cache, errors, limit, moment):
     os.chdir(folder)
     os.environ.update(CURVBENCH_CACHE=cache, LOKY_MAX_CPU_COUNT="1")
-    os.dup2(errors.fileno(), 2)
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    os.dup2(errors.fileno(), 2)  # A pipe has no limit of size.
+    sys.stdout = sys.stderr = os.fdopen(2, "w", buffering=1)
     changes = count()
 
     def die(event, details):

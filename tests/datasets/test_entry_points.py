@@ -34,7 +34,6 @@ FLAWS = {
     "little beside its rounding": lambda a: {"u": (a["u"] + 101325).astype(np.float32)},
     "or float16": lambda a: {"u": (a["u"] + 300).astype(np.float16)},
     "float32 has rounded the mesh": lambda a: {"vertices": (a["vertices"] + 1e5).astype("f4")},
-    "faces are duplicates": lambda a: {"faces": np.r_[a["faces"], a["faces"][:3, ::-1]]},
     "not welded": soup,
     "coincide": lambda a: soup(a) | {"vertices": soup(a)["vertices"] + 1e-9 * np.eye(240, 3)},
     "repeat themselves": lambda a: {"u": np.concatenate([a["u"][:6]] * 5)},
@@ -131,3 +130,9 @@ def test_numbers_for_formulas_and_objects_for_names(arrays, tmp_path):
     assert (curvbench.predict(run, tmp_path / "p", initial=2, steps=1).read("u")[0, 0] == 2).all()
     options = {"surface": "sphere", "trajectories": 3, "conductivity": 0.5, "dtype": np.float64}
     assert curvbench.generate(tmp_path / "g", **options).read("u").dtype == np.float64
+
+
+@pytest.mark.parametrize("make", [by_arrays, by_samples])
+def test_faces_that_would_count_twice_are_refused(arrays, tmp_path, make):
+    with pytest.raises(CurvbenchError, match="faces 0 and 80 are duplicates"):
+        make(tmp_path / "d", arrays | {"faces": np.r_[arrays["faces"], arrays["faces"][:3, ::-1]]})

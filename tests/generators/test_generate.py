@@ -161,15 +161,9 @@ def test_bad_options_are_refused_and_leave_nothing(tmp_path, options, cause):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(
-    ("options", "diagnostic"),
-    [
-        ({"solution": "300 + sin(k*x + t)/10", "dt": 1e-3}, "--dtype float64"),
-        ({"solution": "sin(x + t)", "pde": "double-phase", "coefficient": "k"}, "three splits"),
-    ],
-)
-def test_data_that_would_give_empty_scores_come_with_a_warning(tmp_path, options, diagnostic):
-    with pytest.warns(curvbench.CurvbenchWarning, match=diagnostic):
+def test_one_solution_in_all_splits_is_pointed_out(tmp_path):
+    options = {"solution": "sin(x + t)", "pde": "double-phase", "coefficient": "k"}
+    with pytest.warns(curvbench.CurvbenchWarning, match="three splits"):
         generate(tmp_path / "d", **TINY, params={"k": (1, 2)}, **options)
 
 

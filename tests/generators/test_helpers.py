@@ -57,7 +57,8 @@ def test_a_refused_truth_leaves_what_was_there(tmp_path, monkeypatch, helped):
     before = generate(tmp_path / "d", **options).digest
     helped()
     monkeypatch.setattr(
-        "curvbench.generators.on_surfaces.SurfaceGenerator.flaws", [Diagnostic("Wrong.", True)]
+        "curvbench.generators.on_surfaces.SurfaceGenerator.diagnostics",
+        [Diagnostic("Wrong.", True)],
     )
     with pytest.raises(CurvbenchError, match="Wrong"):
         generate(tmp_path / "d", **options, seed=1, overwrite=True)

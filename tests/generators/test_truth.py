@@ -64,16 +64,12 @@ def test_wrong_truth_is_refused_wherever_the_fault_lies(tmp_path, options, cause
 @pytest.mark.parametrize(
     ("options", "diagnostic", "remedy"),
     [
-        (chart(TUBE, "0:6.28,0:3"), "only 0.0032.* slit", {"domain": "0:2*pi,0:3"}),
         (chart(MOEBIUS, "0:6.28,-0.5:0.5"), "twist.* slit", {"domain": "0:5,-0.5:0.5"}),
         (chart(WRUNG, "0:6.28,0:2*pi"), "twist.* slit", {"domain": "0:5,0:2*pi"}),
         (chart(TUBE + " + u/6", "0:6.28,0:3"), "twist", chart(TUBE, "0:2*pi,0:3")),
         (chart(TUBE, "0:4*pi,0:3"), "covered twice", {"domain": "0:2*pi,0:3"}),
         (chart("u^2, u^3 - u, v", "-1.3:1.4,0:3"), "crosses itself", {"domain": "-0.8:1.4,0:3"}),
-        (solution("sin(8*k*x + t)"), "Raise --resolution", {"resolution": 128}),
-        (solution("sin(k*x + 500*t)"), "smaller --dt", {"dt": 1e-3}),
         (on_torus(conductivity="1 + abs(u)"), "kink", {"conductivity": "1 + sqrt(u^2 + 0.01)"}),
-        (on_torus(pde="wave", dt=2e-4), "--dtype float64", {"dtype": "float64"}),
     ],
 )
 def test_doubtful_data_come_with_a_remedy_that_works(tmp_path, options, diagnostic, remedy):
@@ -81,6 +77,30 @@ def test_doubtful_data_come_with_a_remedy_that_works(tmp_path, options, diagnost
         generate(tmp_path / "doubtful", trajectories=2, **options)
     assert "warning" in {check.status for check in curvbench.verify(tmp_path / "doubtful").checks}
     generate(tmp_path / "sound", trajectories=2, **options | remedy)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause", "remedy"),
+    [
+        (chart(TUBE, "0:6.28,0:3"), "only 0.0032.* slit", {"domain": "0:2*pi,0:3"}),
+        (solution("sin(8*k*x + t)"), "Raise --resolution", {"resolution": 128}),
+        (solution("sin(k*x + 500*t)"), "smaller --dt", {"dt": 1e-3}),
+        (on_torus(pde="wave", dt=2e-4, dtype="float32"), "--dtype float64", {"dtype": "float64"}),
+    ],
+)
+def test_misleading_data_are_refused_with_a_remedy_that_works(tmp_path, options, cause, remedy):
+    with pytest.raises(CurvbenchError, match=cause):
+        generate(tmp_path / "d", trajectories=2, **options)
+    generate(tmp_path / "d", trajectories=2, **options | remedy)
+
+
+@pytest.mark.parametrize(
+    "options", [on_torus(pde="wave", dt=2e-4), solution("300 + sin(k*x + t)/10") | {"dt": 1e-3}]
+)
+def test_the_precision_holds_what_a_model_must_predict(tmp_path, options):
+    data = generate(tmp_path / "d", trajectories=2, **options)
+    assert data.arrays["u"].dtype == np.float64
+    assert {check.status for check in curvbench.verify(data).checks} <= {"ok", "not checked"}
 
 
 @pytest.mark.parametrize(
@@ -103,7 +123,9 @@ def test_what_only_looks_singular_is_taken(tmp_path, options):
 
 def test_verify_fails_a_kink_that_was_stored_unchecked(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("curvbench.generators.on_surfaces.SurfaceGenerator.flaws", [], raising=False)
+        patch.setattr(
+            "curvbench.generators.on_surfaces.SurfaceGenerator.diagnostics", [], raising=False
+        )
         data = generate(tmp_path / "d", **KINK, trajectories=5)
     report = curvbench.verify(data.path)
     assert report.scores["finite_elements"] > 100
@@ -113,7 +135,7 @@ def test_verify_fails_a_kink_that_was_stored_unchecked(tmp_path, monkeypatch):
 def test_doubtful_truth_is_not_called_exact(cli):
     command = "generate --surface torus --trajectories 3 --param k=1:2 --overwrite --out d"
     assert "is exact" in cli(*command.split(), "--solution", "sin(k*x + t)").out
-    assert "is exact" not in cli(*command.split(), "--solution", "sin(40*k*x + t)").out
+    assert "is exact" not in cli(*command.split(), "--conductivity", "1 + abs(u)").out
 
 
 def test_verify_does_not_pass_a_check_that_it_did_not_make(cli):

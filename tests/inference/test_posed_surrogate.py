@@ -68,9 +68,9 @@ def test_an_earlier_answer_as_the_mesh_does_not_replace_the_formulas(heated, tmp
         np.testing.assert_allclose(pyvista.read(out)["u"], heated.rollout(q=q, s=9).u[-1], 1e-6)
 
 
-def test_a_mesh_in_other_units_is_pointed_out_before_its_regions_are_refused(heated):
+def test_a_mesh_in_other_units_is_refused_as_such(heated):
     mesh = heated.mesh.vertices / 1000, heated.mesh.faces
-    with pytest.warns(CurvbenchWarning, match="radius"), pytest.raises(CurvbenchError):
+    with pytest.raises(CurvbenchError, match="radius"):
         heated.rollout(mesh=mesh, q=1.5, s=7)
 
 
@@ -130,8 +130,8 @@ def test_a_variant_whose_rims_come_in_another_order_is_warned_of(tmp_path):
     vertices, faces = solver.mesh.vertices, solver.mesh.faces
     lean = np.outer(vertices[:, 2], [0.1, 0, 0])
     assert solver.rollout(mesh=(vertices + lean, faces), T=1.5).u[0] == 1.5
-    with pytest.warns(CurvbenchWarning, match=r"its rim \d lies more like"):
-        assert solver.rollout(mesh=(vertices - lean, faces), T=1.5).u[0] == 0
+    with pytest.raises(CurvbenchError, match=r"its rim \d lies more like"):
+        solver.rollout(mesh=(vertices - lean, faces), T=1.5)
 
 
 @pytest.mark.parametrize("condition", ["flux", "fixed"])
@@ -154,6 +154,6 @@ def test_fields_that_depart_from_the_formulas_are_pointed_out(heated):
     earlier = heated.rollout(q=1.5, s=7)
     with pytest.warns(CurvbenchWarning, match="replaces the values of --fixed.* up to 1\\."):
         heated.rollout(q=1.5, s=8, u=earlier.u)
-    with pytest.warns(CurvbenchWarning, match="f changes in time otherwise"):
+    with pytest.raises(CurvbenchError, match="f changes in time otherwise"):
         heated.rollout(q=1.5, s=7, f=1)
     heated.rollout(q=1.5, s=7, u=earlier.u[0], f=earlier.f + 0.1)

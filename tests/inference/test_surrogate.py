@@ -212,7 +212,7 @@ def test_a_pickled_array_is_not_opened(surrogate, tmp_path):
     [
         ({"u": 27 + Z}, "u is from -23 to 77, far outside"),
         ({"q": 2}, "q is 2, far outside"),
-        ({"mesh": (BALL.vertices / 1000, BALL.faces)}, "radius of 0.05, far outside.* 50"),
+        ({"mesh": (BALL.vertices / 5, BALL.faces)}, "radius of 10, far outside.* 50"),
     ],
 )
 def test_inputs_far_outside_the_training_data_are_warned_of(surrogate, given, doubt):

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from curvbench.cli.inspect import inspect
 from curvbench.core.errors import CurvbenchError, CurvbenchWarning
 from curvbench.manifolds.bunny import bunny
-from curvbench.manifolds.loading import repair
+from curvbench.manifolds.loading import load_mesh, repair
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.quality import complaints, smallest_angles, warn_if_poor
 from curvbench.manifolds.remeshing import remesh
@@ -90,7 +90,9 @@ def test_poor_meshes_are_warned_of():
     with pytest.warns(CurvbenchWarning, match="too coarse.*--remesh"):
         warn_if_poor(BALL, 1.0)
     with pytest.warns(CurvbenchWarning, match="changed the area"):
-        remesh(icosphere(2), 30)
+        remesh(icosphere(2), 50)
+    with pytest.raises(CurvbenchError, match="changed the area"):
+        remesh(icosphere(2), 20)
     assert complaints(BALL, 5.0) == []
 
 
@@ -110,3 +112,16 @@ def test_inspect_counts_before_the_cut(tmp_path, capsys):
     assert [report[key] for key in keys] == [5, 2, 1, 1, 2]
     inspect(path)
     assert "Cut at 1 vertex" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("size", [1, 1e-3])
+def test_polygons_that_cross_themselves_are_refused_if_they_matter(tmp_path, size):
+    star = size * np.exp(4j * np.pi * np.arange(5) / 5)
+    points = [*((z.real, z.imag, 1) for z in star), (0, 0, 0), (1, 0, 0), (0, 1, 0)]
+    lines = [f"v {x} {y} {z}" for x, y, z in points] + ["f 1 2 3 4 5", "f 6 7 8"]
+    (path := tmp_path / "star.obj").write_text("\n".join(lines))
+    if size == 1:
+        with pytest.raises(CurvbenchError, match="cross themselves"):
+            load_mesh(path)
+    else:
+        assert load_mesh(path).mesh.area == pytest.approx(0.5, rel=1e-3)

@@ -6,10 +6,11 @@ from typing import Self
 import numpy as np
 
 from curvbench.core.arrays import Floats, Indices, Mask
-from curvbench.core.errors import CurvbenchError, warn
+from curvbench.core.errors import CurvbenchError
 from curvbench.manifolds.limits import MAX_CONCAVE_CORNERS, check_arrays, check_size
 from curvbench.manifolds.topology import positions_within
 
+TANGLED = 1e-3  # of the area: overlapping triangles on so little of it change no result
 STRAIGHT = 1e-7  # The sine below which a corner counts as no turn.
 FOLDED = -0.45  # The cosine between the normals of a quad's halves below which it is concave.
 
@@ -114,38 +115,40 @@ def triangulate(polygons: Polygons) -> Indices:
 
     faces = np.empty((counts.sum(), 3), np.int64)
     first_corner, first_face = sizes.cumsum() - sizes, counts.cumsum() - counts
-    tangled = 0
+    is_tangled = np.zeros(len(faces), bool)
     for size in np.unique(sizes[sizes >= 3]):
         chosen = sizes == size
         rings = corners[first_corner[chosen, None] + np.arange(size)]
-        triangles, failures = _cover(vertices, rings)
-        faces[first_face[chosen, None] + np.arange(size - 2)] = triangles
-        tangled += failures
-    if tangled:
-        warn(
-            f"{tangled:,} of the mesh's polygons cross themselves, so their triangles may overlap. "
-            "Triangulate the mesh in the program that made it."
-        )
+        rows = first_face[chosen, None] + np.arange(size - 2)
+        faces[rows], failures = _cover(vertices, rings)
+        is_tangled[rows[failures]] = True
+    if is_tangled.any():
+        areas = np.linalg.norm(np.cross(*np.diff(vertices[faces], axis=1).swapaxes(0, 1)), axis=1)
+        if (share := areas[is_tangled].sum() / (areas.sum() or 1)) > TANGLED:
+            raise CurvbenchError(
+                f"Polygons that cross themselves make up {share:.1%} of its area. Triangulate it "
+                "in the program that made it."
+            )
     return faces
 
 
-def _cover(vertices: Floats, rings: Indices) -> tuple[Indices, int]:
-    """(polygon, triangle, corner), and the number of polygons that no triangles cover."""
+def _cover(vertices: Floats, rings: Indices) -> tuple[Indices, list[int]]:
+    """(polygon, triangle, corner), and the polygons that no triangles cover."""
     size = rings.shape[1]
     fan = np.stack([np.zeros(size - 2, int), np.arange(1, size - 1), np.arange(2, size)], axis=1)
     triangles = rings[:, fan]
     if size == 3:
-        return triangles, 0
+        return triangles, []
     # A fan from the first corner covers most polygons, and one from the second all other quads.
     left = np.flatnonzero(~_fan_covers(vertices[rings]))
     turned = np.roll(rings[left], -1, axis=1)
     covers = _fan_covers(vertices[turned])
     triangles[left[covers]] = turned[covers][:, fan]
-    failures = 0
+    failures = []
     for polygon in left[~covers]:
         ears = _clip_ears(vertices[rings[polygon]])
         if ears is None:
-            failures += 1
+            failures.append(polygon)
         else:
             triangles[polygon] = rings[polygon][ears]
     return triangles, failures

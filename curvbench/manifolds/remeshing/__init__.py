@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from curvbench.core.errors import CurvbenchError, warn
+from curvbench.core.errors import CurvbenchError, Diagnostic, report_diagnostics, warn
 from curvbench.manifolds.limits import REMESH_VERTICES
 from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.remeshing.collapse import collapse_short_edges
@@ -21,7 +21,7 @@ __all__ = ["remesh"]
 
 SIZING_ROUNDS = 12
 POLISHING_ROUNDS = 4
-TOLERATED_AREA_CHANGE = 0.05
+TOLERATED_AREA_CHANGE, WRONG_AREA_CHANGE = 0.05, 0.1
 TOLERATED_COUNT_CHANGE = 0.25
 
 
@@ -68,17 +68,18 @@ def remesh(mesh: Mesh, vertex_count: int) -> Mesh:
         working = flip_to_delaunay(relax(working, onto_surface, onto_creases), length, random)
 
     result = Mesh(working.vertices * unit + centre, working.faces)
-    _warn_if_unfaithful(mesh, result, vertex_count)
+    _require_faithful(mesh, result, vertex_count)
     return result
 
 
-def _warn_if_unfaithful(original: Mesh, result: Mesh, vertex_count: int) -> None:
+def _require_faithful(original: Mesh, result: Mesh, vertex_count: int) -> None:
     change = result.area / original.area - 1
     if abs(change) > TOLERATED_AREA_CHANGE:
-        warn(
+        message = (
             f"Remeshing changed the area by {change:+.1%}: the surface has detail that "
             f"{vertex_count:,} vertices cannot hold. Ask for more."
         )
+        report_diagnostics([Diagnostic(message, is_fatal=abs(change) > WRONG_AREA_CHANGE)])
     if abs(result.vertex_count / vertex_count - 1) > TOLERATED_COUNT_CHANGE:
         warn(
             f"Remeshing gave {result.vertex_count:,} vertices, not {vertex_count:,}, to keep the "

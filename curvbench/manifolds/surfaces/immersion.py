@@ -82,7 +82,8 @@ def _slits(
     if ((gaps := _length(ends - starts)) < 2 * SLIT * way_round)[meets].all():
         yield Diagnostic(
             f"The two ends of {'uv'[axis]} miss each other by only {gaps[meets].max():.2g}, "
-            f"{slit}. To close it, give the --domain exactly, as in 0:2*pi."
+            f"{slit}. To close it, give the --domain exactly, as in 0:2*pi.",
+            is_fatal=True,
         )
     else:
         yield Diagnostic(
