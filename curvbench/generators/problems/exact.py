@@ -125,7 +125,9 @@ def _jet_function(
     expression: Expr, names: tuple[str, ...], noises: tuple[Symbol, ...], order: int
 ) -> ArrayFunction:
     """Its last arguments are each noise's own jet."""
-    jets = [[noise, *(Dummy(real=True) for _ in range(12))] for noise in noises]
+    jets = [
+        [noise, *(Dummy(f"{noise.name} {k}", real=True) for k in range(12))] for noise in noises
+    ]
 
     def along(f: Expr, axis: int) -> Expr:
         inner = (f.diff(jet[k]) * jet[1 + 3 * k + axis] for jet in jets for k in range(4))

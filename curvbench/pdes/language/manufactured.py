@@ -57,7 +57,9 @@ def _derived(balance: Balance, numbers: frozenset[str]) -> tuple[list, list, Arr
     """The flux, its change with its arguments' changes, the source and the capacity."""
     arguments = sorted(balance.free_symbols, key=str)
     changes = {
-        x: Dummy() for x in arguments if x in balance.flux.free_symbols and str(x) not in numbers
+        x: Dummy(f"d {x}")
+        for x in arguments
+        if x in balance.flux.free_symbols and str(x) not in numbers
     }
     change: list[Expr] = [
         sum(part.diff(x) * dx for x, dx in changes.items()) for part in balance.flux

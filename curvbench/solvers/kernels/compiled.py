@@ -120,9 +120,10 @@ class RowBlock(list[int]):
         Its own arrays are the Laplacians, the integrals and those states. A constraint's rate is
         its residual.
         """
-        weights = [Dummy() for _ in range(6)]
-        laplacians = {self.compiled.rows[row]: Dummy() for row in self.spread}
-        loads, *earlier = ([Dummy() for _ in self] for _ in range(4))
+        # sympy orders a sum by its names. Its own would make the rounding depend on earlier work.
+        weights = [Dummy(f"weight {k}") for k in range(6)]
+        laplacians = {self.compiled.rows[row]: Dummy(f"lap {row}") for row in self.spread}
+        loads, *earlier = ([Dummy(f"state {k} {e}") for e in self] for k in range(4))
         sums = []
         for e, (form, name) in enumerate(zip(self.forms, self.names, strict=True)):
             right = sum(x * laplacians[row] for row, x in form.diffusivities.items())
