@@ -11,7 +11,6 @@ from curvbench.baselines.graph.gat import GAT
 from curvbench.curvature import tangent
 from curvbench.curvature.curv_gat import TangentGAT
 from curvbench.layers.geometry import Geometry
-from curvbench.layers.narrow import NarrowLinear
 from curvbench.layers.network import Need
 
 
@@ -53,10 +52,10 @@ class SharedLinearMixer(nn.Module):
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
-        self.potentials = NarrowLinear(width, heads, bias=False)
+        self.potentials = nn.Linear(width, heads, bias=False)
         self.matrices = nn.Parameter(torch.randn(3, 3, 3, heads) / math.sqrt(3))
         self.gate_bias = nn.Parameter(torch.zeros(heads))
-        self.project = NarrowLinear(3 * heads, width)
+        self.project = nn.Linear(3 * heads, width)
 
     def forward(self, h: Tensor, geometry: Geometry) -> Tensor:
         frames = geometry.frames

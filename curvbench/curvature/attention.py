@@ -13,7 +13,6 @@ from curvbench.core.errors import CurvbenchError
 from curvbench.curvature import tangent
 from curvbench.curvature.fields import CarriedFields
 from curvbench.layers.geometry import Geometry
-from curvbench.layers.narrow import NarrowLinear
 
 
 def gradient_lift(scalars: Tensor, geometry: Geometry) -> Tensor:
@@ -106,8 +105,8 @@ class CurvatureAwareMixer(nn.Module):
         forest = {"heads": heads, "depth": depth, "partition_seed": partition_seed}
         self.attend = CurvatureAwareAttention(geometry, **forest)
         self.read = CotangentReadout(geometry, **forest)
-        self.potentials = NarrowLinear(width, heads, bias=False)  # A constant has no gradient.
-        self.project = NarrowLinear(2 * heads, width)
+        self.potentials = nn.Linear(width, heads, bias=False)  # A constant has no gradient.
+        self.project = nn.Linear(2 * heads, width)
 
     def forward(self, h: Tensor, geometry: Geometry) -> Tensor:
         """From `h` (batch, vertex, width) on `geometry` to the same shape."""

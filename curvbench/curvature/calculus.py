@@ -4,17 +4,13 @@ Fields are (vertex, channel, batch). Tangent fields have a further axis of two c
 first, in the frames of their vertices or faces.
 """
 
-from typing import Any
-
 import numpy as np
 import torch
 from scipy import sparse
-from scipy.sparse.linalg import splu
 from torch import Tensor
 
-from curvbench.core.arrays import Floats
 from curvbench.layers.geometry import Geometry, exact_frames, invariant
-from curvbench.layers.portable import require_not_portable
+from curvbench.layers.inverse import SparseInverse
 from curvbench.layers.sparse import SparseMatrix
 from curvbench.manifolds.frames import frame_gradient
 from curvbench.manifolds.mesh import Mesh
@@ -29,7 +25,7 @@ class Calculus:
         mesh, frames = geometry.mesh, geometry.derived(exact_frames)
         areas, on_faces = mesh.vertex_areas / unit**2, unit * _face_frame_gradient(mesh)
         self.areas = geometry.tensor(areas)[:, None, None]
-        self._rim = geometry.tensor(mesh.on_boundary)[:, None, None]
+        self._on_boundary = geometry.tensor(mesh.on_boundary)[:, None, None]
         self._vertex_gradient, self._face_gradient, self._face_mean, self._divergence = (
             SparseMatrix.from_scipy(matrix, geometry)
             for matrix in (
@@ -39,13 +35,15 @@ class Calculus:
                 -on_faces.T * (mesh.face_areas.repeat(2) / unit**2),
             )
         )
-        diffusion, rim = time * stiffness(mesh), mesh.on_boundary
-        inner_rows = diffusion * ~rim[:, None]
-        self._from_rim = SparseMatrix.from_scipy(
-            inner_rows @ sparse.diags_array(-1.0 * rim), geometry
+        mass, diffusion = sparse.diags_array(areas), time * stiffness(mesh)
+        on_boundary, inner_rows = mesh.on_boundary, diffusion * ~mesh.on_boundary[:, None]
+        self._from_boundary = SparseMatrix.from_scipy(
+            inner_rows @ sparse.diags_array(-1.0 * on_boundary), geometry
         )
-        self._insulated = _factorise(areas, diffusion)
-        self._held = _factorise(areas, inner_rows * ~rim) if rim.any() else self._insulated
+        self._neumann = SparseInverse(mass + diffusion, geometry)
+        self._dirichlet = None
+        if on_boundary.any():
+            self._dirichlet = SparseInverse(mass + inner_rows * ~on_boundary, geometry)
 
     def vertex_gradient(self, u: Tensor) -> Tensor:
         return (self._vertex_gradient @ u).unflatten(0, (-1, 2))
@@ -60,19 +58,20 @@ class Calculus:
         """−∫ ∇φᵢ·flux: the divergence of a field on faces, integrated round each vertex."""
         return self._divergence @ flux.flatten(0, 1)
 
-    def diffuse(self, load: Tensor, rim_values: Tensor) -> Tensor:
+    def diffuse(self, load: Tensor, boundary_values: Tensor) -> Tensor:
         """The y with (M + tL) y = load: one implicit step of diffusion.
 
         Nothing is divided by a vertex's area, so the result is bounded however fine or thin the
-        triangles. The first channels, as many as `rim_values` has, take those values on the rim.
-        In the others nothing diffuses across it.
+        triangles. The first channels, as many as `boundary_values` has, take those values on the
+        boundary. In the others nothing diffuses across it.
         """
-        require_not_portable("solves sparse linear systems")
-        count = rim_values.shape[1]
-        held, insulated = load.split([count, load.shape[1] - count], dim=1)
-        held = torch.where(self._rim, self.areas * rim_values, held + self._from_rim @ rim_values)
-        parts = _Solve.apply(held, self._held), _Solve.apply(insulated, self._insulated)
-        return torch.cat(parts, dim=1)
+        if self._dirichlet is None:
+            return self._neumann @ load
+        count = boundary_values.shape[1]
+        fixed, insulated = load.split([count, load.shape[1] - count], dim=1)
+        fixed = fixed + self._from_boundary @ boundary_values
+        fixed = torch.where(self._on_boundary, self.areas * boundary_values, fixed)
+        return torch.cat([self._dirichlet @ fixed, self._neumann @ insulated], dim=1)
 
 
 def _face_frame_gradient(mesh: Mesh) -> sparse.csr_array:
@@ -82,35 +81,3 @@ def _face_frame_gradient(mesh: Mesh) -> sparse.csr_array:
     frames, count = np.stack([along, np.cross(mesh.face_normals, along)], axis=1), len(along)
     onto_frames = sparse.bsr_array((frames, np.arange(count), np.arange(count + 1)))
     return onto_frames.tocsr() @ face_gradient(mesh)
-
-
-class _Factors:
-    """SuperLU's cannot be pickled, so a copy factorises the matrix again."""
-
-    def __init__(self, matrix: sparse.csc_array) -> None:
-        self.matrix = matrix
-        # It is positive definite, so it needs no pivoting, and the factors stay sparse.
-        options = {"SymmetricMode": True}
-        self.solve = splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options).solve
-
-    def __reduce__(self) -> tuple[type, tuple]:
-        return _Factors, (self.matrix,)
-
-
-def _factorise(areas: Floats, diffusion: sparse.sparray) -> _Factors:
-    return _Factors(sparse.csc_array(sparse.diags_array(areas) + diffusion))
-
-
-class _Solve(torch.autograd.Function):
-    """Torch has no sparse factorisation, so this step runs on the CPU, in float64."""
-
-    @staticmethod
-    def forward(ctx: Any, load: Tensor, factors: _Factors) -> Tensor:
-        ctx.factors = factors
-        columns = load.detach().flatten(1).cpu().double().numpy()
-        solution = torch.from_numpy(factors.solve(columns))
-        return load.new_empty(load.shape).copy_(solution.view(load.shape))
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        return _Solve.apply(grad, ctx.factors), None  # The matrix is symmetric.

@@ -12,7 +12,6 @@ from curvbench.curvature import tangent
 from curvbench.curvature.curv_gt import TangentGT
 from curvbench.layers.geometry import Geometry, invariant
 from curvbench.layers.intrinsic import IntrinsicChannels
-from curvbench.layers.narrow import NarrowLinear
 from curvbench.layers.network import Need
 
 
@@ -50,12 +49,12 @@ class LocalMixer(nn.Module):
     def __init__(self, width: int, heads: int, transport: str) -> None:
         super().__init__()
         self.transport = transport
-        self.potentials = NarrowLinear(width, heads, bias=False)
+        self.potentials = nn.Linear(width, heads, bias=False)
         coefficients = torch.randn(3, 12, heads) / 10
         coefficients[:, 0] = torch.randn(3, heads)  # They start near multiples of the identity.
         self.coefficients = nn.Parameter(coefficients)
         self.gate_bias = nn.Parameter(torch.zeros(heads))
-        self.project = NarrowLinear(3 * heads, width)
+        self.project = nn.Linear(3 * heads, width)
 
     def carry(self, h: Tensor, fields: Tensor | None, geometry: Geometry) -> tuple[Tensor, Tensor]:
         """As `CurvatureAwareMixer.carry`."""

@@ -49,7 +49,7 @@ class _Flux(nn.Module):
 
     def forward(self, h: Tensor, surface: _Surface) -> Tensor:
         geometry, unit, calculus, codes = surface
-        source, p, rim_values = _swap(self.fields(h)).split(self.sizes, dim=1)
+        source, p, boundary_values = _swap(self.fields(h)).split(self.sizes, dim=1)
         p, coefficients = p.contiguous(), _swap(self.conductivity(h))
         area_factor, face_factor = (1 + self.factors(codes.vertices))[..., None].chunk(2, dim=1)
 
@@ -65,7 +65,7 @@ class _Flux(nn.Module):
         correction = _conductivity(coefficients, slopes) * error
 
         load = calculus.areas * area_factor * source + calculus.divergence(flux) + correction
-        return self.merge(_swap(calculus.diffuse(load, rim_values)))
+        return self.merge(_swap(calculus.diffuse(load, boundary_values)))
 
 
 class _GlobalLocal(nn.Module):

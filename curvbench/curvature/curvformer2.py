@@ -78,7 +78,7 @@ class Curvformer2(Network):
         is_fitted = "fit" not in self.without
         operators = geometry.derived(Operators, radius, bool(self.tangents), is_fitted)
         scalars, vectors = self.channels.split(x, geometry)
-        one = x.new_ones(1, x.shape[1], len(x))  # As a channel, it gives the maps a bias.
+        one = x.new_ones(1, x.shape[1], x.shape[0])  # As a channel, it gives the maps a bias.
         given = torch.cat([scalars.permute(2, 0, 1), operators.curvature[:, None] * one, one])
         h, v = self.lift(given), x.new_zeros(self.tangents, 2, *one.shape[1:])
         if self.lift_vectors:

@@ -11,8 +11,10 @@ from scipy import sparse
 from torch import Tensor
 
 from curvbench.core.arrays import Floats
-from curvbench.curvature.lane_maps import matrix_map, resolvent_map, stencil_map
 from curvbench.layers.geometry import Geometry, exact_frames, invariant
+from curvbench.layers.inverse import SparseInverse
+from curvbench.layers.precision import without_autocast
+from curvbench.layers.sparse import SparseMatrix
 from curvbench.manifolds.derivatives import fitted_derivatives, linear_derivatives
 from curvbench.manifolds.frames import directed_edges, in_frames
 from curvbench.manifolds.mesh import Mesh
@@ -32,33 +34,57 @@ class Operators:
         self, geometry: Geometry, radius: float, with_vectors: bool, is_fitted: bool
     ) -> None:
         mesh, frames = geometry.mesh, geometry.derived(exact_frames)
-        dtype = torch.empty(0, dtype=geometry.dtype).numpy().dtype
         *axes, laplacian = (fitted_derivatives if is_fitted else linear_derivatives)(mesh, frames)
         along, across = (axis * (radius / GRADIENT_SCALE) for axis in axes)
         laplacian *= radius**2 / LAPLACIAN_SCALE
-        self.stencils = stencil_map([along, across, laplacian], dtype)
+        self._stencils = SparseMatrix.from_scipy(
+            sparse.vstack([along, across, laplacian]), geometry
+        )
         areas = mesh.vertex_areas / radius**2
-        self.solve = resolvent_map(areas, stiffness(mesh), TIMES, GAINS, True, dtype)
+        self._shares = geometry.tensor(areas / areas.sum())[None]
+        self._resolvent = _Resolvent(areas, stiffness(mesh), geometry)
         self.curvature = torch.tanh(geometry.curvature * radius**2 / 4)
         if with_vectors:
-            self._divergence_and_curl = matrix_map(
-                _divergence_and_curl(along + 1j * across, frames), dtype
+            self._divergence_and_curl = SparseMatrix.from_scipy(
+                _divergence_and_curl(along + 1j * across, frames), geometry
             )
-            self._solve_vectors = resolvent_map(
-                np.tile(areas, 2), _connection_stiffness(mesh, frames), TIMES, GAINS, False, dtype
+            self._vector_resolvent = _Resolvent(
+                np.tile(areas, 2), _connection_stiffness(mesh, frames), geometry
             )
 
     def derivatives(self, u: Tensor) -> Tensor:
         """(channel, 3, vertex, batch): the two components of ∇u, and Δu."""
-        return self.stencils(u).unflatten(1, (3, -1))
+        return _on_each_channel(self._stencils, u).unflatten(1, (3, -1))
 
     def divergence_and_curl(self, v: Tensor) -> Tensor:
         """Two scalar channels for each tangent one."""
-        return self._divergence_and_curl(v.flatten(1, 2)).view(-1, *v.shape[2:])
+        return _on_each_channel(self._divergence_and_curl, v.flatten(1, 2)).view(-1, *v.shape[2:])
+
+    @without_autocast
+    def solve(self, u: Tensor) -> Tensor:
+        """g(1 − tΔ)⁻¹ with each channel's own time t and gain g. The mean has no gain."""
+        mean = self._shares @ u
+        return self._resolvent(u - mean) + mean
 
     def solve_vectors(self, v: Tensor) -> Tensor:
         """As `solve`, with the connection Laplacian."""
-        return self._solve_vectors(v.flatten(1, 2)).view(v.shape)
+        return self._vector_resolvent(v.flatten(1, 2)).view(v.shape)
+
+
+class _Resolvent:
+    """g(M + tL)⁻¹M, with the three scales as the blocks of one system."""
+
+    def __init__(self, areas: Floats, stiffness: sparse.sparray, geometry: Geometry) -> None:
+        blocks = [sparse.diags_array(areas) + time * stiffness for time in TIMES]
+        self._inverse = SparseInverse(sparse.block_diag(blocks), geometry)
+        self._weights = geometry.tensor(np.outer(GAINS, areas))[..., None]
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return (self._inverse @ (self._weights * x).flatten(0, 1)).view(x.shape)
+
+
+def _on_each_channel(matrix: SparseMatrix, x: Tensor) -> Tensor:
+    return (matrix @ x.transpose(0, 1)).transpose(0, 1).contiguous()
 
 
 def _divergence_and_curl(gradient: sparse.csr_array, frames: Floats) -> sparse.sparray:

@@ -12,9 +12,8 @@ from scipy import sparse
 from torch import Tensor
 
 from curvbench.core.arrays import Floats
-from curvbench.curvature.small_matrices import transform
 from curvbench.layers.geometry import Geometry, exact_frames, invariant
-from curvbench.layers.slots import SlotAttention
+from curvbench.layers.graph import mesh_graph
 from curvbench.layers.sparse import SparseMatrix
 from curvbench.manifolds.frames import directed_edges, frame_gradient
 from curvbench.manifolds.mesh import Mesh
@@ -33,11 +32,19 @@ def attend(
 
     h′ᵢ = σ(W̃hᵢ + W Σⱼ αᵢⱼ Γhⱼ), with αᵢⱼ = softmaxⱼ ⟨Ahᵢ, Γhⱼ⟩ and σ(v) = v sigmoid(|v|² + b).
     """
-    score, message, own = tensors
-    mean = geometry.derived(_transported_mean, transport)(transform(score, h), h)
+    score, message, own = tensors.contiguous()
+    graph, (a, b) = mesh_graph(geometry), transform(score, h)
+    u, v = (component @ h.flatten(0, 1) for component in geometry.derived(_carriers, transport))
+    weights = graph.softmax(torch.addcmul(graph.at_receivers(a) * u, graph.at_receivers(b), v))
+    mean = torch.stack([graph.sum(weights * u), graph.sum(weights * v)])
     total = transform(own, h) + transform(message, mean)
-    bias = gate_bias.repeat_interleave(h.shape[-1]).view(h.shape[-2:])
+    bias = gate_bias[:, None].expand(h.shape[-2:]).contiguous()
     return total * torch.sigmoid((total * total).sum(0) + bias)
+
+
+def transform(tensor: Tensor, vectors: Tensor) -> Tensor:
+    """(row, 2, vertex, head) times vectors, to (row, vertex, head, batch)."""
+    return (tensor[..., None] * vectors).sum(1)
 
 
 def as_channels(vectors: Tensor) -> Tensor:
@@ -47,8 +54,8 @@ def as_channels(vectors: Tensor) -> Tensor:
 
 def in_space(vectors: Tensor, geometry: Geometry) -> Tensor:
     """Their x, y and z, as channels (batch, vertex, 3 · head)."""
-    axes = geometry.frames.permute(2, 1, 0)[..., None].expand(-1, -1, *vectors.shape[1:3])
-    return as_channels(transform(axes, vectors))
+    xyz = geometry.frames.mT @ vectors.transpose(0, 1).flatten(2)
+    return xyz.view(xyz.shape[0], -1, vectors.shape[-1]).permute(2, 0, 1)
 
 
 @invariant
@@ -76,7 +83,12 @@ TRANSPORTS = {"parallel": _parallel, "projection": _projection, "none": _none}
 
 
 @invariant
-def _transported_mean(geometry: Geometry, transport: str) -> SlotAttention:
+def _carriers(geometry: Geometry, transport: str) -> list[SparseMatrix]:
+    """For each component of Γhⱼ on the edges, its matrix on rows (2, vertex)."""
     turns = TRANSPORTS[transport](geometry.mesh, geometry.derived(exact_frames))
-    receivers, senders = directed_edges(geometry.mesh)
-    return SlotAttention(receivers, senders, geometry, turns)
+    count, senders = geometry.vertex_count, directed_edges(geometry.mesh)[1]
+    pattern = np.add.outer(senders, [0, count]).ravel(), 2 * np.arange(len(senders) + 1)
+    rows = (
+        sparse.csr_array((turns[:, a].ravel(), *pattern), (len(senders), 2 * count)) for a in (0, 1)
+    )
+    return [SparseMatrix.from_scipy(matrix, geometry) for matrix in rows]

@@ -3,11 +3,15 @@
 import math
 from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.overrides import wrap_torch_function
+from torch.utils.weak import WeakTensorKeyDictionary
 
 from curvbench.layers.geometry import Geometry
-from curvbench.layers.portable import settled
+
+_numbers = WeakTensorKeyDictionary()  # for each tensor, its version and its value then
 
 
 def mlp(*widths: int, activation: type[nn.Module] = nn.GELU) -> nn.Sequential:
@@ -28,12 +32,23 @@ def length_unit(saved: Tensor, geometry: Geometry, training: bool) -> float:
 
     The network then suits any unit of length, yet a larger shape is still a different problem.
     """
-    if known := settled(saved.item):
+    if known := number_in(saved):
         return known
-    unit = saved.new_tensor(math.sqrt(geometry.mesh.area) / (4 * math.pi))
-    if training:
-        saved.copy_(unit)
-    return settled(unit.item)
+    unit = math.sqrt(geometry.mesh.area) / (4 * math.pi)
+    unit = unit if saved.dtype == torch.float64 else float(np.float32(unit))
+    if not training:
+        return unit
+    return number_in(saved.fill_(unit))
+
+
+@wrap_torch_function(lambda saved: (saved,))
+def number_in(saved: Tensor) -> float:
+    """`saved.item()`, read again only after a change, since each reading waits for the device."""
+    if saved.is_inference():  # It does not count its changes.
+        return saved.item()
+    if _numbers.get(saved, (None,))[0] != saved._version:
+        _numbers[saved] = saved._version, saved.item()
+    return _numbers[saved][1]
 
 
 class TransformerBlock(nn.Module):

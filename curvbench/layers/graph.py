@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.overrides import wrap_torch_function
 
 from curvbench.core.errors import CurvbenchError
 from curvbench.layers.geometry import Geometry, invariant
-from curvbench.layers.portable import is_portable
+from curvbench.layers.precision import widened, without_autocast
 from curvbench.layers.sparse import SparseMatrix, row_starts, row_sums
 
 CACHED_BATCH_SIZES = 3  # a full batch, the last of an epoch, and one for validation
@@ -81,28 +82,26 @@ class Graph:
         """The sum over each vertex's incoming edges, from `messages` (edge, …) to (vertex, …)."""
         return self._incidence @ messages
 
+    @without_autocast
     def softmax(self, scores: Tensor) -> Tensor:
         """The softmax of `scores` (edge, …) over each vertex's incoming edges, in that shape."""
         _check_shape("scores", scores, (len(self.senders), *scores.shape[1:]))
-        if is_portable():
-            weights = (scores - self.at_receivers(_peaks(scores.detach(), self))).exp()
-            return weights / self.at_receivers(self.sum(weights))
         return _Softmax.apply(scores, self)
 
+    @wrap_torch_function(lambda self, queries, keys: (queries, keys))
+    @without_autocast
     def products(self, queries: Tensor, keys: Tensor) -> Tensor:
         """qᵢ·kⱼ on each edge, from `queries` and `keys` (vertex, …, channel) to (edge, …)."""
         _check_shape("queries", queries, (self.vertex_count, *queries.shape[1:]))
         _check_shape("keys", keys, (self.sender_count, *queries.shape[1:]))
-        if is_portable():
-            return (self.at_receivers(queries) * self.at_senders(keys)).sum(-1)
         return _Products.apply(queries.contiguous(), keys.contiguous(), self)
 
+    @wrap_torch_function(lambda self, weights, values: (weights, values))
+    @without_autocast
     def aggregate(self, weights: Tensor, values: Tensor) -> Tensor:
         """Σⱼ wᵢⱼ vⱼ, for `weights` (edge, …), in the shape of `values` (vertex, …, channel)."""
         _check_shape("values", values, (self.sender_count, *values.shape[1:]))
         _check_shape("weights", weights, (len(self.senders), *values.shape[1:-1]))
-        if is_portable():
-            return self.sum(weights[..., None] * self.at_senders(values))
         return _Aggregate.apply(weights.contiguous(), values.contiguous(), self)
 
     def attend(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
@@ -135,7 +134,7 @@ class Graph:
         to_entries = torch.empty_like(to_edges)
         to_entries[to_edges] = torch.arange(len(to_edges), dtype=dtype, device=order.device)
         columns = (self.senders[:, None].to(dtype) * copies + copy).flatten()[to_entries]
-        block_starts = torch.cat([row_first.flatten(), copy.new_tensor([len(columns)])])
+        block_starts = torch.cat([row_first.flatten(), copy.new_full([1], len(columns))])
         return _Blocks(block_starts, columns, to_entries, to_edges)
 
 
@@ -183,8 +182,8 @@ def _peaks(scores: Tensor, graph: Graph) -> Tensor:
 class _Softmax(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, scores: Tensor, graph: Graph) -> Tensor:
-        weights = graph.at_receivers(_peaks(scores, graph).neg_()).add_(scores).exp_()
-        weights *= graph.at_receivers(graph.sum(weights).reciprocal_())
+        weights = graph.at_receivers(_peaks(scores.detach(), graph).neg_()).add_(scores).exp_()
+        weights = weights * graph.at_receivers(graph.sum(weights).reciprocal_())
         ctx.graph = graph
         ctx.save_for_backward(weights)
         return weights
@@ -232,8 +231,9 @@ class _Aggregate(torch.autograd.Function):
         ctx.graph = graph
         ctx.save_for_backward(weights, values)
         blocks = graph._blocks(math.prod(weights.shape[1:]))
-        entries = weights.flatten().index_select(0, blocks.to_entries)
-        sums = row_sums(values.view(-1, values.shape[-1]), blocks.columns, blocks.starts, entries)
+        entries = weights.detach().flatten().index_select(0, blocks.to_entries)
+        table = widened(values.detach()).view(-1, values.shape[-1])
+        sums = row_sums(table, blocks.columns, blocks.starts, entries).to(values.dtype)
         return sums.view(graph.vertex_count, *values.shape[1:]).detach()
 
     @staticmethod

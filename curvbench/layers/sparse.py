@@ -12,31 +12,45 @@ from typing import Any
 import torch
 from scipy import sparse
 from torch import Tensor
-from torch.nn.functional import embedding_bag
+from torch.overrides import wrap_torch_function
 
 from curvbench.core.errors import CurvbenchError
 from curvbench.layers.geometry import Geometry
-from curvbench.layers.portable import is_portable
+from curvbench.layers.precision import widened, without_autocast
 
 
-def row_sums(x: Tensor, columns: Tensor, starts: Tensor, weights: Tensor | None = None) -> Tensor:
-    """A CSR matrix times x (column, …), without gradients. No weights mean ones.
+def row_sums(table: Tensor, columns: Tensor, starts: Tensor, weights: Tensor | None) -> Tensor:
+    """A CSR matrix times a `table` (column, channel), without gradients. No weights mean ones.
 
-    `embedding_bag` is this product by another name, and on CPUs it is the faster of the two.
+    `embedding_bag` is this product by another name. It serves every device, and needs no buffer.
     """
-    table = x.detach().reshape(len(x), math.prod(x.shape[1:])).contiguous()
-    if weights is not None:
-        weights = weights.detach().to(x.dtype)
-    sums = embedding_bag(
-        columns, table, starts, mode="sum", per_sample_weights=weights, include_last_offset=True
-    )
-    return sums.view(len(starts) - 1, *x.shape[1:])
+    weights = None if weights is None else weights.to(table.dtype)
+    return torch.embedding_bag(
+        table, columns, starts, per_sample_weights=weights, include_last_offset=True
+    )[0]
+
+
+def as_table(x: Tensor) -> Tensor:
+    """x (row, …) as a matrix, in single precision at least."""
+    return widened(x).reshape(x.shape[0], math.prod(x.shape[1:])).contiguous()
+
+
+def from_table(table: Tensor, like: Tensor) -> Tensor:
+    """(row, …), with the further axes of `like`. As it is no view, it may be changed in place."""
+    return torch.ops.aten._unsafe_view(table.to(like.dtype), (table.shape[0], *like.shape[1:]))
 
 
 def row_starts(rows: Tensor, row_count: int) -> Tensor:
     """Where each row begins once the entries are sorted by row, and where the last one ends."""
-    counts = torch.bincount(rows, minlength=row_count)
-    return torch.cat([counts.new_zeros(1), counts.cumsum(0)])
+    return torch.searchsorted(rows.sort().values, torch.arange(row_count + 1, device=rows.device))
+
+
+def require_rows(x: Tensor, count: int) -> None:
+    if len(x) != count:
+        raise CurvbenchError(
+            f"Expected {count} entries on the first axis, but the shape is {tuple(x.shape)}. "
+            "Sparse kernels take the vertex or edge first, then the batch."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,44 +69,35 @@ class SparseMatrix:
     def from_scipy(cls, matrix: sparse.sparray, geometry: Geometry) -> "SparseMatrix":
         """A class method that copies a SciPy `matrix` to the device and precision of `geometry`."""
         csr = sparse.csr_array(matrix, dtype=float)
-        starts, columns, values = map(geometry.tensor, (csr.indptr, csr.indices, csr.data))
-        return cls(starts, columns, values, csr.shape[1])
+        dtype = torch.int32 if max(csr.nnz, *csr.shape) < 2**31 else torch.int64
+        starts, columns = (geometry.tensor(x).to(dtype) for x in (csr.indptr, csr.indices))
+        return cls(starts, columns, geometry.tensor(csr.data), csr.shape[1])
 
     @cached_property
     def T(self) -> "SparseMatrix":
         """The transpose."""
-        rows = torch.repeat_interleave(self.starts.diff())
+        rows = torch.repeat_interleave(self.starts.diff(), output_size=len(self.columns))
         order = self.columns.argsort(stable=True)
         values = None if self.values is None else self.values[order]
-        starts = row_starts(self.columns, self.column_count)
+        starts = row_starts(self.columns.long(), self.column_count).to(rows.dtype)
         return SparseMatrix(starts, rows[order], values, len(self.starts) - 1)
 
+    @without_autocast
     def __matmul__(self, x: Tensor) -> Tensor:
-        if len(x) != self.column_count:
-            raise CurvbenchError(
-                f"Expected {self.column_count} entries on the first axis, but the shape is "
-                f"{tuple(x.shape)}. Sparse kernels take the vertex or edge first, then the batch."
-            )
-        return self._by_gathering(x) if is_portable() else _Product.apply(x, self)
+        require_rows(x, self.column_count)
+        return _Product.apply(x, self)
 
-    def _by_gathering(self, x: Tensor) -> Tensor:
-        terms = x.index_select(0, self.columns)
-        if self.values is not None:
-            terms = terms * self.values.to(x.dtype).view(-1, *[1] * (x.ndim - 1))
-        rows = self._rows.view(-1, *[1] * (x.ndim - 1)).expand_as(terms)
-        return x.new_zeros(len(self.starts) - 1, *x.shape[1:]).scatter_add(0, rows, terms)
-
-    @cached_property
-    def _rows(self) -> Tensor:
-        return torch.repeat_interleave(self.starts.diff())
+    @wrap_torch_function(lambda self, table: (table,))
+    def product(self, table: Tensor) -> Tensor:
+        """`self @ table` without gradients."""
+        return row_sums(table.detach(), self.columns, self.starts, self.values)
 
 
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, matrix: SparseMatrix) -> Tensor:
         ctx.matrix = matrix
-        # Detached, the result is no view, and so may be changed in place.
-        return row_sums(x, matrix.columns, matrix.starts, matrix.values).detach()
+        return from_table(matrix.product(as_table(x)), x)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:

@@ -2,18 +2,15 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
-from scipy import sparse
 from torch import Tensor, nn
-from torch.nn.functional import silu
+from torch.nn.functional import layer_norm, linear, silu
 
 from curvbench.baselines.graph.gat import GraphAttention
-from curvbench.layers.blocks import with_positions
-from curvbench.layers.geometry import Geometry, invariant
+from curvbench.layers.blocks import mlp, with_positions
+from curvbench.layers.geometry import Geometry
 from curvbench.layers.graph import mesh_graph
 from curvbench.layers.heads import head_width
-from curvbench.layers.narrow import NarrowLinear, narrow_layer_norm, narrow_linear, narrow_mlp
 from curvbench.layers.network import Need, Network
-from curvbench.layers.slots import SlotAttention
 
 
 class NeighbourAttention(nn.Module):
@@ -26,21 +23,14 @@ class NeighbourAttention(nn.Module):
         super().__init__()
         self.query = nn.Linear(width, width)
         self.key = nn.Linear(width, width, bias=False)  # The softmax would cancel a bias.
-        self.value = NarrowLinear(width, width)
+        self.value = nn.Linear(width, width)
 
     def forward(self, h: Tensor, geometry: Geometry) -> Tensor:
         # qᵢ·kⱼ = (Kᵀqᵢ)·hⱼ and Σⱼ αᵢⱼ Vhⱼ = V Σⱼ αᵢⱼ hⱼ, so h itself serves as keys and values.
         back = self.key.weight.T / math.sqrt(h.shape[-1])
-        probes = narrow_linear(h, back @ self.query.weight, back @ self.query.bias)
-        mean = geometry.derived(_neighbour_mean)(probes.movedim(-1, 0), h.movedim(-1, 0))
-        return self.value(mean.movedim(0, -1))
-
-
-@invariant
-def _neighbour_mean(geometry: Geometry) -> SlotAttention:
-    vertices = sparse.eye_array(geometry.vertex_count, format="csr")
-    receivers, senders = (geometry.mesh.adjacency + vertices).tocoo().coords
-    return SlotAttention(receivers, senders, geometry)
+        probes = linear(h, back @ self.query.weight, back @ self.query.bias)
+        graph = mesh_graph(geometry, loops=True)
+        return self.value(graph.aggregate(graph.softmax(graph.products(probes, h)), h))
 
 
 class NeighbourBlock(nn.Module):
@@ -49,11 +39,11 @@ class NeighbourBlock(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.attend = NeighbourAttention(width)
-        self.feed_forward = narrow_mlp(width, width, width)
+        self.feed_forward = mlp(width, width, width, activation=nn.SiLU)
 
     def forward(self, h: Tensor, geometry: Geometry) -> Tensor:
-        h = h + self.attend(narrow_layer_norm(h), geometry)
-        return h + self.feed_forward(narrow_layer_norm(h))
+        h = h + self.attend(layer_norm(h, h.shape[-1:]), geometry)
+        return h + self.feed_forward(layer_norm(h, h.shape[-1:]))
 
 
 class GraphTransformer(Network):
@@ -77,12 +67,12 @@ class GraphTransformer(Network):
     ) -> None:
         super().__init__()
         channels = head_width(width, heads)
-        self.lift = NarrowLinear(in_channels + 3, width)
+        self.lift = nn.Linear(in_channels + 3, width)
         self.attend = nn.ModuleList(
             GraphAttention(width, channels, heads=heads) for _ in range(layers)
         )
         self.blocks = nn.ModuleList(NeighbourBlock(width) for _ in range(layers))
-        self.project = narrow_mlp(width, width, out_channels)
+        self.project = mlp(width, width, out_channels, activation=nn.SiLU)
 
     def forward(self, x: Tensor, geometry: Geometry) -> Tensor:
         graph = mesh_graph(geometry, loops=True)

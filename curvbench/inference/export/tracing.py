@@ -8,7 +8,6 @@ from inspect import Parameter, Signature
 from io import StringIO
 from keyword import iskeyword
 from textwrap import shorten
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -16,8 +15,8 @@ from torch.export import Dim, ExportedProgram
 
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.user_errors import raised_at
+from curvbench.inference.export.lowering import Lowering
 from curvbench.inference.module import Step
-from curvbench.layers.portable import portable
 
 # What the exporters' messages mean, by some of their words.
 CAUSES = {
@@ -28,15 +27,15 @@ CAUSES = {
 }
 
 
-class Portable(nn.Module):
+class Traceable(nn.Module):
     """torch cannot export a varying batch through `**keywords`, so each input is a parameter."""
 
     def __init__(self, step: Step, keywords: Mapping[str, str]) -> None:
         super().__init__()
-        self.step, tape = step, dict[int, Any]()
+        self.step, lowering = step, Lowering()
 
         def forward(**given: Tensor) -> dict[str, Tensor]:
-            with portable(tape):
+            with lowering:
                 return step(**{name: given[keyword] for name, keyword in keywords.items()})
 
         parameters = [Parameter(x, Parameter.POSITIONAL_OR_KEYWORD) for x in keywords.values()]
@@ -56,7 +55,7 @@ def keywords_of(names: Iterable[str]) -> dict[str, str]:
 
 def traced(step: Step, example: Mapping[str, Tensor], *, any_batch: bool) -> ExportedProgram:
     """The step must serve nothing else afterwards, since tracing may leave its stand-ins there."""
-    module = Portable(step, keywords := keywords_of(example))
+    module = Traceable(step, keywords := keywords_of(example))
     given = {keywords[name]: x for name, x in example.items()}
     module(**given)  # What is derived from the mesh is computed now, and becomes constant.
     shapes = {name: {0: Dim.DYNAMIC} for name in given if any_batch}

@@ -24,7 +24,6 @@ from curvbench.inference.module.precision import Rounded, called
 from curvbench.inference.module.records import Records
 from curvbench.inference.solution import SPREAD
 from curvbench.layers.geometry import Geometry
-from curvbench.layers.portable import require_not_portable
 from curvbench.training.geometries import geometry_of
 from curvbench.training.stepper import Stepper
 from curvbench.training.weights import copy_of
@@ -139,7 +138,10 @@ class Step(nn.Module):
         """(batch, frame, vertex[, xyz]), as a model is given it."""
         domain, frames = self._domain, x.flatten(0, 1)
         if field.is_direction:
-            require_not_portable(f"finds the main axes of {field.name}")
+            if type(x) is not Tensor or torch.jit.is_tracing():  # as in either exporter
+                raise CurvbenchError(
+                    f"It finds the main axes of {field.name} outside torch, which no file can."
+                )
             if x.requires_grad:
                 raise CurvbenchError(f"{field.name} is a direction, so it takes no gradient.")
             frames = x.new_tensor(at_vertices(field, frames.numpy(force=True), domain))
