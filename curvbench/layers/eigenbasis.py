@@ -11,6 +11,7 @@ from torch import Tensor
 
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError, NotApplicable
+from curvbench.layers.precision import without_autocast
 from curvbench.manifolds.operators import stiffness
 
 if TYPE_CHECKING:
@@ -37,10 +38,12 @@ class Eigenbasis:
     eigenvectors: Tensor
     mass: Tensor
 
+    @without_autocast
     def to_modes(self, u: Tensor) -> Tensor:
         """ΦᵀMu, from `u` (…, vertex, channel) to coefficients (…, mode, channel)."""
         return self.eigenvectors.T @ (self.mass[:, None] * u)
 
+    @without_autocast
     def to_vertices(self, coefficients: Tensor) -> Tensor:
         """Φc, from `coefficients` (…, mode, channel) to values (…, vertex, channel)."""
         return self.eigenvectors @ coefficients

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from curvbench.core.errors import CurvbenchError
+from curvbench.layers.precision import without_autocast
 
 
 class SpectralConvolution(nn.Module):
@@ -37,6 +38,7 @@ class SpectralConvolution(nn.Module):
         """R(k) v̂(k): complex (batch, mode, channel) in and out."""
         return torch.einsum("bki,kio->bko", coefficients, torch.view_as_complex(self.weight))
 
+    @without_autocast
     def to_modes(self, v: Tensor) -> Tensor:
         spectrum = torch.fft.rfftn(v, dim=self._axes(v.shape[1:-1]), norm="forward")
         return spectrum[:, *self.wave_vectors.T]

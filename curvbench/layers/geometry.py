@@ -11,6 +11,7 @@ from torch import Tensor
 from curvbench.core.arrays import Floats, Mask
 from curvbench.core.errors import CurvbenchError
 from curvbench.layers.eigenbasis import Eigenbasis, compute_eigenbasis
+from curvbench.layers.precision import autocast_off
 from curvbench.manifolds.curvature import gaussian_curvature, principal_curvatures
 from curvbench.manifolds.frames import directed_edges, frame_gradient, tangent_frames
 from curvbench.manifolds.mesh import Mesh
@@ -112,12 +113,12 @@ class Geometry:
             *arguments: Further arguments for it, which must be hashable.
 
         Returns:
-            Its result, which is computed without gradients.
+            Its result, which is computed without gradients or autocast.
         """
         key = (compute, arguments)
         if key not in self.remembered:
             # What is first needed during inference may be needed again for training.
-            with torch.inference_mode(False), torch.no_grad():
+            with torch.inference_mode(False), torch.no_grad(), autocast_off(self.device):
                 self.remembered[key] = compute(self, *arguments)
             if len(self.remembered) > CACHE_ENTRIES:
                 self.remembered.popitem(last=False)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from curvbench.layers.fourier import SpectralConvolution
+from curvbench.layers.precision import without_autocast
 
 
 class GridConvolution(SpectralConvolution):
@@ -16,6 +17,7 @@ class GridConvolution(SpectralConvolution):
     def __init__(self, width: int, modes: int) -> None:
         super().__init__(width, modes, dimension=2)
 
+    @without_autocast
     def forward(self, v: Tensor) -> Tensor:
         rows, columns = v.shape[1:3]
         m, n = _held(self.modes, rows), _held(self.modes, columns)
@@ -34,6 +36,7 @@ class AxisConvolution(SpectralConvolution):
         super().__init__(width, modes, dimension=1)
         self.axis = axis
 
+    @without_autocast
     def forward(self, v: Tensor) -> Tensor:
         axis, size = self.axis, v.shape[self.axis]
         waves = _waves(0, _held(self.modes, size), size, v)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from curvbench.layers.geometry import Geometry, invariant
+from curvbench.layers.precision import without_autocast
 
 
 class IntrinsicChannels:
@@ -31,6 +32,7 @@ class IntrinsicChannels:
         self._in_order = tuple(_vectors_last(in_channels, in_vectors))
         self._out_places = tuple(np.argsort(_vectors_last(out_channels, out_vectors)).tolist())
 
+    @without_autocast
     def split(self, x: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor]:
         """From (batch, vertex, channel)."""
         if not self.in_vectors and self._spin_axis is None:
@@ -45,6 +47,7 @@ class IntrinsicChannels:
             scalars.append(sines[:, None, None].expand(-1, x.shape[1], 1))
         return torch.cat(scalars, dim=-1), components[:2]
 
+    @without_autocast
     def join(self, scalars: Tensor, tangents: Tensor | None, geometry: Geometry) -> Tensor:
         """To (batch, vertex, channel)."""
         if tangents is None or not self.out_vectors:

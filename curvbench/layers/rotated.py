@@ -8,6 +8,7 @@ from torch import Tensor
 from curvbench.core.arrays import Floats
 from curvbench.layers.eigenbasis import Eigenbasis
 from curvbench.layers.geometry import Geometry, T
+from curvbench.layers.precision import without_autocast
 from curvbench.manifolds.mesh import Mesh
 
 
@@ -22,7 +23,7 @@ class RotatedGeometry(Geometry):
         vars(self).update(vars(original))
         self.original, self.rotation = original, self.tensor(rotation)
         self.mesh = Mesh(original.mesh.vertices @ rotation.T, original.mesh.faces)
-        self.positions, self.remembered = self.tensor(self.mesh.vertices), OrderedDict()
+        self.positions, self.remembered = self._turned(original.positions), OrderedDict()
 
     def derived(self, compute: Callable[..., T], *arguments: Hashable) -> T:
         if getattr(compute, "is_invariant", False):
@@ -33,17 +34,27 @@ class RotatedGeometry(Geometry):
         return self.original.eigenbasis(count)
 
     @property
+    def unit_positions(self) -> Tensor:
+        points = self._turned(self.original.unit_positions)
+        low, high = points.aminmax(dim=0)
+        return (2 * points - low - high) / (high - low).max()
+
+    @property
     def principal_curvatures(self) -> Tensor:
         return self.original.principal_curvatures
 
     @property
     def principal_directions(self) -> Tensor:
-        return self.original.principal_directions @ self.rotation.T
+        return self._turned(self.original.principal_directions)
 
     @property
     def normals(self) -> Tensor:
-        return self.original.normals @ self.rotation.T
+        return self._turned(self.original.normals)
 
     @property
     def frames(self) -> Tensor:
-        return self.original.frames @ self.rotation.T
+        return self._turned(self.original.frames)
+
+    @without_autocast
+    def _turned(self, vectors: Tensor) -> Tensor:
+        return vectors @ self.rotation.T

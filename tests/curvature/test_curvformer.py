@@ -51,7 +51,9 @@ def random(*shape):
 def assert_same(fast, slow, inputs):
     assert_close(fast, slow)
     grad = torch.randn_like(slow)
-    assert_close(torch.autograd.grad(fast, inputs, grad), torch.autograd.grad(slow, inputs, grad))
+    assert_close(
+        *(torch.autograd.grad(y, inputs, grad, materialize_grads=True) for y in (fast, slow))
+    )
 
 
 def test_stencils_equal_their_formulas_edge_by_edge(mesh):
@@ -90,16 +92,16 @@ def test_the_divergence_of_the_gradient_is_the_cotangent_laplacian(mesh):
 
 
 def test_diffusion_equals_a_dense_solve(mesh):
-    load, rim_values = random(mesh.vertex_count, 2, 3), random(mesh.vertex_count, 1, 3)
+    load, boundary_values = random(mesh.vertex_count, 2, 3), random(mesh.vertex_count, 1, 3)
     matrix = torch.tensor(np.diag(mesh.vertex_areas / UNIT**2) + TIME * stiffness(mesh).toarray())
     rim = torch.tensor(mesh.on_boundary)[:, None]
     held = torch.linalg.solve(
         torch.where(rim, torch.eye(len(matrix)), matrix),
-        torch.where(rim, rim_values[:, 0], load[:, 0]),
+        torch.where(rim, boundary_values[:, 0], load[:, 0]),
     )
     slow = torch.stack([held, torch.linalg.solve(matrix, load[:, 1])], dim=1)
-    fast = Calculus(exact(mesh), UNIT, TIME).diffuse(load, rim_values)
-    assert_same(fast, slow, [load, rim_values])
+    fast = Calculus(exact(mesh), UNIT, TIME).diffuse(load, boundary_values)
+    assert_same(fast, slow, [load, boundary_values])
 
 
 def test_shape_codes_shrink_with_the_triangles():

@@ -3,46 +3,25 @@
 import pytest
 import torch
 
-from curvbench import CurvbenchError, Geometry, evaluate
+from curvbench import CurvbenchError, evaluate
 from curvbench.evaluation.saved import SavedRun
 from curvbench.evaluation.sweep import sweep
-from curvbench.manifolds.surfaces import SURFACES
-from curvbench.models.registry import BUILT_IN, find_model
 from curvbench.scoring.scores import score
 from curvbench.training import loop
+from tests.networks import NETWORKS, built, data_for, outcome
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-
-NETWORKS = [name for name, location in BUILT_IN.items() if ".classical." not in location]
 
 
 @pytest.mark.parametrize("name", NETWORKS)
 def test_outputs_and_gradients_are_the_cpus(name):
-    model, mesh, grid_shape = find_model(name), SURFACES["wrinkle"].mesh(16), (16, 16)
-    if "sphere" in model.needs:
-        mesh, grid_shape = SURFACES["sphere"].mesh(2), None
-    cpu, gpu = (
-        Geometry(mesh, grid_shape=grid_shape, device=device, dtype=torch.float64)
-        for device in ("cpu", "cuda")
-    )
-    x, found = torch.randn(3, mesh.vertex_count, 3, dtype=torch.float64), []
-    for geometry in (cpu, gpu):
-        torch.manual_seed(0)
-        network = model.cls(in_channels=3, out_channels=2, **model.told_of(geometry)).double()
-        with torch.no_grad():  # Some layers start at zero, and would hide what they hold.
-            for parameter in network.parameters():
-                parameter += 0.05 * torch.randn(parameter.shape).to(parameter)
-        output = network.to(geometry.device)(x.to(geometry.device), geometry)
-        output.square().sum().backward()
-        found.append([output, *(parameter.grad for parameter in network.parameters())])
+    found = [outcome(*built(name, device=x, dtype=torch.float64)) for x in ("cpu", "cuda")]
     torch.testing.assert_close(*found, check_device=False, rtol=1e-6, atol=1e-6)
 
 
 @pytest.fixture
 def data(name, small):
-    if "grid" in (needs := find_model(name).needs):
-        return small("flat", "darcy", trajectories=12, resolution=16)
-    return small("sphere", resolution=2) if "sphere" in needs else small()
+    return data_for(name, small)
 
 
 @pytest.mark.parametrize("pde", ["vector-poisson", "barkley"])

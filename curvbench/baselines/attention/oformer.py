@@ -10,6 +10,7 @@ from curvbench.layers.blocks import mlp, with_positions
 from curvbench.layers.geometry import Geometry
 from curvbench.layers.heads import head_width, merge_heads, split_heads
 from curvbench.layers.network import Network
+from curvbench.layers.precision import without_autocast
 from curvbench.layers.softmax_free import kernel_integral
 
 # Rotary frequencies, in radians for each half of the shape's extent.
@@ -89,6 +90,7 @@ def _standardise(h: Tensor) -> Tensor:
     return nn.functional.layer_norm(h, h.shape[-1:])
 
 
+@without_autocast
 def _rotate(h: Tensor, positions: Tensor) -> Tensor:
     """Pairs of channels take the three axes in turn, at frequencies that rise geometrically."""
     pairs = torch.arange(h.shape[-1] // 2, device=h.device)

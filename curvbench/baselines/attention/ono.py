@@ -9,6 +9,7 @@ from curvbench.layers.geometry import Geometry
 from curvbench.layers.grid import LANDMARKS, with_landmarks
 from curvbench.layers.linear_attention import LinearAttention
 from curvbench.layers.network import Network
+from curvbench.layers.precision import without_autocast
 
 MOMENTUM = 0.1  # the share of each training batch in the running covariance
 RIDGE = 1e-6  # keeps the covariance positive definite, as a share of its mean eigenvalue
@@ -81,12 +82,13 @@ class OrthogonalAttention(nn.Module):
         eigenvalues = nn.functional.softplus(self.raw_eigenvalues)
         return basis @ (eigenvalues[:, None] / h.shape[1] * (basis.mT @ h))
 
+    @without_autocast
     def basis(self, g: Tensor) -> Tensor:
         """ψ (batch, vertex, rank)."""
         features = self.features(g)
         # In single precision the sum's rounding would swamp the smallest eigenvalues.
         covariance = self.covariance_of(features.double())
-        identity = torch.eye(features.shape[-1]).to(covariance)
+        identity = torch.eye(features.shape[-1], dtype=covariance.dtype, device=g.device)
         mean_eigenvalue = covariance.diagonal(0, -2, -1).mean(-1)[..., None, None]
         # Unlike `cholesky`, this lets NaN through, so that a diverged run is recorded as one.
         factor, _ = torch.linalg.cholesky_ex(covariance + RIDGE * mean_eigenvalue * identity)

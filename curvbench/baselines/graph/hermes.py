@@ -14,6 +14,7 @@ from curvbench.layers.geometry import Geometry, exact_frames, invariant
 from curvbench.layers.graph import Graph, mesh_graph
 from curvbench.layers.intrinsic import IntrinsicChannels
 from curvbench.layers.network import Need, Network
+from curvbench.layers.precision import widened
 from curvbench.manifolds.frames import directed_edges
 from curvbench.manifolds.transport import edge_headings
 
@@ -109,7 +110,7 @@ class HermesLayer(nn.Module):
         scalars, *higher = torch.cat([h, mean], dim=-1).unbind(2)
         higher = [mix(z) for mix, z in zip(self.mix, higher, strict=True)]
         sizes = [(z.real.square() + z.imag.square()).log1p() for z in higher]
-        update = self.update(torch.cat([_real(scalars), *sizes], dim=-1))
+        update = widened(self.update(torch.cat([_real(scalars), *sizes], dim=-1)))
         first, second, *gates = update.split(h.shape[-1], dim=-1)
         gated = [z * gate.sigmoid() for z, gate in zip(higher, gates, strict=False)]
         return h[:, :, : self.orders] + torch.stack([torch.complex(first, second), *gated], dim=2)
@@ -131,7 +132,7 @@ def _real(z: Tensor) -> Tensor:
 
 
 def _complex(x: Tensor) -> Tensor:
-    return view_as_complex(x.unflatten(-1, (-1, 2)))
+    return view_as_complex(widened(x).unflatten(-1, (-1, 2)))
 
 
 @invariant

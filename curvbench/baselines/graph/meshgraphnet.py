@@ -8,6 +8,7 @@ from curvbench.layers.blocks import mlp
 from curvbench.layers.geometry import Geometry, invariant
 from curvbench.layers.graph import Graph, mesh_graph
 from curvbench.layers.network import Need, Network
+from curvbench.manifolds.frames import directed_edges
 
 DIFFERENCE_GAIN = 6  # a smooth field changes along an edge by a small share of its size
 TINY = 1e-3  # A smaller statistic would be lost in the rounding of the 1 that it replaces.
@@ -86,8 +87,7 @@ class MeshGraphNet(Network):
         return centred / self.edge_squares.sqrt().clamp(min=LEAST_DEVIATION * self.edge_length)
 
     def _average_in(self, mean: Tensor, value: Tensor) -> None:
-        if self.steps_seen == 1 and value.max() < TINY:
-            mean.zero_()
+        mean.masked_fill_((self.steps_seen == 1) & (value.max() < TINY), 0)
         mean += (value - mean) / self.steps_seen
 
 
@@ -128,6 +128,6 @@ def _vertex_types(geometry: Geometry) -> Tensor:
 
 def _edge_offsets(geometry: Geometry) -> Tensor:
     """(edge, 4): xᵢ − xⱼ and its length, subtracted in double precision."""
-    receivers, senders = geometry.mesh.vertices[geometry.edges.cpu().numpy()]
+    receivers, senders = geometry.mesh.vertices[directed_edges(geometry.mesh)]
     offsets = geometry.tensor(receivers - senders)
     return torch.cat([offsets, offsets.norm(dim=1, keepdim=True)], dim=1)

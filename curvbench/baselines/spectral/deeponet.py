@@ -1,4 +1,5 @@
 from collections.abc import Mapping
+from functools import reduce
 from typing import Any, ClassVar
 
 import torch
@@ -56,4 +57,4 @@ class DeepONet(Network):
         functions = self.trunk(torch.pi * geometry.unit_positions).unflatten(
             -1, (len(self.bias), -1)
         )
-        return torch.einsum("bk,vck->bvc", torch.stack(factors).prod(0), functions) + self.bias
+        return torch.einsum("bk,vck->bvc", reduce(torch.mul, factors), functions) + self.bias

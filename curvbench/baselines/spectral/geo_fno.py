@@ -10,6 +10,7 @@ from curvbench.layers.blocks import mlp, with_positions
 from curvbench.layers.fourier import FourierLayer, SpectralConvolution
 from curvbench.layers.geometry import Geometry
 from curvbench.layers.network import Network
+from curvbench.layers.precision import without_autocast
 
 FILL = 0.7  # the share of the periodic box that the shape spans at first: its ends stay apart
 OCTAVES = 3  # of the sines and cosines from which the deformation is learned
@@ -93,7 +94,10 @@ class GeoFNO(Network):
         return 0.5 + FILL / 2 * (positions[:, : shift.shape[1]] + 0.1 * shift)
 
     def _grid_positions(self, like: Tensor) -> Tensor:
-        axes = [torch.arange(size).to(like) / size for size in self.grid_shape]
+        axes = [
+            torch.arange(size, dtype=like.dtype, device=like.device) / size
+            for size in self.grid_shape
+        ]
         return torch.stack(torch.meshgrid(axes, indexing="ij"), dim=-1)
 
 
@@ -102,12 +106,14 @@ def _shape_code(geometry: Geometry) -> Tensor:
     return geometry.weights @ waves / geometry.weights.sum()
 
 
+@without_autocast
 def plane_waves(points: Tensor, wave_vectors: Tensor) -> Tensor:
     """(point, 2 · mode): every cos 2πk·ξ, then every −sin 2πk·ξ."""
     angles = -2 * torch.pi * points @ wave_vectors.T.to(points)
     return torch.cat([angles.cos(), angles.sin()], dim=-1)
 
 
+@without_autocast
 def fourier_sum(v: Tensor, waves: Tensor, mass: Tensor) -> Tensor:
     """(batch, point, channel) to complex (batch, mode, channel)."""
     real, imaginary = (waves.T @ (v * (mass / mass.sum())[:, None])).chunk(2, dim=1)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from curvbench.layers.blocks import mlp, with_positions
 from curvbench.layers.geometry import Geometry
 from curvbench.layers.network import Need, Network
+from curvbench.layers.precision import without_autocast
 
 
 class NORM(Network):
@@ -51,6 +52,7 @@ class NORM(Network):
             v = pointwise(v) + self.convolve(v, matrices)
         return self.project(v).transpose(0, 1)
 
+    @without_autocast
     def convolve(self, v: Tensor, matrices: Tensor) -> Tensor:
         """Φ R Φ⁺v, on (vertex, batch, channel), with R (mode, channel, channel)."""
         return torch.tensordot(self.basis, torch.tensordot(self.inverse, v, 1) @ matrices, 1)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from curvbench.layers.blocks import mlp, with_positions
 from curvbench.layers.geometry import Geometry, invariant
 from curvbench.layers.network import Need, Network
+from curvbench.layers.precision import without_autocast
 from curvbench.manifolds.roundness import from_centre
 from curvbench.solvers.spaces.harmonics import angles_of, degrees_and_orders, harmonics
 
@@ -58,6 +59,7 @@ class SphericalConvolution(nn.Module):
         super().__init__()
         self.weight = nn.Parameter(torch.randn(degree + 1, width, width) / math.sqrt(width))
 
+    @without_autocast
     def forward(self, h: Tensor, geometry: Geometry) -> Tensor:
         fit, values, degrees = geometry.derived(_transforms, len(self.weight) - 1)
         coefficients = torch.tensordot(fit, h, 1) @ self.weight.index_select(0, degrees)
