@@ -87,8 +87,9 @@ def evaluate(
         tensorboard: A folder in which to log the training.
         **options: The other flags of `curvbench evaluate`: `budget`, `seed`, `device`, `epochs`,
             `train_steps`, `batch_size`, `train_size`, `lr`, `weight_decay`, `loss`, `noise`,
-            `unroll`, `augment`, `points`, `correct`, `tune`, `literature` and `fine_tune`; and
-            `model_args`, a dictionary of arguments for the model's constructor.
+            `unroll`, `augment`, `points`, `ema`, `precision`, `compile`, `correct`, `tune`,
+            `literature` and `fine_tune`; and `model_args`, a dictionary of arguments for the
+            model's constructor.
 
     Returns:
         A `Result`. Its `status` says whether the model diverged or does not apply to these data.

@@ -1,6 +1,7 @@
 """The one training loop."""
 
 import math
+import random
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -8,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,10 +22,16 @@ from curvbench.core.progress import progress
 from curvbench.datasets.inputs import Batch, Inputs
 from curvbench.datasets.samples import Samples
 from curvbench.scoring.scores import main_score
-from curvbench.training.checkpoints import load_checkpoint, save_checkpoint
+from curvbench.training.checkpoints import (
+    Attributes,
+    generator_state,
+    load_checkpoint,
+    restore_generator,
+    save_checkpoint,
+)
 from curvbench.training.devices import deterministic_if_possible
 from curvbench.training.objective import Objective
-from curvbench.training.optimisation import Optimisation
+from curvbench.training.optimisation import Average, Optimisation
 from curvbench.training.schedules import Schedule
 from curvbench.training.weights import load_weights, weights_of
 
@@ -71,6 +79,9 @@ class Training:
         decay = objective.options.weight_decay
         self.optimisation = Optimisation(self.network, lr, schedule.steps, decay)
         self.device = objective.stepper.device
+        self.average = Average(self.optimisation.parameters, objective.options.ema)
+        holders = *self.network.modules(), *self.optimisation.optimizers
+        self.attributes = [Attributes(holder) for holder in holders]
         self.rng = np.random.default_rng(seed)
 
     def run(
@@ -78,14 +89,15 @@ class Training:
         title: str,
         validation: Samples | None,
         checkpoint: Path | None,
-        report: Callable[[History], None],
+        report: Callable[[History, dict[str, Tensor]], None],
     ) -> History:
         """Leaves the network at the round that was best on `validation`, or else at the last.
 
         With a `checkpoint` file, each round is saved there, and training goes on from it.
         """
-        if checkpoint and checkpoint.exists():
-            self._restore(checkpoint)
+        state = checkpoint and load_checkpoint(checkpoint, self.device)
+        if state and state["device"] == self.device.type:  # Else the run would be neither's.
+            self._restore(state)
         keep_freed_memory()
         history = self.history
         with progress(title, self.schedule.rounds) as advance:
@@ -93,20 +105,22 @@ class Training:
             while len(history.loss) < self.schedule.rounds:
                 start = time.perf_counter()
                 loss = self._round()
-                error = 0.0 if validation is None else self._validate(validation)
+                with self.average.applied():
+                    error = 0.0 if validation is None else self._validate(validation)
+                    weights = weights_of(self.network)
                 history.seconds += time.perf_counter() - start
                 if not math.isfinite(loss):
                     history.diverged = True
                     break
                 if error < min(history.validation, default=math.inf):
-                    self.best = weights_of(self.network)
+                    self.best = weights
                 history.loss.append(loss)
                 if validation is not None:
                     history.validation.append(error)
                 self.optimisation.end_round(loss if validation is None else error)
                 if checkpoint:
                     self._save(checkpoint)
-                report(history)
+                report(history, weights)
                 advance(note=f"validation {error:.3g}" if error else f"loss {loss:.3g}")
         load_weights(self.network, self.best)
         return history
@@ -121,6 +135,7 @@ class Training:
             if self.objective.own_loss and not (self.history.samples or seen):
                 self._require_finite_start(total.item())
             self.optimisation.step(place)
+            self.average.update()
             seen += sum(len(batch.inputs) for batch in batches)
         mean = total.item() / seen
         self.history.step_seconds += time.perf_counter() - start
@@ -162,22 +177,31 @@ class Training:
     def _save(self, path: Path) -> None:
         state = {
             "network": weights_of(self.network),
+            "attributes": [attributes.state() for attributes in self.attributes],
             "best": self.best,
+            "device": self.device.type,
+            "average": (self.average.values, self.average.steps),
             "optimisation": self.optimisation.state(),
             "history": asdict(self.history),
-            "order": self.rng.bit_generator.state,
-            "cpu": torch.get_rng_state(),
+            "generators": [generator_state(generator) for generator in self._generators],
         }
         if (kind := self.device.type) != "cpu":
             state[kind] = torch.get_device_module(kind).get_rng_state(self.device)
         save_checkpoint(path, state)
 
-    def _restore(self, path: Path) -> None:
-        state = load_checkpoint(path)
+    def _restore(self, state: dict[str, Any]) -> None:
         self.history, self.best = History(**state["history"]), state["best"]
+        self.average.values, self.average.steps = state["average"]
         load_weights(self.network, state["network"])
         self.optimisation.restore(state["optimisation"])
-        self.rng.bit_generator.state = state["order"]
-        torch.set_rng_state(state["cpu"])
-        if (kind := self.device.type) != "cpu" and state.get(kind) is not None:
+        for attributes, saved in zip(self.attributes, state["attributes"], strict=True):
+            attributes.restore(saved)
+        for generator, saved in zip(self._generators, state["generators"], strict=True):
+            restore_generator(generator, saved)
+        if (kind := self.device.type) != "cpu":
             torch.get_device_module(kind).set_rng_state(state[kind], self.device)
+
+    @property
+    def _generators(self) -> tuple[Any, ...]:
+        """A network may draw from any library's global one."""
+        return self.rng, torch.default_generator, random, np.random

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from curvbench.core.arrays import constant
-from curvbench.core.errors import CurvbenchError, warn
+from curvbench.core.errors import CurvbenchError
 from curvbench.core.user_errors import user_errors
 from curvbench.datasets.inputs import Inputs, Problem
 from curvbench.pdes.base import Equation
@@ -64,7 +64,9 @@ class LossBatch:
         if not loss.requires_grad:
             raise CurvbenchError(f"{name} has no gradient. Is it detached from the output?")
         if asks_h1 and not self._has_given_data_loss:
-            warn(f"{name} does not read batch.data_loss, so --loss h1 changes nothing.")
+            raise CurvbenchError(
+                f"{name} does not read batch.data_loss, so --loss h1 would change nothing."
+            )
         return loss
 
     @property

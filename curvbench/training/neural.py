@@ -1,6 +1,9 @@
 """A network as a predictor."""
 
-from copy import copy
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from copy import copy, deepcopy
 from dataclasses import asdict, fields, replace
 from functools import partial
 from pathlib import Path
@@ -9,13 +12,14 @@ from typing import Self
 import numpy as np
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load
 from torch import Tensor, nn
 
 from curvbench.baselines.predictor import Predictor
 from curvbench.core.arrays import Floats
 from curvbench.core.entry_points import isolated, seed_globals
 from curvbench.core.errors import CurvbenchError
+from curvbench.core.progress import progress
 from curvbench.core.user_errors import user_errors
 from curvbench.datasets.inputs import Inputs, Problem
 from curvbench.datasets.samples import Samples
@@ -23,11 +27,11 @@ from curvbench.layers.geometry import Geometry
 from curvbench.models.needs import require_applicable
 from curvbench.models.registry import Model
 from curvbench.training import memory
+from curvbench.training.acceleration import compiling
 from curvbench.training.building import build_network
 from curvbench.training.callbacks import Round
 from curvbench.training.correction import Correction
 from curvbench.training.devices import choose_device, deterministic_if_possible
-from curvbench.training.hooks import hook
 from curvbench.training.loop import History, Training
 from curvbench.training.losses import LOSSES
 from curvbench.training.objective import Objective
@@ -42,7 +46,7 @@ from curvbench.training.search import (
     trial_of,
 )
 from curvbench.training.stepper import Stepper
-from curvbench.training.weights import load_weights, weights_of
+from curvbench.training.weights import load_weights, serialised, weights_of
 
 
 class NeuralPredictor(Predictor):
@@ -64,6 +68,7 @@ class NeuralPredictor(Predictor):
         self.guide: Guide = correction or unguided
         self.history: History | None = None
         self.search: Search | None = None
+        self.compile_seconds = 0.0
         self._earlier = earlier  # the network of the rate before, which this must not train further
 
     def fit(self, problem: Problem, train: Samples) -> None:
@@ -84,21 +89,39 @@ class NeuralPredictor(Predictor):
             return
         build = partial(build_network, self.model, options.model_args, scaling)
         memory.require_room(name, build, len(scaling.input_mean), train, options, self.device)
-        self.objective = Objective(self.stepper, options, LOSSES[train.header.rules.loss], problem)
+        self.problem, self.loss = problem, LOSSES[train.header.rules.loss]
         self.schedule = schedule_of(options, train.unrolled(options.unroll))
         self._start(problem, options.seed)
         if self.parameter_count:
-            self.lr = options.lr or self._searched_rate(problem)
-            self.history = self._train(f"Training {name}", self.schedule, self.lr, False)
+            with self._compiled() if options.compile else nullcontext():
+                self.lr = options.lr or self._searched_rate(problem)
+                self.history = self._train(f"Training {name}", self.schedule, self.lr, False)
 
     def retrained(self, problem: Problem, lr: float) -> Self:
         """Another one, trained afresh at this rate. It shares what is derived from each shape."""
-        other = copy(self)
+        other, title = copy(self), f"Training {self.model.name} again"
         other.stepper, other.lr, other.search = copy(self.stepper), lr, None
-        other.objective = replace(self.objective, stepper=other.stepper)
         other._start(problem, self.options.seed)
-        other.history = other._train(f"Training {self.model.name} again", self.schedule, lr, False)
+        with other._compiled() if self.options.compile else nullcontext():
+            other.history = other._train(title, self.schedule, lr, False)
         return other
+
+    @property
+    def objective(self) -> Objective:
+        return Objective(self.stepper, self.options, self.loss, self.problem)
+
+    @contextmanager
+    def _compiled(self) -> Iterator[None]:
+        """On the first batch, whose sizes steer the compiler: a resumed run gets the same code."""
+        start, rng = time.perf_counter(), np.random.default_rng(0)
+        with compiling():
+            with progress(title := f"Compiling {self.model.name}", 1), user_errors(title):
+                batch = next(self.schedule.samples.batches(self.schedule.batch_size))
+                self.network.train()
+                deterministic_if_possible(lambda: self.objective(batch, rng).backward())
+            self.compile_seconds = time.perf_counter() - start
+            self._start(self.problem, self.options.seed)
+            yield
 
     def _searched_rate(self, problem: Problem) -> float:
         trials: list[History] = []
@@ -127,13 +150,19 @@ class NeuralPredictor(Predictor):
         name = f"{'search' if is_trial else 'run'}-{lr}.safetensors"
         checkpoint = self.checkpoints / name if self.checkpoints else None
         report = partial(self._report, schedule, lr, is_trial)
-        self.objective = replace(self.objective, own_loss=hook(self.network, "loss"))
         with user_errors(title):
             seed = SEARCH_SEED if is_trial else self.options.seed
             training = Training(self.objective, schedule, lr, seed)
             return training.run(title, self.validation, checkpoint, report)
 
-    def _report(self, schedule: Schedule, lr: float, is_trial: bool, history: History) -> None:
+    def _report(
+        self,
+        schedule: Schedule,
+        lr: float,
+        is_trial: bool,
+        history: History,
+        weights: Mapping[str, Tensor],
+    ) -> None:
         for callback in self.options.callbacks:
             now = Round(
                 run=self.options.stem,
@@ -144,7 +173,7 @@ class NeuralPredictor(Predictor):
                 step=schedule.steps * len(history.loss) // schedule.rounds,
                 loss=history.loss[-1],
                 validation=history.validation[-1] if history.validation else None,
-                weights=weights_of(self.network),
+                weights=deepcopy(weights),
             )
             with isolated(), user_errors("A callback"):  # Its random numbers are its own.
                 callback(now)
@@ -165,10 +194,7 @@ class NeuralPredictor(Predictor):
         tensors = {f"network.{key}": value for key, value in weights_of(self.network).items()}
         scaling = asdict(self.stepper.scaling)
         tensors |= {f"scaling.{key}": torch.tensor(x) for key, x in scaling.items() if x.size}
-        try:
-            save_file({key: value.cpu().contiguous() for key, value in tensors.items()}, path)
-        except SafetensorError as error:
-            raise CurvbenchError(f"Cannot save the weights. Is the disk full? {error}") from error
+        path.write_bytes(serialised(tensors))  # safetensors' own writer ignores the umask.
 
     def load_from(self, path: Path, problem: Problem) -> None:
         try:
@@ -202,20 +228,19 @@ class NeuralPredictor(Predictor):
         x = torch.randn(2, geometry.vertex_count, len(scaling.input_mean), device=geometry.device)
         expected = (*x.shape[:2], len(scaling.change_scale))
         call = f"model(x, geometry), with x of shape (batch, vertex, channel) = {tuple(x.shape)},"
-        with user_errors(f"Calling {name} as {call}"):
-            output = deterministic_if_possible(lambda: self.network.eval()(x, geometry))
+        with user_errors(f"Calling {name} as {call}"), torch.no_grad():
+            self.network.eval()
+            output = deterministic_if_possible(lambda: self.network(x, geometry))
         if not isinstance(output, Tensor) or output.shape != expected:
             got = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else type(output)
             raise CurvbenchError(
                 f"{name} returned {got}, but {call} must return a tensor of shape "
                 f"(batch, vertex, out_channels) = {expected}."
             )
-        if self.options.trains and self.parameter_count and not output.requires_grad:
-            raise CurvbenchError(f"{name}'s output has no gradient. Is it detached?")
 
 
 def _stored(path: Path) -> tuple[Scaling, dict[str, Tensor]]:
-    tensors = load_file(path)
+    tensors = load(path.read_bytes())  # A file that stays mapped cannot be replaced on Windows.
     keys = {f.name: f"scaling.{f.name}" for f in fields(Scaling)}
     scaling = {name: tensors.pop(key).numpy() for name, key in keys.items() if key in tensors}
     return Scaling(**scaling), {key.removeprefix("network."): x for key, x in tensors.items()}

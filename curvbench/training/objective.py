@@ -1,7 +1,7 @@
 """What training minimises: a batch's loss, with any noise, rotation and unrolling."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -10,10 +10,13 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from curvbench.core.arrays import Floats
+from curvbench.core.errors import CurvbenchError
 from curvbench.datasets.inputs import Batch, Inputs, Problem
 from curvbench.pdes.physics import Axis
 from curvbench.scoring.stepping import roll_out
+from curvbench.training.acceleration import accelerated
 from curvbench.training.devices import uploaded
+from curvbench.training.hooks import hook
 from curvbench.training.loss_batch import LossBatch
 from curvbench.training.losses import Frame, Loss
 from curvbench.training.options import Options
@@ -29,13 +32,13 @@ def random_rotation(rng: Generator, axis: Axis | None) -> Floats:
     return Rotation.from_rotvec(rng.uniform(0, 2 * np.pi) * np.array(axis)).as_matrix()
 
 
-@dataclass(frozen=True)
 class Objective:
-    stepper: Stepper
-    options: Options
-    loss: Loss
-    problem: Problem
-    own_loss: Callable[..., Tensor] | None = None
+    """Of the network that `stepper` has now."""
+
+    def __init__(self, stepper: Stepper, options: Options, loss: Loss, problem: Problem) -> None:
+        self.stepper, self.options, self.loss, self.problem = stepper, options, loss, problem
+        self.own_loss = hook(stepper.network, "loss")
+        self._call = accelerated(stepper.network, options)
 
     def __call__(self, batch: Batch, rng: Generator) -> Tensor:
         """The mean over the batch, and over the frames that it is unrolled through."""
@@ -52,6 +55,9 @@ class Objective:
 
     def _of_frame(self, frame: Frame, outcome: Outcome) -> Tensor:
         (seen, output, error), stepper = outcome, self.stepper
+        if not output.requires_grad:
+            name = type(stepper.network).__name__
+            raise CurvbenchError(f"{name}'s output has no gradient in training. Is it detached?")
         if h1 := self.options.loss == "h1":  # A gradient would reach the prescribed vertices.
             error = seen.where_prescribed(torch.zeros_like(error), error)
         geometry = stepper.geometry(seen.domain) if h1 else None
@@ -77,7 +83,7 @@ class Objective:
     def _single(self, frame: Frame, rotation: Floats | None) -> Outcome:
         """One step never has to leave the scaled units."""
         target = self.stepper.scaling.target(frame.inputs, frame.truth)
-        output = self.stepper.output(frame.inputs, rotation)
+        output = self.stepper.output(frame.inputs, rotation, self._call)
         return frame.inputs, output, output - target.float()
 
     def _unrolled(self, frames: list[Frame], rotation: Floats | None) -> Iterator[Outcome]:
@@ -86,7 +92,7 @@ class Objective:
         calls: list[tuple[Inputs, Tensor]] = []
 
         def step(inputs: Inputs) -> Tensor:
-            output = stepper.output(seen := stepper.guide(inputs), rotation)
+            output = stepper.output(seen := stepper.guide(inputs), rotation, self._call)
             calls.append((seen, output))
             return stepper.scaling.decode(seen, output.double())
 

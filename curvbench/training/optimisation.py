@@ -1,17 +1,20 @@
 """What turns gradients into steps: Adam on one cycle, or else what the network asks for."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from inspect import Parameter, signature
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.user_errors import user_errors
-from curvbench.training.hooks import hook, steps_for, warn_of_look_alikes
+from curvbench.training.hooks import hook, steps_for
 from curvbench.training.schedules import one_cycle
 
 GRADIENT_CLIP = 1.0
@@ -28,7 +31,9 @@ class Optimisation:
         if not parts:
             trainable = [p for p in network.parameters() if p.requires_grad]
             kind = torch.optim.AdamW if weight_decay else torch.optim.Adam
-            self.optimizers = [kind(trainable, lr, weight_decay=weight_decay, fused=self.is_real)]
+            # The fused kernel reads memory as it lies, and so misreads a slice of a tensor.
+            fused = self.is_real and all(p.is_contiguous() for p in trainable)
+            self.optimizers = [kind(trainable, lr, weight_decay=weight_decay, fused=fused)]
         schedulers = [part for part in parts if isinstance(part, LRScheduler)]
         self.each_round = [s for s in schedulers if isinstance(s, ReduceLROnPlateau)]
         self.each_step = [s for s in schedulers if s not in self.each_round]
@@ -65,9 +70,7 @@ class Optimisation:
         for error in state["errors"]:
             self.end_round(error)
         for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
-            # JSON has made text of the parameters' numbers.
-            by_number = {int(k) if k.isdigit() else k: x for k, x in saved["state"].items()}
-            optimizer.load_state_dict(saved | {"state": by_number})
+            _load(optimizer, saved)
 
     def _move_to(self, place: int) -> None:
         for _ in range(self.place, place):
@@ -76,9 +79,51 @@ class Optimisation:
         self.place = place
 
 
+class Average:
+    """The exponential moving average Σ dᵗ⁻ᵏ θₖ / Σ dᵗ⁻ᵏ of the parameters after steps 1 to t.
+
+    The random start has no share in it, however short the run. With d = 0 it does nothing.
+    """
+
+    def __init__(self, parameters: list[Tensor], decay: float) -> None:
+        self.decay, self.steps = decay, 0
+        self.parameters = parameters if decay else []
+        self.values = [p.detach().clone() for p in self.parameters]
+
+    def update(self) -> None:
+        if self.decay:
+            self.steps += 1
+            newest = (1 - self.decay) / (1 - self.decay**self.steps)
+            get_ema_multi_avg_fn(1 - newest)(self.values, self.parameters, self.steps)
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Meanwhile the network has the average for its parameters."""
+        own = [p.detach().clone() for p in self.parameters]
+        self._assign(self.values)
+        try:
+            yield
+        finally:
+            self._assign(own)
+
+    def _assign(self, values: list[Tensor]) -> None:
+        for parameter, value in zip(self.parameters, values, strict=True):
+            parameter.detach().copy_(value)
+
+
+def _load(optimizer: Optimizer, saved: dict[str, Any]) -> None:
+    """torch's own method casts every tensor to its parameter's type, and garbles text."""
+    if type(optimizer).load_state_dict is not Optimizer.load_state_dict:
+        optimizer.load_state_dict(saved)
+        return
+    optimizer.load_state_dict(saved | {"state": {}})
+    numbers = (number for group in saved["param_groups"] for number in group["params"])
+    parameters = dict(zip(numbers, _parameters_of([optimizer]), strict=True))
+    optimizer.state.update({parameters.get(key, key): x for key, x in saved["state"].items()})
+
+
 def _own_parts(network: nn.Module, lr: float, steps: int, weight_decay: float) -> list[Any]:
     """The optimisers and schedulers that the network's hook returns, if it has one."""
-    warn_of_look_alikes(network)
     if not (configure := hook(network, "configure_optimizer")):
         return []
     name = f"{type(network).__name__}.configure_optimizer"
@@ -112,5 +157,5 @@ def _own_parts(network: nn.Module, lr: float, steps: int, weight_decay: float) -
     return parts
 
 
-def _parameters_of(optimizers: list[Optimizer]) -> list[torch.Tensor]:
+def _parameters_of(optimizers: list[Optimizer]) -> list[Tensor]:
     return [p for one in optimizers for group in one.param_groups for p in group["params"]]

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields
 from functools import partial
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
 
 from curvbench.core import limits
@@ -30,11 +31,25 @@ def _norm(_: str, name: str) -> None:
     lookup("loss", name, dict.fromkeys(["l2", "h1"]))
 
 
+def _precision(_: str, name: str) -> None:
+    lookup("precision", str(name), dict.fromkeys(["fp32", "bf16"]))
+
+
+def _decay(name: str, value: Any) -> None:
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise CurvbenchError(f"{name} must lie between 0 and 1, as 0.99 does, not {value}.")
+
+
+def _switch(name: str, value: Any) -> None:
+    if value not in (True, False):
+        raise CurvbenchError(f"{name} is true or false, not {value!r}.")
+
+
 def training(
     default: Any,
     marks: Literal["row", "table"],
     text: str,
-    check: Callable[[str, Any], None] | None = None,
+    check: Callable[[str, Any], None] = _switch,
 ) -> Any:
     """Another value `marks` the run's row on the leaderboard, or puts it in a separate table."""
     return field(default=default, metadata={"marks": marks, "help": text, "check": check})
@@ -90,6 +105,13 @@ class Options:
         "Train a model that needs no mesh on random subsets of so many vertices.",
         _count,
     )
+    ema: float = training(
+        0.0, "row", "Score and keep a moving average of the weights, with this decay.", _decay
+    )
+    precision: str = training(
+        "fp32", "row", "Train in fp32, or in mixed precision with bf16.", _precision
+    )
+    compile: bool = training(False, "row", "Train through torch.compile.")
     correct: bool = training(
         False, "row", "Learn the error that the model simulator makes on the stored mesh."
     )
@@ -108,8 +130,7 @@ class Options:
             raise unknown("device", str(self.device), ["auto", "cpu", "cuda", "cuda:N"])
         limits.require_count("--seed", self.seed, 0, limits.MAX_SEED)
         for name, value in self.unusual().items():
-            if check := TRAINING[name].metadata["check"]:
-                check(flag(name), value)
+            TRAINING[name].metadata["check"](flag(name), value)
         if self.fine_tune and not self.origin:
             raise CurvbenchError("--fine-tune needs --weights, or a network that is trained.")
         if self.epochs and self.train_steps:

@@ -1,5 +1,7 @@
 """A network as one differentiable step, from physical inputs to the next frame."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -8,6 +10,7 @@ from curvbench.core.arrays import Floats, Indices
 from curvbench.datasets.inputs import Inputs
 from curvbench.datasets.shapes import Domain
 from curvbench.layers.rotated import RotatedGeometry
+from curvbench.training.acceleration import Call
 from curvbench.training.devices import deterministic_if_possible, uploaded
 from curvbench.training.geometries import Geometries
 from curvbench.training.scaling import Guide, Scaling, unguided
@@ -22,16 +25,19 @@ class Stepper:
         self.scaling, self.device, self.guide = scaling, device, guide
         self.geometry = Geometries(device)
 
-    def output(self, inputs: Inputs, rotation: Floats | None = None) -> Tensor:
-        """The scaled change, from guided inputs that hold tensors.
+    def output(
+        self, inputs: Inputs, rotation: Floats | None = None, call: Call | None = None
+    ) -> Tensor:
+        """The scaled change, from guided inputs that hold tensors. `call` stands for the network.
 
         With a `rotation` the network sees the shape and its vectors turned, and its own vectors
         are turned back. No loss can tell that from turning the truth.
         """
         x, domain, parts = self.scaling.encode(inputs), inputs.domain, self.parts_of(inputs.domain)
+        called = partial(self._called, self.network if call is None else call, rotation)
         if not parts[1:]:
-            return self._called(x, domain, rotation)
-        outputs = [self._called(x[:, some], domain.subset(some), rotation) for some in parts]
+            return called(x, domain)
+        outputs = [called(x[:, some], domain.subset(some)) for some in parts]
         return torch.cat(outputs, dim=1)[:, np.concatenate(parts).argsort()]
 
     def parts_of(self, domain: Domain) -> list[Indices]:
@@ -41,14 +47,14 @@ class Stepper:
             return [np.zeros(0, int)]
         return np.array_split(np.random.default_rng(0).permutation(count), -(-count // most))
 
-    def _called(self, x: Tensor, domain: Domain, rotation: Floats | None) -> Tensor:
+    def _called(self, call: Call, rotation: Floats | None, x: Tensor, domain: Domain) -> Tensor:
         geometry = self.geometry(domain)
         x = x.to(geometry.dtype).contiguous()
         if rotation is None:
-            return deterministic_if_possible(lambda: self.network(x, geometry))
+            return deterministic_if_possible(lambda: call(x, geometry))
         turned = RotatedGeometry(geometry, rotation)
         before, after = (self.scaling.like(x, name) for name in ("in_vectors", "out_vectors"))
-        output = self.network(_turn(x, before, turned.rotation), turned)
+        output = call(_turn(x, before, turned.rotation), turned)
         return _turn(output, after, turned.rotation.T)
 
     def __call__(self, inputs: Inputs) -> Tensor:

@@ -21,9 +21,12 @@ def copy_of(network: nn.Module) -> nn.Module:
     return deepcopy(network, {id(x): x.detach().clone() for x in left}).float()
 
 
+def serialised(tensors: Mapping[str, Tensor]) -> bytes:
+    return safetensors.torch.save({key: x.cpu().contiguous() for key, x in tensors.items()})
+
+
 def digest_of(network: nn.Module) -> str:
-    weights = {key: x.cpu().contiguous() for key, x in weights_of(network).items()}
-    return fingerprint("", np.frombuffer(safetensors.torch.save(weights), np.uint8))
+    return fingerprint("", np.frombuffer(serialised(weights_of(network)), np.uint8))
 
 
 def load_weights(network: nn.Module, weights: Mapping[str, Tensor]) -> None:

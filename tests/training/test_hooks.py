@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 
@@ -244,11 +245,10 @@ def test_weight_decay_is_adamws(small):
         evaluate(model, data=small(), weight_decay=0.1)
 
 
-@pytest.mark.filterwarnings("error::curvbench.CurvbenchWarning")
-def test_a_loss_flag_that_an_own_loss_ignores_is_pointed_out(small):
+def test_a_loss_flag_that_an_own_loss_ignores_is_refused(small):
     asked = {"data": small(), "epochs": 1, "loss": "h1"}
     evaluate(hooked(loss=lambda net, output, target, batch: 2 * batch.data_loss), **asked)
-    with pytest.warns(CurvbenchWarning, match="--loss h1 changes nothing"):
+    with pytest.raises(CurvbenchError, match="--loss h1 would change nothing"):
         evaluate(hooked(loss=lambda net, output, target, batch: output.square().mean()), **asked)
 
 
@@ -299,17 +299,57 @@ def test_a_sweep_explains_a_faulty_hook_before_it_trains_the_baselines(small, tm
 
 
 @pytest.mark.parametrize(
-    "hooks",
+    ("name", "method"),
     [
-        {"loss": lambda _, output, target: 1 / 0},
-        {"loss": staticmethod(nn.functional.mse_loss)},
-        {"configure_optimizers": lambda _: 1 / 0},
+        ("loss", lambda _, output, target: 0),
+        ("loss", lambda _, output, target, weight=1: 0),
+        ("loss", lambda _, output, target, batch, weight: 0),
+        ("loss", lambda _, target, output, batch: 0),
+        ("loss", lambda _, output, target, *, batch: 0),
+        ("loss", lambda _, *arguments: 0),
+        ("loss", staticmethod(nn.functional.mse_loss)),
+        ("loss", nn.L1Loss()),
+        ("training_step", lambda _, batch: 0),
+        ("configure_optimizer", lambda _: 0),
+        ("configure_optimizer", lambda _, steps: 0),
+        ("configure_optimizer", lambda _, steps, lr: 0),
+        ("configure_optimizers", lambda _: 0),
+        ("configure_optimiser", lambda _, lr: 0),
     ],
 )
-def test_methods_of_the_users_own_loop_change_nothing_but_are_named(small, hooks):
-    with pytest.warns(CurvbenchWarning, match="is not used in training"):
-        run = evaluate(hooked(**hooks), data=small(), epochs=1)
-    assert run.metrics == evaluate(Plain, data=small(), epochs=1).metrics
+def test_a_method_that_only_resembles_a_hook_is_refused(small, name, method):
+    with pytest.raises(CurvbenchError, match=rf"Hooked.{name} .*\(self, (output|lr)"):
+        evaluate(hooked(**{name: method}), data=small(), epochs=1)
+
+
+def test_methods_of_the_users_own_loop_may_be_set_aside_or_left_on_a_trained_network(small, usual):
+    own = dict.fromkeys(["training_step", "configure_optimizers"], lambda _: 1 / 0)
+    aside = hooked(**own, loss=None, configure_optimizer=None)
+    assert evaluate(aside, data=small(), epochs=5).metrics == usual.metrics
+    assert evaluate(hooked(**own, loss=nn.L1Loss())(3, 1), data=small()).status == "ok"
+
+
+class Averaging(nn.Module):
+    """It is evaluated by a copy that no gradient reaches."""
+
+    def __init__(self, in_channels, out_channels):
+        super().__init__()
+        self.live = nn.Linear(in_channels, out_channels)
+        self.copy = deepcopy(self.live).requires_grad_(False)
+
+    def forward(self, x):
+        if not self.training:
+            return self.copy(x)
+        for average, weight in zip(self.copy.parameters(), self.live.parameters(), strict=True):
+            average.lerp_(weight.detach(), 0.5)
+        return self.live(x)
+
+
+def test_only_training_needs_a_gradient(small):
+    errors = evaluate(Averaging, data=small(), epochs=5, lr=0.05).history["validation"]
+    assert errors[-1] < errors[0] - 5
+    with pytest.raises(CurvbenchError, match="no gradient in training"):
+        evaluate(hooked(forward=lambda net, x: Plain.forward(net, x).detach()), data=small())
 
 
 def test_callbacks_see_every_round_and_cannot_change_one(small):

@@ -1,5 +1,6 @@
 """No failure loses finished work, and each message's remedy works."""
 
+import errno
 import os
 import subprocess
 import sys
@@ -9,7 +10,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import trimesh
-from safetensors import SafetensorError
 
 import curvbench
 from curvbench import CurvbenchError, CurvbenchWarning, Dataset, Result, evaluate
@@ -53,12 +53,12 @@ def test_only_the_rims_that_were_held_are_held(tmp_path):
 
 def test_a_full_disk_loses_no_scores(small, tmp_path, monkeypatch):
     def full(*_):
-        raise SafetensorError("Error while serializing: No space left on device")
+        raise OSError(errno.ENOSPC, "No space left on device")
 
     asked = {"models": ["resnet"], "tasks": [small().path], "epochs": 1}
     with monkeypatch.context() as patch:
-        patch.setattr(neural, "save_file", full)
-        patch.setattr(checkpoints, "save_file", full)
+        patch.setattr(neural, "serialised", full)
+        patch.setattr(checkpoints, "serialised", full)
         with pytest.raises(CurvbenchError, match=r"No space left.*paper_l2 \d"):
             evaluate("resnet", data=small(), epochs=1, out=tmp_path)
         with pytest.warns(CurvbenchWarning) as caught:
