@@ -11,6 +11,7 @@ from curvbench.datasets.reader import Dataset
 from curvbench.datasets.schema import Header
 from curvbench.datasets.writer import require_vacant, write_dataset
 from curvbench.generators.core_suite.evolving import EvolvingGenerator
+from curvbench.generators.core_suite.generator import require_room
 from curvbench.generators.core_suite.recipe import CoreRecipe
 from curvbench.generators.core_suite.steady import SteadyGenerator
 from curvbench.generators.flat.generator import FlatGenerator
@@ -33,6 +34,7 @@ def _on_surface(recipe: Recipe, polyhedron: Polyhedron | None) -> Generator:
 
 
 def _core(recipe: CoreRecipe, meshes: Polyhedra | None) -> Generator:
+    require_room(recipe, meshes)
     return (EvolvingGenerator if recipe.steps else SteadyGenerator)(recipe, meshes)
 
 

@@ -227,3 +227,10 @@ def test_the_command_shows_its_check_counts_the_vertices_and_advises_only_what_i
     said = cli(*command, tmp_path / "b", "--mesh", save(tmp_path / "m.obj"), "--refinements", "3")
     assert "was scaled" in said.out
     assert "--keep-units" not in said.out
+
+
+def test_a_solve_too_large_for_the_memory_is_refused_before_any_meshing(tmp_path, monkeypatch):
+    monkeypatch.setattr("curvbench.core.limits.free_memory", lambda: 16e9)
+    monkeypatch.setattr("curvbench.manifolds.families.blobs.Blob.mesh", None)
+    with pytest.raises(CurvbenchError, match="110,000 vertices needs about"):
+        generate(tmp_path / "d", surface="blobs", pde="navier-stokes", resolution=100_000)

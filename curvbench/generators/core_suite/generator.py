@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from curvbench.core.errors import Diagnostic
+from curvbench.core.limits import require_memory
 from curvbench.datasets.fields import Field
 from curvbench.datasets.shapes import Domain
 from curvbench.generators.accuracy import Estimate, Frames, distances
 from curvbench.generators.core_suite.recipe import CoreRecipe
+from curvbench.generators.families import LEVEL_SETS
 from curvbench.generators.folders import Polyhedra
 from curvbench.generators.generator import WORRYING_ERROR
 from curvbench.generators.on_families import FIELD_STREAM, FamilyGenerator
@@ -20,8 +22,20 @@ from curvbench.generators.stored import Key, seeded
 from curvbench.manifolds.families.shapes import Shape
 from curvbench.manifolds.mesh import Mesh
 from curvbench.solvers.simulations import simulation_of
-from curvbench.solvers.simulations.base import Simulation
-from curvbench.solvers.spaces.levels import node_count
+from curvbench.solvers.simulations.base import LOWEST_TRUTH, Simulation
+from curvbench.solvers.spaces.levels import degree_and_splits, node_count
+
+CHECK_NODES = 50_000
+
+
+def require_room(recipe: CoreRecipe, given: Polyhedra | None) -> None:
+    """For the check of the truth. It comes first, since a large shape takes long to mesh."""
+    if not recipe.is_exact and (given or recipe.surface in LEVEL_SETS):
+        vertices = max(x.mesh.vertex_count for x in given) if given else recipe.vertex_count()
+        degree, splits = degree_and_splits(1 + (recipe.refinements or LOWEST_TRUTH))
+        size = vertices * degree**2 * 4**splits * simulation_of(recipe.physics).bytes_per_node
+        remedy = "Use a lower --resolution, --remesh or --refinements."
+        require_memory(f"Checking the truth on {vertices:,} vertices", size, remedy)
 
 
 class CoreGenerator(FamilyGenerator):
@@ -105,8 +119,12 @@ class CoreGenerator(FamilyGenerator):
         return kind.for_truth(self.physics, shape.mesh, dt, level, locate)
 
     def _level_on(self, mesh: Mesh) -> int:
-        asked = self.recipe.refinements
-        return simulation_of(self.physics).truth_on(mesh) if asked is None else asked
+        if (asked := self.recipe.refinements) is not None:
+            return asked
+        level = simulation_of(self.physics).truth_on(mesh)
+        while self.recipe.is_exact and level and node_count(mesh, level) > CHECK_NODES:
+            level -= 1  # The solve only checks the truth.
+        return level
 
     def _diagnostics_of_shapes(self) -> Iterator[Diagnostic]:
         if self.polyhedra is None:

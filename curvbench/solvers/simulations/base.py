@@ -12,6 +12,7 @@ from curvbench.pdes.physics import Fields
 
 # The name of a target's next frame among the fields. It is NaN where it is not prescribed.
 NEXT = "the next {}"
+LOWEST_TRUTH = 3  # the level of simulated truth on a fine mesh
 # From nodes' barycentric weights (node, vertex) to their places on the surface.
 Locate = Callable[[sparse.csr_array], Floats]
 
@@ -25,6 +26,7 @@ class Simulation(ABC):
 
     levels: ClassVar[int] = 4  # `refinements` from 0 up to this, exclusive, are timed as rivals
     truth: ClassVar[int]  # the `refinements` of simulated truth, by default
+    bytes_per_node: ClassVar[int] = 5_000  # at the peak of making truth
     points: Floats  # (point, xyz): where `start` needs its values
 
     @abstractmethod

@@ -13,7 +13,7 @@ from curvbench.core.errors import CurvbenchError
 from curvbench.manifolds.mesh import Mesh
 from curvbench.pdes.physics import Fields
 from curvbench.solvers.linalg.simd import WIDTH, Rows, from_lanes, rows_of, times, to_lanes
-from curvbench.solvers.simulations.base import Locate, Simulation
+from curvbench.solvers.simulations.base import LOWEST_TRUTH, Locate, Simulation
 from curvbench.solvers.spaces.grid import Grid
 from curvbench.solvers.spaces.levels import node_count
 
@@ -67,7 +67,7 @@ class OnElements(Simulation):
     @classmethod
     def truth_on(cls, mesh: Mesh) -> int:
         """No higher, or the check of a coarse mesh's truth would take many minutes."""
-        return 3 if node_count(mesh, 3) >= cls.truth_nodes else 4
+        return LOWEST_TRUTH + int(node_count(mesh, LOWEST_TRUTH) < cls.truth_nodes)
 
     @classmethod
     def for_truth(

@@ -40,6 +40,7 @@ class FlowOperators(NamedTuple):
 class NavierStokesSimulation(InLanes):
     """`courant` is a substep over the longest that Gershgorin's bound vouches for."""
 
+    bytes_per_node = 24_000
     physics: NavierStokes
 
     @classmethod

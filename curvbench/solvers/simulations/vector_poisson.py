@@ -17,6 +17,8 @@ from curvbench.solvers.spaces.space import assemble
 
 
 class VectorPoissonSimulation(InLanes):
+    bytes_per_node = 20_000
+
     def prepare(self) -> None:
         space, count = self.space, len(self.points)
         frames = np.linalg.svd(self.normals[:, None]).Vh[:, 1:]
