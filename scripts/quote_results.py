@@ -19,7 +19,8 @@ from curvbench.generators.manufactured import Manufactured
 from curvbench.generators.tasks import load_task, task_recipe
 from curvbench.leaderboard import floors
 from curvbench.leaderboard.probing import Reading, probed_rows
-from curvbench.leaderboard.ranking import OVER_FEM, Table, rank
+from curvbench.leaderboard.ranking import Table, rank
+from curvbench.leaderboard.text import figure
 
 ROOT = Path(__file__).parents[1]
 PAGES = ("README.md", "docs/results.md")
@@ -55,7 +56,8 @@ def cells_of(tables: list[Table]) -> Cells:
             score = row.mean(table.ranked_by), row.metric_text(table.ranked_by).removesuffix(" ± 0")
             cells[row.label, heading] = (math.inf, "n/a") if row.failure else score
         for entry in probed_rows(table.rows) if table.task == PROBED_TASK else []:
-            time = Reading(table.texts(entry.row)[OVER_FEM], table.clock.over_fem(entry.row))
+            ratio = (speedup := table.clock.over_fem(entry.row)) and 1 / speedup
+            time = Reading(f"{figure(ratio)}×" if ratio else "", ratio)
             readings = entry.readings | {"Test split": entry.unchanged, "Time": time}
             for name, reading in readings.items():
                 cells[entry.row.label, name] = reading.value, reading.text

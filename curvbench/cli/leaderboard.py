@@ -24,7 +24,7 @@ def leaderboard(
         list[str] | None, option("A column for each of these, or params. Default: the main one.")
     ] = None,
     figures: Annotated[
-        bool, option("Also draw training, rollouts, cost and data, as PDF and PNG.", "--figures")
+        bool, option("Also draw training, rollouts, cost and budgets, as PDF and PNG.", "--figures")
     ] = False,
     films: Annotated[
         bool, option("First record rollouts for the page, from the runs' weights.", "--films")
@@ -57,12 +57,12 @@ def leaderboard(
             outputs |= figure_files(drawings := draw(contents))
             said += summary(drawings, out)
         write_outputs(outputs, out, overwrite)
-    _print_tables(contents)
+    print_tables(contents)
     page, *tables = FILES
     print(f"Wrote {out / page}, with {', '.join(tables)} beside it.", *said, sep="\n")
 
 
-def _print_tables(contents: "Contents") -> None:
+def print_tables(contents: "Contents") -> None:
     from curvbench.leaderboard.chosen import stronger_references
     from curvbench.leaderboard.exports import terminal
 

@@ -1,13 +1,18 @@
 """Finds results: the user's, and the project's own. A damaged file is named and skipped."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+import numpy as np
 
 from curvbench.core.atomic import as_input
 from curvbench.core.errors import CurvbenchError, warn
 from curvbench.core.text import printable
+from curvbench.datasets.reader import Dataset
+from curvbench.datasets.schema import Split
 from curvbench.evaluation.results.choice import result_files
 from curvbench.evaluation.results.films import Film
 from curvbench.evaluation.results.identity import row_identity
@@ -15,6 +20,7 @@ from curvbench.evaluation.results.marks import EDITED
 from curvbench.evaluation.results.pictures import Scene, unpack
 from curvbench.evaluation.results.published import published_folder
 from curvbench.evaluation.results.record import STORED_PRECISION, Result, path_from
+from curvbench.generators.tasks import task_recipe
 
 
 @dataclass
@@ -153,3 +159,14 @@ def _with_probes_of(published: Result, rerun: Result) -> Result:
         return rerun
     probes = {name: report for name, report in published.probes.items() if name != "cost"}
     return replace(rerun, probes=probes | rerun.probes)
+
+
+def training_trajectories(runs: Iterable[Result]) -> int | None:
+    """How many their dataset has, or None if it is not where it was."""
+    for run in {run.data: run for run in runs}.values():
+        with suppress(CurvbenchError):
+            data = task_recipe(run.task) if run.data is None else Dataset(run.data)
+            identity = data.header if isinstance(data, Dataset) else data
+            if identity.fingerprint == run.fingerprint:
+                return int(np.sum(np.array(data.split) == Split.TRAIN))
+    return None

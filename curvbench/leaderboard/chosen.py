@@ -5,8 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from curvbench.evaluation.results.budget_class import DECLARED, UNKNOWN
+from curvbench.evaluation.results.grouping import group
 from curvbench.leaderboard import legends
-from curvbench.leaderboard.compared import compared_models, datasets_of, plainest
+from curvbench.leaderboard.compared import (
+    by_dataset,
+    compared_models,
+    datasets_of,
+    plainest,
+    rows_on,
+)
 from curvbench.leaderboard.contents import Contents
 from curvbench.leaderboard.ranking import Table
 from curvbench.leaderboard.rows import NOT_RUN, Row
@@ -35,8 +43,8 @@ class Column:
         if self.table.has_too_few_units:
             return {}
         printed = {name: float(f"{score:.3g}") for name, score in self.scores.items()}
-        order = sorted(set(printed.values()))
-        return {name: 1 + order.index(score) for name, score in printed.items()}
+        places = {score: place for place, score in enumerate(sorted(set(printed.values())), 1)}
+        return {name: places[score] for name, score in printed.items()}
 
     def text(self, name: str) -> str:
         if (row := self.rows.get(name)) is None:
@@ -55,14 +63,12 @@ class Column:
 
 
 def chosen_table(contents: Contents) -> TextTable:
-    selection, models, tables = (
-        contents.selection,
-        compared_models(contents),
-        datasets_of(contents),
-    )
+    selection, tables = contents.selection, datasets_of(contents)
+    models = compared_models(rows_on(tables, contents))
+    entered = by_dataset(models)
     columns = [
         # Of two files of predictions under one name, the worse counts.
-        Column(table, metric, {x.name: row for x in models for row in x.on(table)})
+        Column(table, metric, {x.name: x.rows[-1] for x in entered[table.scored_as]})
         for table in tables
         for metric in selection.metrics_or(table.ranked_by)
     ]
@@ -71,10 +77,10 @@ def chosen_table(contents: Contents) -> TextTable:
         key=lambda x: (selection.model_place(x.rows[0].runs[0]), first.get(x.name, math.inf))
     )
     metrics = list(dict.fromkeys(column.metric for column in columns))
-    headings = {f"{c.table.task} {c.metric}": c for c in columns}
-    groups = {heading: (c.table.task, c.metric) for heading, c in headings.items()}
+    headings = {f"{c.table.heading} {c.metric}": c for c in columns}
+    groups = {heading: (c.table.heading, c.metric) for heading, c in headings.items()}
     if len(metrics) == 1 and all(table.task != "model" for table in tables):  # The title names it.
-        headings, groups = {column.table.task: column for column in columns}, {}
+        headings, groups = {column.table.heading: column for column in columns}, {}
     lines = [
         Line(
             {"model": name} | {heading: c.text(name) for heading, c in headings.items()},
@@ -84,7 +90,8 @@ def chosen_table(contents: Contents) -> TextTable:
     ]
     budgets = [model.budget for model in models if model.budget]
     usual = ", ".join(plainest(budgets))
-    title = f"Test {', '.join(metrics)}" + f" · budget {usual}" * bool(usual)
+    is_stated = usual and not any(budget[0] in (UNKNOWN, DECLARED) for budget in budgets)
+    title = f"Test {', '.join(metrics)}" + f" · budget {usual}" * bool(is_stated)
     notes = [_seeds(columns), *legends.scored_on(tables)]
     notes += [EMPHASIS] * any(column.places for column in columns)
     notes += ["Not all rows had the same budget: their names say how."] * (len(set(budgets)) > 1)
@@ -97,12 +104,11 @@ def chosen_table(contents: Contents) -> TextTable:
 
 def stronger_references(contents: Contents) -> Iterator[str]:
     """A table may leave out a classical method that beats it, but its author should know."""
+    datasets = {x[0].scored_as: x for x in group(contents.tables, lambda table: table.scored_as)}
     for table in datasets_of(contents) if contents.selection.models else ():
-        metric, data = contents.selection.error_or(table.ranked_by), table.fingerprint
+        metric = contents.selection.error_or(table.ranked_by)
         references = {row.label: row for row in contents.references_on(table)}
-        shown = (
-            row for other in contents.tables if other.fingerprint == data for row in other.rows
-        )
+        shown = (row for other in datasets[table.scored_as] for row in other.rows)
         least = min((x for row in shown if (x := row.mean(metric)) is not None), default=0)
         better = [
             f"{name} ({figure(score)})"
@@ -135,5 +141,5 @@ def _seeds(columns: Sequence[Column]) -> str:
 def _ties(columns: Sequence[Column]) -> Iterator[str]:
     for column in columns:
         if tied := column.tied_with_the_best:
-            where = f"In {column.metric} on {column.table.task}"
+            where = f"In {column.metric} on {column.table.heading}"
             yield f"{where}, the best is not significantly ahead of {', '.join(tied)}."

@@ -1,12 +1,14 @@
 """The rows of all tasks and budgets, gathered by model, for one table or one figure."""
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from curvbench.evaluation.results.budget_class import DECLARED, UNKNOWN
 from curvbench.evaluation.results.choice import with_all_data
 from curvbench.evaluation.results.grouping import OF_THE_TASK, group, model_key
+from curvbench.evaluation.results.identity import row_identity
 from curvbench.evaluation.results.record import Result
 from curvbench.leaderboard.contents import Contents
 from curvbench.leaderboard.ranking import Table
@@ -21,48 +23,63 @@ Parts = tuple[str, ...]  # of a budget class's name
 @dataclass(frozen=True)
 class ComparedModel:
     name: str
-    budget: tuple[str, ...]  # the parts of its name
-    rows: list[Row]  # on each task the best first
-
-    def on(self, table: Table) -> list[Row]:
-        return [row for row in self.rows if row.runs[0].fingerprint == table.fingerprint]
+    budget: Parts
+    rows: list[Row]  # in each table the best first
 
 
 def datasets_of(contents: Contents) -> list[Table]:
     """One table of each dataset that is shown, in the order chosen."""
-    tables = [first for first, *_ in group(contents.focus, lambda table: table.fingerprint)]
+    tables = [alike[0] for alike in group(contents.focus, lambda table: table.scored_as)]
     return sorted(tables, key=lambda table: contents.selection.task_place(table.runs[0]))
 
 
-def compared_models(contents: Contents, sizes_together: bool = False) -> list[ComparedModel]:
+def rows_on(tables: Sequence[Table], contents: Contents, sizes_too: bool = False) -> list[Row]:
+    """Those of every budget on the same data. Runs on part of them give way, unless `sizes_too`."""
+    shown = {table.scored_as for table in tables}
+    rows = (row for table in contents.tables if table.scored_as in shown for row in table.rows)
+    # A classical model stands in every table of its dataset.
+    unique = {id(row.runs[0]): row for row in rows}
+    firsts = [row.runs[0] for row in unique.values()]
+    kept = firsts if sizes_too else with_all_data(firsts, contents.selection.models)
+    return sorted(
+        (unique[id(x)] for x in kept), key=lambda x: contents.selection.model_place(x.runs[0])
+    )
+
+
+def compared_models(
+    rows: Sequence[Row], varied: Callable[[Result], Container[str]] | None = None
+) -> list[ComparedModel]:
     """A name says in brackets how its budget differs from the plainest.
 
-    With `sizes_together`, a model is one entry on every amount of training data.
+    Rows that differ only in the settings that are `varied` for their runs are one model.
     """
-    shown = {table.fingerprint for table in contents.focus}
-    tables = (table for table in contents.tables if table.fingerprint in shown)
-    # A classical model stands in every table of its dataset.
-    unique = {id(row.runs[0]): row for table in tables for row in table.rows}
-    budget_of: Callable[[Result], Parts]
-    firsts, budget_of = [row.runs[0] for row in unique.values()], _whatever_the_size
-    if not sizes_together:
-        firsts, budget_of = with_all_data(firsts, contents.selection.models), _parts
-    rows = [unique[id(run)] for run in firsts]
+    firsts = {row: row.runs[0] for row in rows}
+    if varied:
+        firsts = {row: _without(run, varied(run)) for row, run in firsts.items()}
     ignored = (*OF_THE_TASK, *OF_THE_BUDGET)
     keys: dict[Row, Hashable] = {}
-    for alike in group(rows, lambda row: row.runs[0].division):
-        key = model_key((row.runs[0] for row in alike), ignored)
-        keys |= {row: (key(row.runs[0]), budget_of(row.runs[0])) for row in alike}
+    for alike in group(rows, lambda row: firsts[row].division):
+        distinct = {(firsts[x].fingerprint, row_identity(firsts[x])): firsts[x] for x in alike}
+        key = model_key(distinct.values(), ignored)
+        keys |= {row: (key(firsts[row]), firsts[row].division) for row in alike}
     models = group(rows, keys.__getitem__)
-    budgets = [budget_of(own[0].runs[0]) for own in models]
-    runs = [[run for row in own for run in row.runs] for own in models]
+    budgets = [tuple(firsts[own[0]].division_parts) for own in models]
+    runs = [[run for row in own for run in (firsts[row], *row.runs[1:])] for own in models]
     names = labels(runs, (*ignored, "trained", "origin", "fine_tune"))
     usual = plainest(budgets)
-    compared = [
+    return [
         ComparedModel(name + _departure(name, budget, usual), budget, own)
         for name, budget, own in zip(_distinct(names, budgets), budgets, models, strict=True)
     ]
-    return sorted(compared, key=lambda x: contents.selection.model_place(x.rows[0].runs[0]))
+
+
+def by_dataset(models: Iterable[ComparedModel]) -> dict[Hashable, list[ComparedModel]]:
+    """By `scored_as`: the models that were run there, each with just those rows."""
+    found = defaultdict(list)
+    for model in models:
+        for rows in group(model.rows, lambda row: row.runs[0].scored_as):
+            found[rows[0].runs[0].scored_as].append(replace(model, rows=rows))
+    return found
 
 
 def plainest(budgets: Iterable[Parts]) -> Parts:
@@ -71,17 +88,20 @@ def plainest(budgets: Iterable[Parts]) -> Parts:
     return min(sorted(counts), key=lambda x: (len(x), -counts[x]), default=())
 
 
-def _parts(run: Result) -> Parts:
-    return tuple(run.division_parts)
+def _without(run: Result, names: Container[str]) -> Result:
+    def rest(entries: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in entries.items() if name not in names}
 
-
-def _whatever_the_size(run: Result) -> Parts:
-    """A classical model has a budget class only where it was fitted on less data."""
-    if not (
-        run.budget_class and (run.settings.keys() & {"epochs", "trained"} or run.self_reported)
-    ):
-        return ()
-    return _parts(replace(run, budget_class=run.budget_class.without("train_size")))
+    arguments, stated = run.settings.get("model_args", {}), run.budget_class
+    if stated:
+        # A model's size decides whether it passes the ceiling.
+        over = stated.over if rest(arguments) == arguments else None
+        stated = replace(stated, departures=rest(stated.departures), over=over)
+    is_trained = run.self_reported or run.settings.keys() & {"epochs", "train_steps", "trained"}
+    if not is_trained and "train_size" in run.settings and "train_size" in names:
+        stated = None  # A classical model has a class only where it was fitted on less data.
+    settings = rest(run.settings) | {"model_args": rest(arguments)}
+    return replace(run, settings=settings, overrides=rest(run.overrides), budget_class=stated)
 
 
 def _departure(name: str, own: Parts, common: Parts) -> str:

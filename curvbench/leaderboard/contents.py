@@ -1,5 +1,6 @@
 """What a report says, whatever its form."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -8,7 +9,8 @@ from typing import Self
 from curvbench.core.errors import CurvbenchError, warn
 from curvbench.evaluation.archive import Archive, load
 from curvbench.evaluation.results.choice import Names
-from curvbench.evaluation.results.grouping import is_named
+from curvbench.evaluation.results.grouping import group, is_named
+from curvbench.evaluation.results.record import Result
 from curvbench.leaderboard import legends
 from curvbench.leaderboard.overall import SuiteRanking, budget_classes_in, suite_rankings
 from curvbench.leaderboard.papers import PaperTable, paper_tables
@@ -52,7 +54,7 @@ class Contents:
     def usual_class(self) -> str | None:
         return budget_classes_in(_counted(self.tables, self.archive))[0]
 
-    @property
+    @cached_property
     def usual_tables(self) -> list[Table]:
         tables = _counted(self.tables, self.archive)
         return [table for table in tables if table.budget_class == self.usual_class]
@@ -68,18 +70,21 @@ class Contents:
         variants = sorted({legends.variant(run) for run in ours if is_named(run)})
         return [" ".join([legends.our_models(names), *variants])] if names else []
 
-    @property
+    @cached_property
     def focus(self) -> list[Table]:
         """The tables that hold the user's runs; all, if none stand out or tasks were chosen."""
         own = [table for table in self.tables if any(row.is_yours for row in table.rows)]
         return own if own and not self.selection.tasks else self.tables
 
+    @cached_property
+    def _unbudgeted(self) -> dict[Hashable, list[Result]]:
+        runs = (run for run in self.archive.runs if not run.budget_class)
+        return {alike[0].scored_as: alike for alike in group(runs, lambda run: run.scored_as)}
+
     def references_on(self, table: Table) -> list[Row]:
         """The classical models' rows, even those that were not chosen."""
-        runs = (
-            x for x in self.archive.runs if x.scored_as == table.scored_as and not x.budget_class
-        )
-        return [row for row in make_rows(runs, ()) if row.is_reference]
+        rows = make_rows(self._unbudgeted.get(table.scored_as, ()), ())
+        return [row for row in rows if row.is_reference]
 
     def papers_on(self, tables: list[Table]) -> list[PaperTable]:
         return [paper for paper in paper_tables() if any(paper.concerns(t.task) for t in tables)]

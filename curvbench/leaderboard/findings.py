@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
 
+from curvbench.evaluation.results.budget_class import DECLARED, UNKNOWN
 from curvbench.evaluation.results.grouping import group
 from curvbench.evaluation.suites import SUITES
 from curvbench.leaderboard import legends
@@ -60,7 +61,7 @@ def findings(contents: Contents) -> list[Finding]:
     tables = [table for table in entered if not table.has_too_few_units]
     raced = [table for table in tables if _is_raced(table)]
     found = [_race(raced, contents.rankings)] if raced else []
-    kinds = group((table for table in tables if table not in raced), lambda table: table.rules)
+    kinds = group((table for table in tables if not _is_raced(table)), lambda table: table.rules)
     found += map(_accuracy, sorted(kinds, key=lambda kind: -len(kind)))
     if few := [table for table in entered if table.has_too_few_units]:
         where = listed([table.task for table in few], NAMED)
@@ -101,6 +102,9 @@ def budget(contents: Contents) -> str:
     runs = [run for table in tables for row in _networks(table) for run in row.runs]
     if not runs:
         return ""
+    if (stated := runs[0].budget_class) and stated.budget in (UNKNOWN, DECLARED):
+        how = "as their authors declare" if stated.budget == DECLARED else "for an unknown time"
+        return f"These models were trained elsewhere, {how}, and stand in no budget's table."
     sentence = f"Networks had the {budget_class} budget"
     if known := BUDGETS.get(budget_class or ""):
         limits = [f"at most {x:,} parameters" for x in [known.parameter_ceiling] if x]
@@ -151,7 +155,8 @@ def _race(tables: Sequence[Table], rankings: Sequence[SuiteRanking]) -> Finding:
         details.append(f"If the preparation of each new shape counts, {who}.")
     elif warm:
         details.append("The same holds if the preparation of each new shape counts.")
-    same = (ranking for ranking in rankings if set(ranking.tables) == set(tables))
+    raced = set(tables)
+    same = (ranking for ranking in rankings if set(ranking.tables) == raced)
     return Finding(claim, [*details, *(text for ranking in same for text in _leader(ranking))])
 
 
@@ -172,42 +177,55 @@ def _error(standing: Standing) -> float:
 
 def _accuracy(tables: Sequence[Table]) -> Finding:
     kind = KINDS.get(tables[0].rules.title, "task")
-    # `linear` is fitted to the data, so alone it does not stand for what an analyst would use.
-    solved = [table for table in tables if any(x.model != "linear" for x in _classical(table))]
-    if not solved:
+    if not (solved := [table for table in tables if _classical(table)]):
         where = _share(len(tables), tables, kind).removeprefix("all of ")
-        claim = f"No classical solver has a score on {where}."
-        return Finding(claim, list(_among_networks(tables)))
-    duels = [(table, _networks(table)[0], _classical(table)[0]) for table in solved]
-    won = [(t, network) for t, network, classical in duels if _is_ahead(t, network, classical)]
-    lost = [classical for t, network, classical in duels if _is_ahead(t, classical, network)]
+        return Finding(f"No classical method has a score on {where}.", [*_among_networks(tables)])
+    won = {table: name for table in solved if (name := _winner(table))}
+    best = [(table, _classical(table)[0]) for table in solved]
+    lost = [row for table, row in best if _is_ahead_of_all(table, row, _networks(table))]
     claim = (
         f"{'A' if won else 'No'} network was clearly more accurate than the best classical "
         f"method, on {_share(len(won), solved, kind)}."
     )
     details = []
+    rivals = sorted({row.model for table in solved for row in _classical(table)})
     if won:
-        rivals = listed(sorted({row.model for table in solved for row in _classical(table)}))
-        leads = listed([f"{_name(row)} on {table.task}" for table, row in won], NAMED)
-        details.append(f"Ahead of {rivals}: {leads}.")
+        leads = listed([f"{name} on {table.task}" for table, name in won.items()], NAMED)
+        details.append(f"Ahead of {listed(rivals)}: {leads}.")
     if lost:
         leads = _tally(Counter(row.label for row in lost), solved)
         details.append(f"Ahead of every network: {leads}.")
     if close := len(solved) - len(won) - len(lost):
         details.append(f"Too close to call: {counted(close, 'task')}.")
+    if unsolved := sum({x.model for x in _classical(table)} == {"linear"} for table in solved):
+        on = f"On {counted(unsolved, 'task')} the" if unsolved < len(solved) else "The"
+        details.append(f"{on} only one is linear, which is a regression and no solver.")
     return Finding(claim, details)
+
+
+def _winner(table: Table) -> str | None:
+    """Of the networks that beat the classical methods, one is named only if it leads the rest."""
+    networks, classical = _networks(table), _classical(table)[0]
+    ahead = [row for row in networks if _is_ahead(table, row, classical)]
+    if ahead[1:] and not _is_ahead_of_all(table, ahead[0], ahead[1:]):
+        return counted(len(ahead), "network")
+    return _name(ahead[0]) if ahead else None
 
 
 def _among_networks(tables: Sequence[Table]) -> Iterator[str]:
     wins = Counter(
         _name(first)
         for table, (first, *others) in zip(tables, map(_networks, tables), strict=True)
-        if all(_is_ahead(table, first, other) for other in others)
+        if _is_ahead_of_all(table, first, others)
     )
     if wins:
         yield f"The most accurate network is {_tally(wins, tables)}."
     if close := len(tables) - wins.total():
         yield f"No network is clearly ahead of the others on {counted(close, 'task')}."
+
+
+def _is_ahead_of_all(table: Table, one: Row, others: Sequence[Row]) -> bool:
+    return all(_is_ahead(table, one, other) for other in others)
 
 
 def _is_ahead(table: Table, one: Row, other: Row) -> bool:
@@ -216,8 +234,10 @@ def _is_ahead(table: Table, one: Row, other: Row) -> bool:
 
 def _leads(one: Row | Standing, other: Row | Standing, low: float, high: float) -> bool:
     """Clearly: by more than the noise that was measured, and than any that was not."""
+    if one.ties and other.ties and one.ties.score.is_tied_with(other.ties.score):
+        return False
     is_unsure = one.has_one_seed or other.has_one_seed or None in (one.ties, other.ties)
-    return (LUCK if is_unsure else 1) * low < high and other not in (one.ties or ())
+    return (LUCK if is_unsure else 1) * low < high
 
 
 def _tally(wins: Counter[str], tables: Sequence[Table]) -> str:

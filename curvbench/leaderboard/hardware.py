@@ -32,6 +32,6 @@ def machine_letters(runs: Iterable[Result]) -> dict[str, str]:
     """A letter for each machine that timed a run, the busiest first."""
     counts = Counter(machine_of(run) for run in runs if run.cost and run.status == "ok")
     return {
-        machine: ascii_uppercase[index % 26] * (1 + index // 26)
+        machine: ascii_uppercase[index % 26] + str(index // 26 or "")
         for index, (machine, _) in enumerate(counts.most_common())
     }

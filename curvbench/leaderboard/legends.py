@@ -31,6 +31,10 @@ SPEEDUP = (
     "1× the model wins. Its interval is for the noise of the test set and of the seeds. On a new "
     "shape, both also pay for preparing it."
 )
+OVER_FEM = (
+    "The speed-up over fem is fem's time over the model's, whatever their errors, so above 1× the "
+    "model is faster."
+)
 SHARED_MACHINES = (
     "Published runs shared their machines with other runs, so their times to train are rough."
 )

@@ -4,20 +4,25 @@ A model's figure rests on its own scores alone, so no other model can change its
 """
 
 import math
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from curvbench.evaluation.results.grouping import OF_THE_TASK, group, model_key
-from curvbench.evaluation.results.record import Result
+from curvbench.evaluation.results.grouping import OF_THE_TASK, group, is_named, model_key
+from curvbench.evaluation.results.identity import row_identity
 from curvbench.evaluation.suites import SUITES
-from curvbench.leaderboard.ranking import UNTESTED, Table, ranks
+from curvbench.leaderboard import legends
+from curvbench.leaderboard.ranking import UNTESTED, Table, place
 from curvbench.leaderboard.rows import NOT_RUN, Row, labels
-from curvbench.leaderboard.text import listed, spans
-from curvbench.leaderboard.uncertainty import NoisyScore, geometric_mean, ties_among
+from curvbench.leaderboard.text import listed
+from curvbench.leaderboard.uncertainty import NoisyScore, Ties, geometric_mean
 from curvbench.scoring.metrics import METRICS
+
+SMALL_MATRIX = 1000  # cells
+SPARSEST = 10  # cells for each that has a run
+MOST_REMARKS = 10
 
 
 class SuiteTables(NamedTuple):
@@ -39,87 +44,85 @@ RANKED_SUITES = (
 @dataclass(frozen=True)
 class Cell:
     table: Table
-    row: Row | None = None
-    absence: str = NOT_RUN  # why there is no row
+    row: Row | None
+    absence: str  # why there is no row
 
     @cached_property
     def score(self) -> float | None:
         return self.row.mean(self.table.ranked_by) if self.row else None
 
     @property
-    def estimate(self) -> NoisyScore | None:
-        return self.row.estimates.get(self.table.ranked_by) if self.row else None
-
-    @property
     def text(self) -> str:
         return self.table.verdict(self.row) if self.row else self.absence
-
-    def by(self, metric: str) -> "Cell":
-        table = self.table.by(metric)
-        twins = (row for row in table.rows if self.row and row.runs is self.row.runs)
-        return Cell(table, next(twins, None), self.absence)
 
 
 @dataclass(eq=False)
 class Standing:
     label: str
-    cells: list[Cell]
+    tasks: Sequence[Table]  # all of the suite's
+    entered: dict[Table, Row] = field(default_factory=dict)
+    apart: Container[str] = ()  # the datasets on which it stands in any table
     # These depend on the other models, and the suite's ranking fills them in.
     rank: int | None = None
-    ties: list["Standing"] | None = field(default=None, repr=False)  # None if it cannot be tested
+    ties: Ties | None = None  # None if it cannot be tested
 
-    @property
+    def cell(self, table: Table) -> Cell:
+        absence = "ranks apart" if table.fingerprint in self.apart else NOT_RUN
+        return Cell(table, self.entered.get(table), absence)
+
+    @cached_property
     def rows(self) -> list[Row]:
-        return [cell.row for cell in self.cells if cell.row]
+        return list(self.entered.values())
 
-    @property
-    def scores(self) -> list[float]:
-        return [cell.score for cell in self.cells if cell.score is not None]
+    @cached_property
+    def scores(self) -> dict[Table, float]:
+        means = ((table, row.mean(table.ranked_by)) for table, row in self.entered.items())
+        return {table: mean for table, mean in means if mean is not None}
 
     @property
     def finished(self) -> int:
         return len(self.scores)
 
-    @property
+    @cached_property
     def relative_error(self) -> float | None:
         """None unless it has a score on every task."""
-        if self.finished < len(self.cells):
+        if self.finished < len(self.tasks):
             return None
-        if not all(self.scores):
+        if not all(self.scores.values()):
             return 0.0
-        mean = math.fsum(map(math.log, self.scores)) / len(self.cells)
-        return math.exp(mean - math.log(reference_score(self.cells[0].table.ranked_by)))
+        mean = math.fsum(map(math.log, self.scores.values())) / len(self.tasks)
+        return math.exp(mean - math.log(reference_score(self.tasks[0].ranked_by)))
 
     @cached_property
     def estimate(self) -> NoisyScore | None:
         """Of the relative error, if every task's score has one."""
-        tasks = [cell.estimate for cell in self.cells if cell.estimate]
-        if self.relative_error is None or len(tasks) < len(self.cells):
+        each = [x for t, row in self.entered.items() if (x := row.estimates.get(t.ranked_by))]
+        if self.relative_error is None or len(each) < len(self.tasks):
             return None
-        return geometric_mean(self.relative_error, tasks)
+        return geometric_mean(self.relative_error, each)
 
     @property
     def interval_text(self) -> str:
         return self.estimate.text if self.estimate else ""
 
-    @property
+    @cached_property
     def seeds(self) -> str:
         counts = sorted({len(row.runs) for row in self.rows if row.rank})
         return "–".join(map(str, counts[:1] + counts[1:][-1:]))
 
     @property
     def ties_text(self) -> str:
-        return UNTESTED if self.ties is None else spans(other.rank or 0 for other in self.ties)
+        return self.ties.text if self.ties else UNTESTED
 
     @property
     def model(self) -> str:
         return self.rows[0].model if self.rows else self.label
 
-    @property
+    @cached_property
     def has_one_seed(self) -> bool:
         return any(row.has_one_seed for row in self.rows)
 
-    @property
+    @cached_property
     def is_yours(self) -> bool:
         return any(row.is_yours for row in self.rows)
 
@@ -151,38 +154,71 @@ class SuiteRanking:
 
     @property
     def metrics(self) -> list[str]:
-        """Those that every task has."""
-        first, *others = (table.scored_metrics for table in self.tables)
-        return [name for name in first if all(name in metrics for metrics in others)]
+        return shared_metrics(self.tables)
 
-    @property
+    @cached_property
     def ranked(self) -> list[Standing]:
         return [standing for standing in self.standings if standing.rank]
 
-    @property
+    @cached_property
     def unranked(self) -> list[Standing]:
         return [standing for standing in self.standings if not standing.rank]
 
     @cached_property
-    def lowest(self) -> list[float | None]:
-        """Each task's, whether or not its model is ranked."""
-        columns = zip(*(standing.cells for standing in self.standings), strict=True)
-        return [min((c.score for c in x if c.score is not None), default=None) for x in columns]
+    def is_sparse(self) -> bool:
+        """Whether a column for each task would give the unranked a vast, nearly empty table."""
+        filled = sum(len(standing.rows) for standing in self.unranked)
+        return len(self.unranked) * len(self.tables) > SMALL_MATRIX + SPARSEST * filled
 
-    @property
-    def remarks(self) -> Iterator[str]:
+    @cached_property
+    def entered_on(self) -> dict[Table, list[Standing]]:
+        found: dict[Table, list[Standing]] = {table: [] for table in self.tables}
+        for standing in self.standings:
+            for table in standing.entered:
+                found[table].append(standing)
+        return found
+
+    @cached_property
+    def references(self) -> list[Standing]:
+        return [standing for standing in self.standings if standing.is_reference]
+
+    @cached_property
+    def lowest(self) -> dict[Table, float | None]:
+        """Each task's, whether or not its model is ranked."""
+        return {
+            table: min((x.scores[table] for x in own if table in x.scores), default=None)
+            for table, own in self.entered_on.items()
+        }
+
+    @cached_property
+    def scored_on(self) -> list[str]:
+        return legends.scored_on(self.tables)
+
+    @cached_property
+    def remarks(self) -> list[str]:
         """First place must not be taken for the best on every task."""
+        said = []
         for standing in self.unranked if self.ranked else ():
-            cells = zip(standing.cells, self.lowest, strict=True)
-            best = (c.table for c, x in cells if x is not None and c.score == x)
+            best = (table for table, x in standing.scores.items() if x == self.lowest[table])
             if won := [table.task for table in best if not table.has_too_few_units]:
-                yield f"{standing.label} is unranked, but has the lowest error on {listed(won)}."
+                where = f"the lowest error on {listed(won)}"
+                said.append(f"{standing.label} is unranked, but has {where}.")
+        more = len(said) - MOST_REMARKS
+        return said if more < 2 else [*said[:MOST_REMARKS], f"So have {more:,} more, on others."]
 
     def by(self, metric: str) -> "SuiteRanking":
-        standings = [Standing(s.label, [c.by(metric) for c in s.cells]) for s in self.standings]
-        return replace(
-            self, tables=[t.by(metric) for t in self.tables], standings=_ranked(standings)
-        )
+        tables = [table.by(metric) for table in self.tables]
+        standings = []
+        for x in self.standings:
+            twins = {t.by(metric): t.by(metric).twin(row) for t, row in x.entered.items()}
+            standings.append(Standing(x.label, tables, twins, x.apart))
+        return replace(self, tables=tables, standings=_ranked(standings))
+
+
+def shared_metrics(tables: Sequence[Table]) -> list[str]:
+    """Those that every one of them has."""
+    first, *others = (table.scored_metrics for table in tables)
+    return [name for name in first if all(name in metrics for metrics in others)]
 
 
 def reference_score(metric: str) -> float:
@@ -197,23 +233,28 @@ def budget_classes_in(tables: Sequence[Table]) -> Sequence[str | None]:
 
 
 def suite_rankings(tables: Sequence[Table]) -> list[SuiteRanking]:
-    return [
-        _suite_ranking(suite, budget_class, members, tables)
-        for place, budget_class in enumerate(budget_classes_in(tables))
-        for suite, members in _suites(
-            _tasks(tables, budget_class), budget_class, is_usual=not place
-        )
-    ]
+    """A dataset counts in a class once anything that belongs there was run on it, if only `fem`.
 
-
-def _tasks(tables: Sequence[Table], budget_class: str | None) -> list[Table]:
-    """A dataset counts once anything that belongs in the class was run on it, if only `fem`.
-    Otherwise a model could take a bad task out of the count by leaving it out."""
-    datasets = group(tables, lambda table: table.fingerprint)
-    chosen = (
-        next((t for t in alike if t.budget_class == budget_class), alike[0]) for alike in datasets
-    )
-    return [table for table in chosen if _rows(table, budget_class)]
+    Otherwise a model could take a bad task out of the count by leaving it out.
+    """
+    firsts = [alike[0] for alike in group(tables, lambda table: table.fingerprint)]
+    order = {table.fingerprint: index for index, table in enumerate(firsts)}
+    unbudgeted = {
+        t: rows for t in firsts if (rows := [x for x in t.rows if not x.runs[0].division])
+    }
+    classes = {alike[0].budget_class: alike for alike in group(tables, lambda t: t.budget_class)}
+    datasets, rankings = _datasets_of_each_model(tables), []
+    for index, budget_class in enumerate(budget_classes_in(tables)):
+        own = {table.fingerprint: table for table in classes.get(budget_class, ())}
+        if index and len(own) < 2:
+            continue
+        entered = {t: rows for t, rows in unbudgeted.items() if t.fingerprint not in own}
+        entered |= {table: table.rows for table in own.values()}
+        tasks = sorted(entered, key=lambda table: order[table.fingerprint])
+        for suite, members in _suites(tasks, budget_class, is_usual=not index):
+            standings = _standings({table: entered[table] for table in members}, datasets)
+            rankings.append(SuiteRanking(suite, budget_class, members, _ranked(standings)))
+    return rankings
 
 
 def _suites(
@@ -240,41 +281,33 @@ def _suites(
             yield SuiteTables(f"{name}-tasks", f"{len(kind)} {other}{name} tasks"), kind
 
 
-def _rows(table: Table, budget_class: str | None) -> list[Row]:
-    return [row for row in table.rows if row.runs[0].division in (budget_class, None)]
-
-
-def _suite_ranking(
-    suite: SuiteTables, budget_class: str | None, tasks: list[Table], everywhere: Sequence[Table]
-) -> SuiteRanking:
-    entries = [(table, row) for table in tasks for row in _rows(table, budget_class)]
+def _standings(
+    rows: Mapping[Table, list[Row]], datasets: Mapping[Hashable, set[str]]
+) -> list[Standing]:
+    tasks, entries = list(rows), [(table, row) for table, own in rows.items() for row in own]
     key = model_key((row.runs[0] for _, row in entries), OF_THE_TASK)
     models = group(entries, lambda entry: key(entry[1].runs[0]))
-    names = labels([[run for _, row in e for run in row.runs] for e in models], OF_THE_TASK)
-    standings = []
+    names = labels([[run for _, row in own for run in row.runs] for own in models], OF_THE_TASK)
     # Rows come best first, so of two files of predictions under one name, the worse counts.
-    for name, rows in zip(names, map(dict, models), strict=True):
-        apart = _datasets_of(next(iter(rows.values())).runs[0], everywhere, key)
-        absences = ("ranks apart" if table.fingerprint in apart else NOT_RUN for table in tasks)
-        standings.append(Standing(name, list(map(Cell, tasks, map(rows.get, tasks), absences))))
+    standings = [
+        Standing(name, tasks, dict(own), datasets[key(own[0][1].runs[0])])
+        for name, own in zip(names, models, strict=True)
+    ]
     present = {standing.model for standing in standings if standing.is_reference}
-    absent = [name for name in tasks[0].references if name not in present]
-    standings += [Standing(name, list(map(Cell, tasks))) for name in absent]
-    return SuiteRanking(suite, budget_class, tasks, _ranked(standings))
+    return standings + [Standing(x, tasks) for x in tasks[0].references if x not in present]
 
 
-def _datasets_of(
-    first: Result, tables: Sequence[Table], key: Callable[[Result], Hashable]
-) -> set[str]:
-    """On some tasks the same model may have passed the ceiling, and so stand in another table."""
-    namesakes = (run for table in tables for run in table.runs if run.model == first.model)
-    return {run.fingerprint for run in namesakes if key(run) == key(first)}
+def _datasets_of_each_model(tables: Sequence[Table]) -> Mapping[Hashable, set[str]]:
+    """By either kind of `model_key`. On some it may have passed the ceiling, and so rank apart."""
+    datasets: dict[Hashable, set[str]] = defaultdict(set)
+    for run in (row.runs[0] for table in tables for row in table.rows):
+        datasets[row_identity(run, OF_THE_TASK)].add(run.fingerprint)
+        if is_named(run):
+            datasets[run.model,].add(run.fingerprint)
+    return datasets
 
 
 def _ranked(standings: Sequence[Standing]) -> list[Standing]:
     errors = {s: error for s in standings if (error := s.relative_error) is not None}
-    for standing, place in zip(errors, ranks(list(errors.values())), strict=True):
-        standing.rank = place
-    for standing, tied in ties_among({s: s.estimate for s in errors if s.estimate}).items():
-        standing.ties = tied
+    place(errors, {standing: standing.estimate for standing in errors})
     return sorted(standings, key=lambda s: (s.rank or math.inf, -s.finished, not s.rows, s.label))

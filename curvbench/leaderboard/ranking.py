@@ -1,29 +1,32 @@
 """Results into tables. Runs on different data, or in different budget classes, never share one."""
 
 import math
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Container, Hashable, Iterable, Sequence
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Protocol as Interface
+from typing import TypeVar
 
 import numpy as np
 
 from curvbench.datasets.protocols import BALANCED, Protocol
 from curvbench.evaluation.results.grouping import group
-from curvbench.evaluation.results.record import Result
+from curvbench.evaluation.results.record import STEPPING, Result
 from curvbench.evaluation.suites import SUITES
 from curvbench.leaderboard.floors import floors
 from curvbench.leaderboard.hardware import machine_letters
 from curvbench.leaderboard.rows import Row, make_rows
-from curvbench.leaderboard.text import counted, figure, listed, spans
+from curvbench.leaderboard.text import counted, figure, listed
 from curvbench.leaderboard.timing import Clock
-from curvbench.leaderboard.uncertainty import estimate, ties_among
+from curvbench.leaderboard.uncertainty import NoisyScore, Ties, estimate, ties_among
 from curvbench.leaderboard.units import Units, unit_of_each_term, units_of
 from curvbench.models.registry import CORE_REFERENCES, REFERENCES
 
 INTERVAL, TIES = "95% interval", "tied with"
 UNTESTED = "untested"
-SPEEDUP, COLD_SPEEDUP, OVER_FEM = "speed-up", "on a new shape", "over fem"
+SPEEDUP, COLD_SPEEDUP, OVER_FEM = "speed-up", "on a new shape", "speed-up over fem"
 SPEEDUP_INTERVAL = "its interval"
 RATIOS = OVER_FEM, SPEEDUP, SPEEDUP_INTERVAL, COLD_SPEEDUP
 UNPROBED = "*"
@@ -33,6 +36,14 @@ COSTS = {
     "fit s": ("training_seconds", 1),
     "ms": ("inference_seconds_per_sample", 1e-3),
 }
+
+
+class Rankable(Interface):
+    rank: int | None
+    ties: Ties | None
+
+
+Entry = TypeVar("Entry", bound=Rankable)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +66,11 @@ class Table:
         return self.task + (f" · budget {self.budget_class}" if self.budget_class else "")
 
     @property
+    def heading(self) -> str:
+        """Of its scores, where they stand beside those of other budgets."""
+        return ", ".join([self.task, *STEPPING[self.rows[0].runs[0].from_true_frames]])
+
+    @property
     def is_core(self) -> bool:
         """Other data on the same shapes have its protocol too."""
         return self.rows[0].runs[0].task in SUITES["core"].tasks
@@ -72,7 +88,7 @@ class Table:
         """Unless it holds predictions from true frames, which no rollout is to be set beside."""
         return self.rows[0].runs[0].from_true_frames is False
 
-    @property
+    @cached_property
     def runs(self) -> list[Result]:
         return [run for row in self.rows for run in row.runs]
 
@@ -85,23 +101,23 @@ class Table:
         """If so, no row may be called better than another."""
         return bool(self.units and self.units.are_too_few)
 
-    @property
+    @cached_property
     def last_place(self) -> int:
         return sum(row.rank is not None for row in self.rows)
 
-    @property
+    @cached_property
     def notes(self) -> list[str]:
         notes = list(dict.fromkeys(run.note for run in self.runs if run.note))
         if lacking := [name for name in self.rivals if name in self.absent]:
             notes.append(f"This table lacks {listed(lacking)}, which may beat every model in it.")
         return notes
 
-    @property
+    @cached_property
     def rivals(self) -> list[str]:
         """The classical models that suit a user's data."""
         return list(dict.fromkeys(name for run in self.runs for name in run.rivals))
 
-    @property
+    @cached_property
     def absent(self) -> list[str]:
         """The references that were not run."""
         present = {row.runs[0].model for row in self.rows if row.is_reference}
@@ -140,19 +156,24 @@ class Table:
         if metric == self.ranked_by:
             return self
         if metric not in self._by:
-            rows = [replace(row, rank=None, ties=None) for row in self.rows]
-            table = replace(self, ranked_by=metric, rows=rows, main=self.main or self.ranked_by)
-            _order(table)
-            _mark_ties(table)
-            self._by[metric] = table
+            rows = _ranked([replace(row, rank=None, ties=None) for row in self.rows], metric)
+            main = self.main or self.ranked_by
+            self._by[metric] = replace(self, ranked_by=metric, rows=rows, main=main)
         return self._by[metric]
 
-    @property
-    def headings(self) -> tuple[str, ...]:
-        return ("#", "model", *self.metrics, "seeds", *COSTS, "machine", INTERVAL, TIES)
+    @cached_property
+    def _rows_by_first_run(self) -> dict[int, Row]:
+        return {id(row.runs[0]): row for row in self.rows}
 
-    def cells(self) -> list[list[str]]:
-        return [[texts[name] for name in self.headings] for texts in map(self.texts, self.rows)]
+    def twin(self, row: Row) -> Row:
+        """Its row for one that another metric ranks."""
+        return self._rows_by_first_run[id(row.runs[0])]
+
+    @property
+    def machines_used(self) -> dict[str, str]:
+        """By their letters."""
+        used = {self.machines[row.machine]: row.machine for row in self.rows if row.machine}
+        return dict(sorted(used.items()))
 
     def verdict(self, row: Row) -> str:
         """The score that counts, or why there is none."""
@@ -164,7 +185,7 @@ class Table:
         for heading, spell in (("params", "{:,.0f}".format), ("fit s", figure)):
             texts[heading] = "" if (cost := row.cost(COSTS[heading][0])) is None else spell(cost)
         texts |= self._time_texts(row)
-        ties = UNTESTED if row.ties is None else spans(other.rank or 0 for other in row.ties)
+        ties = row.ties.text if row.ties else UNTESTED
         return texts | {
             "#": str(row.rank or ""),
             "model": row.label,
@@ -200,15 +221,14 @@ def rank(results: Iterable[Result], yours: Container[str] = ()) -> list[Table]:
         task += f" [{fingerprint}]" if namesakes[task] > 1 else ""
         task += ", validation split" * (runs[0].split != "test")
         ranked_by = _rules_of(runs).main
-        classes = sorted({run.division for run in runs if run.division is not None})
-        for budget_class in classes or [None]:  # type: ignore[list-item]
-            rows = make_rows((run for run in runs if run.division in (budget_class, None)), yours)
-            table = Table(task, fingerprint, budget_class, ranked_by, rows, machines)
-            _order(table)
-            for metric in table.metrics:
+        classes = {alike[0].division: alike for alike in group(runs, lambda run: run.division)}
+        unbudgeted = classes.pop(None, [])
+        for budget_class, own in (classes or {None: []}).items():
+            rows = make_rows(own + unbudgeted, yours)
+            for metric in {name for run in own + unbudgeted for name in run.samples}:
                 _estimate(metric, rows)
-            _mark_ties(table)
-            tables.append(table)
+            ranked = _ranked(rows, ranked_by)
+            tables.append(Table(task, fingerprint, budget_class, ranked_by, ranked, machines))
     return sorted(tables, key=lambda table: table.title)
 
 
@@ -217,16 +237,23 @@ def _rules_of(runs: Sequence[Result]) -> Protocol:
     return max(runs, key=lambda run: (run.status == "ok", run.rules is BALANCED)).rules
 
 
-def ranks(scores: Sequence[float]) -> list[int]:
-    """1 for the lowest. Equal scores share the better rank."""
-    return (1 + np.searchsorted(sorted(scores), scores)).tolist()
+def place(scores: Mapping[Entry, float], estimates: Mapping[Entry, NoisyScore | None]) -> None:
+    """Give each entry its rank and its ties. Equal scores share the better rank."""
+    entries = sorted(scores, key=scores.__getitem__)
+    ordered = [scores[entry] for entry in entries]
+    ranks = {entry: 1 + bisect_left(ordered, scores[entry]) for entry in entries}
+    tested = {entry: estimate for entry in entries if (estimate := estimates[entry])}
+    ties = dict(
+        zip(tested, ties_among([ranks[x] for x in tested], [*tested.values()]), strict=True)
+    )
+    for entry in entries:
+        entry.rank, entry.ties = ranks[entry], ties.get(entry)
 
 
-def _order(table: Table) -> None:
-    scores = {row: x for row in table.rows if (x := row.mean(table.ranked_by)) is not None}
-    for row, place in zip(scores, ranks(list(scores.values())), strict=True):
-        row.rank = place
-    table.rows.sort(key=lambda row: (row.rank or math.inf, row.label))
+def _ranked(rows: Sequence[Row], metric: str) -> list[Row]:
+    scores = {row: x for row in rows if (x := row.mean(metric)) is not None}
+    place(scores, {row: row.estimates.get(metric) for row in scores})
+    return sorted(rows, key=lambda row: (row.rank or math.inf, row.label))
 
 
 def _estimate(metric: str, rows: Sequence[Row]) -> None:
@@ -237,9 +264,3 @@ def _estimate(metric: str, rows: Sequence[Row]) -> None:
         is_sampled = scores and {*map(len, terms)} == {len(units)}
         if is_sampled and (x := estimate(metric, np.array(scores), np.array(terms, float), units)):
             row.estimates[metric] = x
-
-
-def _mark_ties(table: Table) -> None:
-    estimates = {row: e for row in table.rows if (e := row.estimates.get(table.ranked_by))}
-    for row, tied in ties_among(estimates).items():
-        row.ties = tied

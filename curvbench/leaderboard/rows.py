@@ -7,12 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from curvbench.evaluation.results.grouping import is_named, seeds_of_each_model
+from curvbench.evaluation.results.grouping import group, is_named, seeds_of_each_model
 from curvbench.evaluation.results.marks import is_reference, marks
 from curvbench.evaluation.results.record import Result
 from curvbench.leaderboard.hardware import machine_of
 from curvbench.leaderboard.text import figure, shortened_path
-from curvbench.leaderboard.uncertainty import NoisyScore
+from curvbench.leaderboard.uncertainty import NoisyScore, Ties
 from curvbench.models.revisions import arguments_of, is_superseded
 
 OUR_MODELS = ("curvformer", "curvformer2")  # the benchmark's own
@@ -28,7 +28,7 @@ class Row:
     # These depend on the table, which fills them in.
     rank: int | None = None
     estimates: dict[str, NoisyScore] = field(default_factory=dict)
-    ties: list["Row"] | None = None  # None if there is nothing to test with
+    ties: Ties | None = None  # None if there is nothing to test with
 
     @property
     def model(self) -> str:
@@ -92,6 +92,11 @@ class Row:
     def machine(self) -> str | None:
         return next(map(machine_of, self.timed_runs), None)
 
+    @property
+    def parameters(self) -> float | None:
+        """As counted, or else as declared."""
+        return self.cost("parameters") or (self.runs[0].declared or {}).get("parameters")
+
     def cost(self, name: str) -> float | None:
         return mean([x for run in self.timed_runs if (x := run.cost.get(name)) is not None])
 
@@ -123,10 +128,11 @@ def labels(models: Sequence[Sequence[Result]], ignored: Container[str] = ()) -> 
     A chosen name stands for its unusual settings.
     """
     named = []
-    has_less_data = any("train_size" in run.settings for run, *_ in models)
+    has_less_data = any("train_size" in runs[0].settings for runs in models)
+    namesakes = group((runs[0] for runs in models), lambda run: run.model)
+    differing = {runs[0].model: _differing(runs) for runs in namesakes}
     for runs in models:
         run = runs[0]
-        namesakes = [_flat_settings(other) for other, *_ in models if other.model == run.model]
         unusual = {*run.overrides, "revision"} if is_superseded(run.settings) else {*run.overrides}
         notes = [
             f"{key}={shortened_path(value) if key == 'model' else value}"
@@ -134,14 +140,17 @@ def labels(models: Sequence[Sequence[Result]], ignored: Container[str] = ()) -> 
             if key not in ignored
             and key not in ("correct", "search_seed")  # Their marks say so in words.
             and (value is not None or key in unusual)
-            and (
-                (key in unusual and not is_named(run))
-                or any(other.get(key) != value for other in namesakes)
-            )
+            and ((key in unusual and not is_named(run)) or key in differing[run.model])
         ]
         notes += dict.fromkeys(mark for seed in runs for mark in marks(seed, has_less_data))
         named.append(run.model + (f" ({', '.join(notes)})" if notes else ""))
     return named
+
+
+def _differing(runs: Iterable[Result]) -> set[str]:
+    """The settings that are not the same in all of them."""
+    first, *others = map(_flat_settings, runs)
+    return {key for x in others for key in x.keys() | first.keys() if x.get(key) != first.get(key)}
 
 
 def _flat_settings(run: Result) -> dict[str, object]:

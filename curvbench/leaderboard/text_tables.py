@@ -59,6 +59,7 @@ def time_notes(table: Table) -> list[str]:
         return []
     has_others = any(time and not time.is_probed for time in map(clock.time, table.rows))
     notes = [legends.probed_times(clock.machine), *[legends.UNPROBED] * has_others]
+    notes += [legends.OVER_FEM] * ("fem" in clock.solvers)
     return notes + [legends.SPEEDUP] * bool(clock.levels)
 
 
@@ -71,44 +72,41 @@ def task_table(table: Table) -> TextTable:
 
 def brief_table(table: Table, metrics: Container[str] = ()) -> TextTable:
     """Of the times, ratios and further metrics, it has only these."""
-    text_table = task_table(table)
+    whole = task_table(table)
     kept = ("#", "model", table.ranked_by, INTERVAL, TIES, "seeds", "params")
-    headings = [h for h in text_table.headings if h in kept or h in metrics]
-    return replace(text_table, headings=headings, notes=_task_notes(table))
+    headings = [h for h in whole.headings if h in kept or h in metrics]
+    return replace(whole, headings=headings, notes=_task_notes(table))
 
 
-def overall_tables(ranking: SuiteRanking, shown: Container[Table]) -> list[TextTable]:
+def overall_tables(ranking: SuiteRanking, shown: Sequence[Table]) -> list[TextTable]:
     """The ranked models, and then the others. Each task that is `shown` has a column."""
-    tasks = [table for table in ranking.tables if table in shown]
-    about_cells = _about_cells(ranking, tasks) if tasks else []
-    notes = [legends.overall(ranking.ranked_by, len(ranking.tables))]
-    notes += legends.scored_on(ranking.tables)
+    about_cells = _about_cells(ranking, shown) if shown else []
+    notes = [legends.overall(ranking.ranked_by, len(ranking.tables)), *ranking.scored_on]
     notes += [legends.ONE_SEED] * any(standing.has_one_seed for standing in ranking.ranked)
     ranked = TextTable(
         ranking.title,
-        ["#", "model", RELATIVE, INTERVAL, TIES, "seeds", *map(_heading, tasks)],
-        list(map(_overall_line, ranking.ranked)),
+        ["#", "model", RELATIVE, INTERVAL, TIES, "seeds", *map(_heading, shown)],
+        [_overall_line(standing, shown) for standing in ranking.ranked],
         [*notes, *ranking.remarks, *about_cells],
     )
+    others = ranking.unranked
+    if ranking.is_sparse and shown:  # They are listed once, with the first tasks.
+        others, shown, about_cells = others if shown[0] is ranking.tables[0] else [], (), []
     unranked = TextTable(
         f"{ranking.title} · unranked",
-        ["model", "scored", "seeds", *map(_heading, tasks)],
-        list(map(_overall_line, ranking.unranked)),
-        [legends.UNRANKED, *about_cells[:1], *legends.scored_on(tasks)],
+        ["model", "scored", "seeds", *map(_heading, shown)],
+        [_overall_line(standing, shown) for standing in others],
+        [legends.UNRANKED, *about_cells[:1], *legends.scored_on(shown)],
     )
-    return [text_table for text_table in (ranked, unranked) if text_table.lines]
+    return [table for table in (ranked, unranked) if table.lines]
 
 
 def matrix_table(ranking: SuiteRanking, shown: Sequence[Table]) -> TextTable:
     """Some of the tasks, in the order of the first. A choice of tasks gets no overall rank."""
-    entries = []
-    for standing in ranking.standings:
-        cells = [cell for cell in standing.cells if cell.table in shown]
-        if standing.is_reference or any(cell.row for cell in cells):
-            scores = {_heading(cell.table): cell.text for cell in cells}
-            line = Line(scores | {"model": standing.label}, standing.is_yours)
-            entries.append((math.inf if cells[0].score is None else cells[0].score, line))
-    lines = [line for _, line in sorted(entries, key=lambda entry: entry[0])]
+    entered = (standing for table in shown for standing in ranking.entered_on[table])
+    standings = dict.fromkeys([*entered, *ranking.references])
+    ordered = sorted(standings, key=lambda standing: standing.scores.get(shown[0], math.inf))
+    lines = [_overall_line(standing, shown) for standing in ordered]
     notes = [*_about_cells(ranking, shown), *legends.scored_on(shown)]
     return TextTable(ranking.title, ["model", *map(_heading, shown)], lines, notes)
 
@@ -120,7 +118,7 @@ def paper_table(paper: papers.PaperTable) -> TextTable:
     return TextTable(f"Quoted from {paper.title}", headings, lines, notes)
 
 
-def _overall_line(standing: Standing) -> Line:
+def _overall_line(standing: Standing, shown: Sequence[Table]) -> Line:
     error = standing.relative_error
     summary = {
         "#": str(standing.rank or ""),
@@ -129,9 +127,9 @@ def _overall_line(standing: Standing) -> Line:
         INTERVAL: standing.interval_text,
         TIES: standing.ties_text,
         "seeds": standing.seeds,
-        "scored": f"{standing.finished} of {len(standing.cells)}",
+        "scored": f"{standing.finished} of {len(standing.tasks)}",
     }
-    scores = {_heading(cell.table): cell.text for cell in standing.cells}
+    scores = {_heading(table): standing.cell(table).text for table in shown}
     return Line(scores | summary, standing.is_yours)
 
 

@@ -97,8 +97,9 @@ class Clock:
         return None if seconds is None else Time(seconds, str(row.machine))
 
     def over_fem(self, row: Row) -> float | None:
+        """How many times as fast as fem it is, whatever their errors."""
         time, fem = self.time(row), self.solvers.get("fem")
-        return time.seconds / fem.seconds if fem and time and time.is_probed else None
+        return fem.seconds / time.seconds if fem and time and time.is_probed else None
 
     def is_too_coarse(self, row: Row) -> bool:
         """Whether it raced, but no level has equal error, so that its speed is worth nothing."""

@@ -1,20 +1,19 @@
 """A score's interval, and the ties that follow from it. docs/leaderboard.md states the rules."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 
 from curvbench.core.arrays import Floats, Indices
-from curvbench.leaderboard.text import figure
+from curvbench.leaderboard.text import counted, figure, spans
 from curvbench.scoring.intervals import FEWEST_UNITS, margin, upper_margin, without_each
 from curvbench.scoring.metrics import METRICS
 
-T = TypeVar("T")
+MOST_LISTED = 200  # rows in a table that lists each one's ties
 
 
 @dataclass(frozen=True)
@@ -65,12 +64,36 @@ def geometric_mean(mean: float, tasks: Sequence[NoisyScore]) -> NoisyScore:
     return NoisyScore(mean, below / len(tasks), above / len(tasks))
 
 
-def ties_among(estimates: Mapping[T, NoisyScore]) -> dict[T, list[T]]:
-    """For each entry, the others with which it is tied."""
-    return {
-        entry: [x for x, other in estimates.items() if x is not entry and one.is_tied_with(other)]
-        for entry, one in estimates.items()
-    }
+@dataclass(frozen=True)
+class Ties:
+    """The other entries of a table whose intervals overlap that of `score`."""
+
+    score: NoisyScore
+    count: int
+    between: tuple[int, int]  # the best rank and the worst, with its own
+    ranks: list[int] | None  # of each, unless the table is too long to list them for every row
+
+    @property
+    def text(self) -> str:
+        if self.ranks is not None:
+            return spans(self.ranks)
+        return f"{counted(self.count, 'row')} in {self.between[0]}–{self.between[1]}"
+
+
+def ties_among(ranks: Sequence[int], scores: Sequence[NoisyScore]) -> Iterator[Ties]:
+    """For each entry of a table, best first. No step compares all pairs of a long one."""
+    low, high = np.reshape([score.interval for score in scores], (-1, 2)).T
+    counts = np.searchsorted(np.sort(low), high, "right") - np.searchsorted(np.sort(high), low) - 1
+    firsts = np.searchsorted(np.maximum.accumulate(high), low)
+    ends = np.searchsorted(np.minimum.accumulate(low[::-1])[::-1], high, "right")
+    for own, (score, count, first, end) in enumerate(
+        zip(scores, counts, firsts, ends, strict=True)
+    ):
+        others = range(first, end) if count else ()
+        tied = (ranks[x] for x in others if x != own and score.is_tied_with(scores[x]))
+        is_listed = len(scores) <= MOST_LISTED or not count
+        between = ranks[first], ranks[end - 1]
+        yield Ties(score, int(count), between, list(tied) if is_listed else None)
 
 
 def _without_each_unit(metric: str, terms: Floats, units: Indices) -> Floats:

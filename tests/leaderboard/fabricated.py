@@ -125,6 +125,42 @@ def solver_levels(task="blobs/barkley"):
         )
 
 
+def trained(model, steps, width, seed=0, dropout=0.0, **changes):
+    """Its error is 16,000 (1 + seed) / (steps · width), and a step takes `width` milliseconds."""
+    arguments = {"width": width, "dropout": dropout}
+    division = ["cpu", *[f"train steps {steps}"] * (steps != 2000)]
+    division += ["over 100,000 parameters"] * (width**2 > 100_000)
+    usual = {
+        "seed": seed,
+        "settings": {"model": model, "model_args": arguments, "train_steps": steps},
+        "division": ", ".join(division),
+        "cost": {"parameters": width**2, "training_seconds": steps * width / 1000, SECONDS: 0.1},
+        "hardware": CPU,
+    }
+    errors = 160 * (1 + seed) / (steps * width) * np.array([0.5, 0.75, 1, 1.25, 1.5])
+    return sampled(model, errors, **usual | changes)
+
+
+# What sets the nth of many runs apart.
+LAYOUTS = {
+    "rows": lambda n: {"width": 8, "dropout": n / 10_000},
+    "seeds": lambda n: {"seed": n},
+    "tasks": lambda n: {"model": "ab"[n % 2], "task": f"t{n // 2}", "fingerprint": str(n // 2)},
+    "budgets": lambda n: {"steps": 100 + n},
+    "scattered": lambda n: {"model": f"m{n}", "task": f"t{n // 2}", "fingerprint": str(n // 2)},
+}
+
+
+def many_runs(layout, count):
+    """Each has a score of its own, and is tied with many others."""
+    generator = np.random.default_rng(0)
+    for n in range(count):
+        scored = sampled("", generator.lognormal() * generator.lognormal(0, 0.2, 5) / 100)
+        usual = {"model": "a", "steps": 2000, "width": 16}
+        scores = {"metrics": scored.metrics, "samples": scored.samples}
+        yield replace(trained(**usual | LAYOUTS[layout](n)), **scores)
+
+
 def picture(peak):
     return {"peak": peak, "levels": base64.b64encode(bytes([127] * 4)).decode()}
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from curvbench import CurvbenchWarning, draw_results, sweep, write_leaderboard
+from curvbench import draw_results, sweep, write_leaderboard
 from curvbench.leaderboard.figures.cost import LEVELS
 from curvbench.leaderboard.ranking import rank
 from tests.leaderboard.fabricated import (
@@ -138,8 +138,9 @@ def test_a_sweep_over_the_training_size_draws_error_against_data(small, tmp_path
         expected = [[n or (data.split == 0).sum(), scores[model, n]] for n in (4, 8, None)]
         np.testing.assert_allclose(drawn[model], expected)
     assert drawn["fem"][:, 1] == pytest.approx(scores["fem", None])
-    with pytest.warns(CurvbenchWarning, match="its size is unknown"):
-        moved = draw_results(shutil.move(runs, tmp_path / "deeper" / "runs"))
+    moved = draw_results(shutil.move(runs, tmp_path / "deeper" / "runs"), metric="rel_l2")
+    level = lines(moved["data"])["resnet [all the data]"][:, 1]
+    assert level == pytest.approx(scores["resnet", None])
     assert lines(moved["data"])["resnet"][:, 0].tolist() == [4, 8]
 
 

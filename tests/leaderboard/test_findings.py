@@ -101,3 +101,24 @@ def test_the_budget_is_stated_from_the_runs(gathered):
         "median run trained for 5 minutes on one CPU core. That is far less than the papers use, "
         "and longer training may change the order."
     )
+
+
+def test_linear_counts_as_classical_where_it_loses_as_where_it_wins(words):
+    errors, runs = np.linspace(0.008, 0.012, 50), []
+    for task, level in ("x", 0.1), ("y", 10):
+        where = {"task": task, "fingerprint": task}
+        runs += [sampled("a", errors, **where)]
+        runs += [sampled("linear", level * errors, division=None, **where)]
+    assert words(runs) == [
+        "A network was clearly more accurate than the best classical method, on 1 of the 2 "
+        "one-step tasks. Ahead of linear: a on y. Ahead of every network: linear on 1 task. The "
+        "only one is linear, which is a regression and no solver."
+    ]
+
+
+@pytest.mark.parametrize(("lead", "winner"), [(1.05, "2 networks"), (3, "a")])
+def test_no_network_is_named_for_a_lead_over_the_others_within_noise(words, lead, winner):
+    errors = np.linspace(0.008, 0.012, 50)
+    runs = [sampled("a", errors), sampled("b", lead * errors)]
+    (said,) = words([*runs, sampled("fem", 10 * errors, division=None)])
+    assert said.endswith(f"Ahead of fem: {winner} on torus/heat.")

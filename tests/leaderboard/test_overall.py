@@ -29,6 +29,10 @@ def ranking_of(runs):
     return ranking
 
 
+def texts(standing):
+    return [standing.cell(table).text for table in standing.tasks]
+
+
 def orders(runs):
     return {x.title: [s.label for s in x.ranked] for x in suite_rankings(rank(runs))}
 
@@ -37,9 +41,7 @@ def test_the_rank_is_a_geometric_mean_and_needs_every_task():
     runs = [entry("a", "x", 1), entry("a", "y", 16), entry("b", "x", 3), entry("b", "y", 3)]
     runs += [entry("c", "x", "diverged"), entry("c", "y", 0.1), entry("fem", "x", 0.1)]
     ranking = ranking_of(runs)
-    found = [
-        (s.rank, s.label, s.relative_error, *(c.text for c in s.cells)) for s in ranking.standings
-    ]
+    found = [(s.rank, s.label, s.relative_error, *texts(s)) for s in ranking.standings]
     assert found[:4] == [
         (1, "b", pytest.approx(0.03), "3", "3"),
         (2, "a", pytest.approx(0.04), "1", "16"),
@@ -118,7 +120,7 @@ def test_of_two_files_of_predictions_under_one_name_the_worse_counts():
     )
     third = replace(first, task="y", fingerprint="y")
     ranking = ranking_of([first, second, third, entry("b", "x", 2), entry("b", "y", 1)])
-    assert [(s.label, s.scores) for s in ranking.ranked] == [
+    assert [(s.label, [*s.scores.values()]) for s in ranking.ranked] == [
         ("b", [2, 1]),
         ("a (self-reported)", [3, 1]),
     ]
@@ -131,7 +133,7 @@ def test_a_run_over_the_ceiling_is_not_called_missing():
         ranking for ranking in suite_rankings(rank(runs)) if ranking.budget_class == "cpu"
     )
     standing = next(standing for standing in ranking.standings if standing.label == "a")
-    assert [cell.text for cell in standing.cells] == ["1", "ranks apart"]
+    assert texts(standing) == ["1", "ranks apart"]
 
 
 def test_the_core_suite_ranks_each_level_and_names_the_missing_references():

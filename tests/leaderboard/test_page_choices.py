@@ -158,9 +158,10 @@ def test_finding_and_picking_a_model_leave_the_page_where_it_is(visit, site):
 def test_a_model_has_one_time_in_the_tables_and_the_chart(visit, site):
     page = visit(site, "#model=gat", **LAPTOP)
     assert column(page, SCORES, ".time") == ["4", "1"]
-    assert column(page, SCORES, ".time + td") == ["4×", "1×"]
-    assert page.inner_text(TASK).count("4×") == 1
-    assert "50×" not in page.inner_text(TASK)
+    assert column(page, SCORES, ".time + td") == ["0.25×", "1×"]
+    assert "over fem is fem's time over the model's" in page.inner_text(TASK)
+    assert page.inner_text(TASK).count("0.25×") == 1
+    assert "0.02×" not in page.inner_text(TASK)
     page.get_by_label("Cost", exact=True).select_option("warm")
     page.locator(f"{TASK} .cost").get_by_label("Name the next mark").click()
     assert page.inner_text(f"{TASK} .cost output") == "gat: paper_l2 2, 4 ms, one seed"

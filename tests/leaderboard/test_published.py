@@ -1,5 +1,6 @@
 """The project's own results, and the figures that the manual quotes from them."""
 
+import math
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -118,7 +119,7 @@ def test_the_manual_quotes_their_probes(tables):
         readings = {"Test split": entry.unchanged, "rollout": entry.rollout}
         readings |= {name: entry.one_step(name) for name in ONE_STEP}
         published |= {(entry.row.label, name): reading.value for name, reading in readings.items()}
-        published[entry.row.label, "Time"] = table.clock.over_fem(entry.row)
+        published[entry.row.label, "Time"] = 1 / (table.clock.over_fem(entry.row) or math.nan)
     quoted = {cell: float(text) for cell, text in cells("docs/results.md", "Test split").items()}
     assert quoted == pytest.approx({cell: published[cell] for cell in quoted}, rel=5e-3)
 

@@ -7,7 +7,7 @@ from tests.leaderboard.fabricated import CPU, GPU, run
 
 
 def summary(table):
-    return [(cells[0], cells[1], cells[4]) for cells in table.cells()]
+    return [(x["#"], x["model"], x["paper_l2"]) for x in map(table.texts, table.rows)]
 
 
 def test_seeds_are_averaged_and_a_failed_one_is_not_hidden():

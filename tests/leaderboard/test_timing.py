@@ -29,7 +29,11 @@ def test_a_slow_machine_or_a_busy_one_changes_no_time():
 def test_the_probes_time_replaces_the_runs_own_and_any_other_is_marked():
     probed = complete("a", 1, cost={SECONDS: 0.5})
     runs = [probed, complete("fem", 2, division=None, probes={}), complete("b", 3, probes={})]
-    assert texts(runs, "ms", "over fem") == {"a": ("4", "4×"), "fem": ("1", "1×"), "b": ("4*", "")}
+    assert texts(runs, "ms", "speed-up over fem") == {
+        "a": ("4", "0.25×"),
+        "fem": ("1", "1×"),
+        "b": ("4*", ""),
+    }
 
 
 def test_a_speedup_is_the_geometric_mean_of_its_seeds():

@@ -12,6 +12,8 @@ from pylatexenc.latexencode import unicode_to_latex
 from curvbench.leaderboard import legends
 from curvbench.leaderboard.chosen import chosen_table
 from curvbench.leaderboard.contents import Contents
+from curvbench.leaderboard.overall import SuiteRanking
+from curvbench.leaderboard.ranking import Table
 from curvbench.leaderboard.text_tables import (
     Line,
     TextTable,
@@ -87,29 +89,29 @@ def _spell(letter: str) -> str:
 
 
 def _tables(contents: Contents) -> Iterator[TextTable]:
-    focus = contents.focus
-    whole = [set(x.tables) for x in contents.rankings if set(x.tables) <= set(focus)]
+    focus = set(contents.focus)
+    whole = {frozenset(x.tables) for x in contents.rankings if focus.issuperset(x.tables)}
     for ranking in contents.rankings:
-        shown = [
-            t
-            for t in ranking.tables
-            if t in focus and t.budget_class in (ranking.budget_class, None)
-        ]
+        classes = ranking.budget_class, None
+        shown = [x for x in ranking.tables if x in focus and x.budget_class in classes]
         # Part of a suite needs no table if it is the whole of a narrower one.
-        if len(shown) > 1 and (shown == ranking.tables or set(shown) not in whole):
-            for start in range(0, len(shown), MOST_TASKS):
-                some, is_whole = shown[start : start + MOST_TASKS], shown == ranking.tables
-                for x in (
-                    overall_tables(ranking, some) if is_whole else [matrix_table(ranking, some)]
-                ):
-                    title = x.title + f", part {1 + start // MOST_TASKS}" * bool(start)
-                    yield replace(x, title=title, notes=[*x.notes, *contents.disclosures(shown)])
-    for table in focus:
+        if len(shown) > 1 and (shown == ranking.tables or frozenset(shown) not in whole):
+            yield from _in_parts(ranking, shown, contents.disclosures(shown))
+    for table in contents.focus:
         brief = brief_table(table, SECOND_METRICS.get(table.ranked_by, ()))
         meaning = f"{table.ranked_by}: {legends.METRICS[table.ranked_by]}"
         notes = [legends.SCORES, meaning, legends.TIES, *brief.notes]
         notes += [*contents.disclosures([table]), f"Dataset fingerprint {table.fingerprint}."]
         yield replace(brief, notes=notes)
+
+
+def _in_parts(ranking: SuiteRanking, shown: list[Table], notes: list[str]) -> Iterator[TextTable]:
+    is_whole = shown == ranking.tables
+    for part, start in enumerate(range(0, len(shown), MOST_TASKS), 1):
+        some = shown[start : start + MOST_TASKS]
+        for table in overall_tables(ranking, some) if is_whole else [matrix_table(ranking, some)]:
+            title = table.title + f", part {part}" * (part > 1)
+            yield replace(table, title=title, notes=[*table.notes, *notes])
 
 
 def _pages(table: TextTable) -> Iterator[TextTable]:

@@ -29,7 +29,7 @@ from curvbench.leaderboard import (
 from curvbench.leaderboard.contents import Contents
 from curvbench.leaderboard.exports.page_data import page_data
 from curvbench.leaderboard.floors import FLOOR
-from curvbench.leaderboard.overall import RANKED_SUITES, SuiteRanking
+from curvbench.leaderboard.overall import RANKED_SUITES, SuiteRanking, shared_metrics
 from curvbench.leaderboard.ranking import Table
 from curvbench.leaderboard.rows import NOT_RUN, Row
 from curvbench.scoring.intervals import FEWEST_UNITS
@@ -60,11 +60,16 @@ class LogScale:
 
 def render(contents: Contents) -> str:
     tables = sorted(contents.tables, key=_place)
+    usual, focus = set(contents.usual_tables), set(contents.focus)
+    raced = _one_each([table for table in tables if table.clock.levels], contents.usual_class)
     return _template().render(
         contents=contents,
         tables=tables,
-        raced=_one_each([t for t in tables if t.clock.levels], contents.usual_class),
-        one_step=[t for t in tables if t in contents.usual_tables and _is_one_step(t)],
+        first_table=next(table for table in tables if table in focus),
+        raced=raced,
+        has_corrections=any("correct" in run.settings for table in raced for run in table.runs),
+        one_step=[table for table in tables if table in usual and _is_one_step(table)],
+        metrics={metric for table in tables for metric in table.metrics},
         models=sorted({row.model for t in tables for row in t.rows if not row.is_reference}),
         data=page_data(contents, [anchor(table) for table in contents.tables]),
         style=_static("page.css"),
@@ -113,7 +118,7 @@ def _template() -> Template:
         lstrip_blocks=True,
     )
     pages.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    pages.filters |= {"anchor": anchor, "shared": _shared}
+    pages.filters |= {"anchor": anchor, "shared_metrics": shared_metrics}
     pages.globals |= {
         "anchor": anchor,
         "interval_scale": _interval_scale,
@@ -141,10 +146,6 @@ def _interval_scale(table: Table) -> LogScale:
     ends = [end for estimate in estimates for end in estimate.interval]
     means = (row.mean(table.ranked_by) for row in table.rows)
     return LogScale.over([*ends, *means, table.floor.get(table.ranked_by)])
-
-
-def _shared(lists: list[list[str]]) -> list[str]:
-    return [name for name in lists[0] if all(name in other for other in lists)]
 
 
 def _static(name: str) -> Markup:

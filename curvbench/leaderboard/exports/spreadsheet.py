@@ -60,21 +60,19 @@ def _overall(rankings: list[SuiteRanking]) -> dict[Row, Record]:
     """Its place in each suite that has its task. The widest of them is the overall one."""
     records: dict[Row, Record] = defaultdict(dict)
     for ranking in rankings:
-        # A table of classical models alone stands in each budget class, at another rank in each.
-        classes = {
-            ranking.budget_class,
-            *[None] * (ranking.budget_class == rankings[0].budget_class),
-        }
+        # A table of classical models alone stands in each class, at another rank in each.
+        is_usual = ranking.budget_class == rankings[0].budget_class
+        classes = {ranking.budget_class, *[None] * is_usual}
         key = ranking.suite.key
         for standing in ranking.standings:
             rank, error = standing.rank, standing.relative_error
             mean_rank = mean([row.rank or 0 for row in standing.rows]) if rank else None
             low, high = standing.estimate.interval if standing.estimate else (None, None)
             whole = ranking.title, rank, error, standing.has_one_seed, mean_rank
-            for cell in standing.cells:
-                if cell.row and cell.table.budget_class in classes:
-                    first = dict(zip(OVERALL, whole, strict=True)) | records[cell.row]
-                    records[cell.row] = first | {
+            for table, row in standing.entered.items():
+                if table.budget_class in classes:
+                    first = dict(zip(OVERALL, whole, strict=True)) | records[row]
+                    records[row] = first | {
                         f"{key}_rank": rank,
                         f"{key}_relative_error": error,
                         f"{key}_low": low,
@@ -96,7 +94,9 @@ def _timed(table: Table, row: Row) -> Record:
 
 
 def _measured(table: Table, row: Row) -> Record:
-    ties = UNTESTED if row.ties is None else " ".join(str(other.rank) for other in row.ties)
+    ties = row.ties.text if row.ties else UNTESTED
+    if row.ties and row.ties.ranks:
+        ties = " ".join(map(str, row.ties.ranks))
     record: Record = {
         "model": row.label,
         "status": row.failure or "ok",

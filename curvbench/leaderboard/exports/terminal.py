@@ -19,25 +19,26 @@ def tables(contents: Contents, width: int) -> Iterator[TextTable]:
     archive = contents.archive
     if archive.yours or not archive.published or not contents.rankings:
         for table in contents.focus:
-            text_table = _fitted(table, width)
-            yield replace(text_table, notes=[*text_table.notes, *_hints(contents, table)])
+            shown = _fitted(table, width)
+            yield replace(shown, notes=[*shown.notes, *_hints(contents, table)])
+    focus = set(contents.focus)
     for ranking in contents.rankings:
-        if archive.yours and sum(table in contents.focus for table in ranking.tables) < 2:
+        if archive.yours and len(focus.intersection(ranking.tables)) < 2:
             continue
-        for text_table in overall_tables(ranking, ()):
-            if lines := [line for line in text_table.lines if line.is_yours or not archive.yours]:
-                yield replace(text_table, title=f"Overall: {text_table.title}", lines=lines)
+        for shown in overall_tables(ranking, ()):
+            if lines := [line for line in shown.lines if line.is_yours or not archive.yours]:
+                yield replace(shown, title=f"Overall: {shown.title}", lines=lines)
 
 
 def _fitted(table: Table, width: int) -> TextTable:
     if table.clock.levels:  # A race has too many metrics for any terminal, and speed is its point.
-        text_table = brief_table(table, (SPEEDUP, SPEEDUP_INTERVAL, COLD_SPEEDUP))
-        return replace(text_table, notes=[*text_table.notes, legends.SPEEDUP])
+        shown = brief_table(table, (SPEEDUP, SPEEDUP_INTERVAL, COLD_SPEEDUP))
+        return replace(shown, notes=[*shown.notes, legends.SPEEDUP])
     if width < WIDE:
         return brief_table(table)
-    text_table, used = task_table(table), {row.machine for row in table.rows}
-    machines = [f"Machine {x}: {name}." for name, x in table.machines.items() if name in used]
-    return replace(text_table, notes=[*text_table.notes, *machines])
+    shown = task_table(table)
+    machines = [f"Machine {letter}: {name}." for letter, name in table.machines_used.items()]
+    return replace(shown, notes=[*shown.notes, *machines])
 
 
 def _hints(contents: Contents, table: Table) -> Iterator[str]:

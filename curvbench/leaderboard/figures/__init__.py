@@ -11,12 +11,12 @@ from matplotlib.figure import Figure
 
 from curvbench.core.text import printable
 from curvbench.evaluation.results.choice import Names
-from curvbench.leaderboard.compared import ComparedModel, compared_models
 from curvbench.leaderboard.contents import Contents
-from curvbench.leaderboard.figures import cost, curves, data
+from curvbench.leaderboard.figures import budgets, cost, curves
 from curvbench.leaderboard.figures.chart import Chart, Pens, figure_of
-from curvbench.leaderboard.figures.entries import Task, tasks_of
+from curvbench.leaderboard.figures.entries import Entry, Task, tasks_of
 from curvbench.leaderboard.files import Output, write_outputs
+from curvbench.leaderboard.sweeps import AXES
 from curvbench.plotting.paper import paper_style
 
 MAKER = "curvbench leaderboard"
@@ -41,7 +41,10 @@ KINDS = {
     "loss": Kind(curves.loss, "it needs a network that was trained here"),
     "rollout": Kind(curves.rollout, "it needs --probe rollout", has_classical_lines=True),
     "cost": Kind(cost.charts, "it needs a run that was timed"),
-    "data": Kind(data.charts, "it needs a sweep over --train-size"),
+    **{
+        name: Kind(partial(budgets.charts, name), f"it needs a sweep over {axis.swept}")
+        for name, axis in AXES.items()
+    },
 }
 
 
@@ -67,8 +70,8 @@ def draw_results(
         overwrite: Whether to replace files of the same names that are not from an earlier report.
 
     Returns:
-        A dictionary of Matplotlib figures, with those of "training", "loss", "rollout", "cost" and
-        "data" that the results allow.
+        A dictionary of Matplotlib figures, with those of "training", "loss", "rollout", "cost",
+        "data", "steps", "parameters" and "time" that the results allow.
     """
     folder = None if results is None else Path(results)
     contents = Contents.gather(folder, with_published, models, tasks, metric)
@@ -87,17 +90,17 @@ def draw(contents: Contents) -> dict[str, Drawing]:
     }
     with paper_style():
         figures = {name: figure_of(some, pens) for name, some in charts.items() if some}
-    asked = compared_models(contents, sizes_together=True) if contents.selection.models else []
+    asked = [entry for task in tasks for entry in task.entries] if contents.selection.models else []
     return {
-        name: Drawing(figure, _left_out(asked, KINDS[name], charts[name]))
+        name: Drawing(figure, [] if name in AXES else _left_out(asked, KINDS[name], charts[name]))
         for name, figure in figures.items()
     }
 
 
-def _left_out(asked: Iterable[ComparedModel], kind: Kind, charts: Iterable[Chart]) -> list[str]:
+def _left_out(asked: Iterable[Entry], kind: Kind, charts: Iterable[Chart]) -> list[str]:
     drawn = {series.name for chart in charts for series in chart.series}
-    due = (x for x in asked if kind.has_classical_lines or not x.rows[0].is_reference)
-    return [x.name for x in due if x.name not in drawn and any(row.rank for row in x.rows)]
+    due = (x.name for x in asked if kind.has_classical_lines or not x.row.is_reference)
+    return [name for name in dict.fromkeys(due) if name not in drawn]
 
 
 def figure_files(drawings: Mapping[str, Drawing]) -> dict[str, Output]:

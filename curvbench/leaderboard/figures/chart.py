@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import cycle, product
 from typing import Any, Literal, Self
 
@@ -27,6 +27,7 @@ CLASSICAL = {
     "meshfree": ("#000000", "*", (0, (8, 1.5, 1, 1.5, 1, 1.5))),
 }
 PANELS_ACROSS = 3
+MOST_PANELS, MOST_SERIES = 30, 60  # in a figure, and in a panel
 MARKS_ALONG = 6  # on one curve
 TAG_SIZE = 0.18, 0.12  # about, as shares of a panel's width and height
 LETTER_WIDTH, KEY_WIDTH, LINE_HEIGHT = 0.058, 0.55, 0.145  # inches, in the legend
@@ -62,18 +63,22 @@ class Pens:
 
     def __init__(self, entries: Sequence[Entry]) -> None:
         self._pens: dict[str, tuple[str, str, Any]] = {}
-        free = zip(cycle(product(DASHES, COLOURS)), cycle(MARKERS))
+        self._free = zip(cycle(product(DASHES, COLOURS)), cycle(MARKERS))
         for entry in entries:
             if entry.row.is_reference and entry.name in CLASSICAL:
                 self._pens[entry.name] = CLASSICAL[entry.name]
-            elif entry.name not in self._pens:
-                (dashes, colour), marker = next(free)
-                self._pens[entry.name] = colour, marker, dashes
+            self._pen(entry.name)
+
+    def _pen(self, name: str) -> tuple[str, str, Any]:
+        if name not in self._pens:
+            (dashes, colour), marker = next(self._free)
+            self._pens[name] = colour, marker, dashes
+        return self._pens[name]
 
     def __call__(self, series: Series) -> dict[str, Any]:
         if series.form == "solvers":
             return {"color": "black", "marker": "o", "markersize": 2.5, "linewidth": 0.9}
-        colour, marker, dashes = self._pens[series.name]
+        colour, marker, dashes = self._pen(series.name)
         pen = {"color": colour, "marker": marker, "linestyle": dashes}
         changes: dict[str, dict[str, Any]] = {
             "curve": {"markersize": 3.2},
@@ -86,6 +91,7 @@ class Pens:
 
 def figure_of(charts: Sequence[Chart], pens: Pens) -> Figure:
     """A column wide for one panel, and a page wide for more."""
+    panels, charts = len(charts), list(map(_legible, charts[:MOST_PANELS]))
     across = 2 if len(charts) == 4 else min(len(charts), PANELS_ACROSS)
     down = math.ceil(len(charts) / across)
     keys = {series.label: pens(series) for chart in charts for series in chart.series}
@@ -102,6 +108,8 @@ def figure_of(charts: Sequence[Chart], pens: Pens) -> Figure:
     lines = math.ceil(sum(1 + label.count("\n") for label in labels) / columns)
     height = down * min(0.62 * width / across + 0.45, 3.4) + LINE_HEIGHT * lines + 0.1
     figure = Figure(figsize=(width, height), layout="constrained")
+    if panels > len(charts):
+        figure.suptitle(f"The first {len(charts)} of {panels:,} panels. Choose with --tasks.")
     for place, chart in enumerate(charts):
         axes = figure.add_subplot(down, across, place + 1)
         _draw(axes, chart, pens)
@@ -117,6 +125,17 @@ def figure_of(charts: Sequence[Chart], pens: Pens) -> Figure:
         columnspacing=1.2,
     )
     return figure
+
+
+def _legible(chart: Chart) -> Chart:
+    """With the solvers' curve, and the models whose errors end lowest."""
+    models = [series for series in chart.series if series.form != "solvers"]
+    if len(models) <= MOST_SERIES:
+        return chart
+    worst = sorted(models, key=lambda x: x.y[:, -1].mean() if x.y.size else math.inf)[MOST_SERIES:]
+    dropped = set(map(id, worst))
+    title = f"{chart.title}: the best {MOST_SERIES} of {len(models):,}"
+    return replace(chart, title=title, series=[x for x in chart.series if id(x) not in dropped])
 
 
 def _draw(axes: Axes, chart: Chart, pens: Pens) -> None:

@@ -38,7 +38,7 @@ def charts(task: Task) -> Iterator[Chart]:
         series = [
             _series(x, point, clock) for x, point in panel if solver_name(x.row) not in levels
         ]
-        title = task.table.task + f", on {host}" * (len(panels) > 1)
+        title = task.table.heading + f", on {host}" * (len(panels) > 1)
         labels = "time to predict a frame (ms)", f"test {task.metric}"
         yield Chart(title, *labels, series + _work_precision_curve(levels), is_log_x=True)
 

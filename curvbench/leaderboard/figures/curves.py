@@ -29,7 +29,7 @@ def rollout(task: Task) -> Iterator[Chart]:
                 seeds = [curve.errors[: len(mean.errors)] for curve in probed.seeds_curves]
                 steps, diverges = 1 + np.arange(len(mean.errors)), mean.diverged_at is not None
                 series.append(Series.of(entry, steps, seeds, diverges=diverges))
-        title = task.table.task + f", {probe}" * (probe != "rollout")
+        title = task.table.heading + f", {probe}" * (probe != "rollout")
         yield Chart(title, "rollout step", task.table.rules.curve, series)
 
 
@@ -43,7 +43,7 @@ def _history(task: Task, part: str, y_label: str) -> Iterator[Chart]:
             rounds, steps = min(map(len, curves)), _steps(entry.row.runs[0])
             x = (steps or rounds) * (1 + np.arange(rounds)) // rounds
             series.append(Series.of(entry, x, [curve[:rounds] for curve in curves]))
-        yield Chart(task.table.task, "optimiser step" if steps else "epoch", y_label, series)
+        yield Chart(task.table.heading, "optimiser step" if steps else "epoch", y_label, series)
 
 
 def _curve(run: Result, part: str) -> list[float | None]:

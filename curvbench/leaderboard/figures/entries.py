@@ -1,13 +1,13 @@
-"""Each task's models, with their runs on every amount of training data."""
+"""Each task's models, as the figures draw them."""
 
 import math
 from dataclasses import dataclass
 
-from curvbench.evaluation.results.record import is_count
-from curvbench.leaderboard.compared import compared_models, datasets_of
+from curvbench.leaderboard.compared import by_dataset, compared_models, datasets_of, rows_on
 from curvbench.leaderboard.contents import Contents
 from curvbench.leaderboard.ranking import Table
 from curvbench.leaderboard.rows import Row
+from curvbench.leaderboard.sweeps import Sweep, sweeps_on, train_size
 
 
 @dataclass(frozen=True)
@@ -15,15 +15,10 @@ class Entry:
     """One model on one task."""
 
     name: str
-    rows: list[Row]  # by the amount of training data
-
-    @property
-    def row(self) -> Row:
-        return self.rows[-1]
+    row: Row  # with the most training data
 
     @property
     def label(self) -> str:
-        """Of `row`."""
         return self.name + (f" [train size {size}]" if (size := train_size(self.row)) else "")
 
 
@@ -33,22 +28,24 @@ class Task:
     metric: str
     entries: list[Entry]
     references: list[Row]  # chosen or not
-
-
-def train_size(row: Row) -> int | None:
-    return size if is_count(size := row.runs[0].settings.get("train_size")) else None
+    sweeps: list[Sweep]
 
 
 def tasks_of(contents: Contents) -> list[Task]:
-    models, tasks = compared_models(contents, sizes_together=True), []
+    tables = datasets_of(contents)
+    models = compared_models(rows_on(tables, contents, sizes_too=True), lambda _: ["train_size"])
     if not contents.selection.models:  # The user's own get the first colours.
         models.sort(key=lambda model: not model.rows[0].is_yours)
-    for table in datasets_of(contents):
+    entered, swept, tasks = by_dataset(models), sweeps_on(tables, contents), []
+    for table in tables:
         entries = [
-            Entry(model.name, sorted(rows, key=lambda row: train_size(row) or math.inf))
-            for model in models
-            if (rows := [row for row in model.on(table) if row.rank])
+            Entry(model.name, max(reversed(rows), key=lambda row: train_size(row) or math.inf))
+            for model in entered[table.scored_as]
+            if (rows := [row for row in model.rows if row.rank])
         ]
-        metric = contents.selection.error_or(table.ranked_by)
-        tasks.append(Task(table, metric, entries, contents.references_on(table)))
+        metric, references = (
+            contents.selection.error_or(table.ranked_by),
+            contents.references_on(table),
+        )
+        tasks.append(Task(table, metric, entries, references, swept[table.scored_as]))
     return tasks
