@@ -1,13 +1,16 @@
 """Worker processes that take jobs in turn. A thread tends each, so this one is free to work too."""
 
 import math
+import multiprocessing
 import pickle
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Self
 
-from curvbench.core.processes import Died, Process
+from curvbench.core.processes import Died, Process, Spoiled
+
+Environment = Mapping[str, str]
 
 
 class Crew:
@@ -20,10 +23,10 @@ class Crew:
         on_death: Callable[[Any], Any],
         *,
         ahead: float = math.inf,
-        environment: Mapping[str, str] | None = None,
+        environments: Sequence[Environment] = ({},),  # which the processes get in turn
     ) -> None:
         self._work, self._jobs, self._on_death, self._ahead = work, jobs, on_death, ahead
-        self._pickled, self._environment = pickle.dumps(work), environment or {}
+        self._pickled, self._environments = pickle.dumps(work), environments
         self._needs_script = b"__main__" in self._pickled + pickle.dumps(jobs)
         self._changed = threading.Condition()  # It guards all that follows.
         self._taken, self._is_over = 0, False
@@ -47,8 +50,8 @@ class Crew:
 
     def as_finished(self, processes: int) -> Iterator[Any]:
         """The outcomes, from so many processes."""
-        for _ in range(processes):
-            self._in_thread(self._tend)
+        for rank in range(processes):
+            self._in_thread(self._tend, rank)
         for _ in self._jobs:
             with self._changed:
                 self._changed.wait_for(lambda: self._finished)
@@ -63,7 +66,7 @@ class Crew:
         self._taken = 1  # The first job is ours, as we may have done some of it already.
         for rank in range(helpers):
             if patience is None:
-                self._in_thread(self._tend)
+                self._in_thread(self._tend, rank)
             else:
                 self._in_thread(self._volunteer, rank, patience)
         return self._joining_in()
@@ -101,6 +104,8 @@ class Crew:
             self._changed.notify_all()
         if isinstance(error, Died):
             return self._on_death(self._jobs[place])
+        if isinstance(error, Spoiled):
+            return error.outcome
         if error is not None:
             raise error
         return outcome
@@ -115,29 +120,52 @@ class Crew:
             if self._changed.wait_for(lambda: self._left <= rank, patience):
                 return
         with suppress(Exception):
-            self._tend(self._hire())
+            self._tend(rank, self._hire(rank))
 
-    def _tend(self, process: Process | None = None) -> None:
+    def _tend(self, rank: int, process: Process | None = None) -> None:
         while (place := self._take(wait=True)) is not None:
             try:
-                process = process or self._hire()
+                process = process or self._hire(rank)
                 self._post(place, process.do(self._jobs[place]))
             except BaseException as error:
                 self._post(place, error=error)
-                if process and isinstance(error, Died):
+                if process and isinstance(error, Died | Spoiled):
                     process.dismiss()
                     process = None
         if process:
             process.dismiss()
 
-    def _hire(self) -> Process:
+    def _hire(self, rank: int) -> Process:
+        environment = self._environments[rank % len(self._environments)]
         with self._changed:
             if self._is_over:
                 raise Died
-            self._processes.append(process := Process(self._needs_script, self._environment))
+            self._processes.append(process := Process(self._needs_script, environment))
         try:
             process.learn(self._pickled)
         except BaseException:
             process.dismiss()
             raise
         return process
+
+
+_spoiled = threading.Event()  # whether this process is
+
+
+def do_here(work: Callable[[Any], Any], on_death: Callable[[Any], Any], job: Any) -> Any:
+    """In this process, or in a new one if a job has spoiled this one."""
+    if _spoiled.is_set() and _can_travel((work, job)):
+        multiprocessing.current_process().daemon = False  # else a Dask worker may have no child
+        with Crew(work, [job], on_death) as crew:
+            return next(crew.as_finished(1))
+    try:
+        return work(job)
+    except Spoiled as spoiled:
+        _spoiled.set()
+        return spoiled.outcome
+
+
+def _can_travel(value: Any) -> bool:
+    with suppress(pickle.PicklingError, AttributeError, TypeError):
+        return bool(pickle.dumps(value))
+    return False

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from curvbench.core import torch_settings
 from curvbench.core.arguments import typed
 from curvbench.core.atomic import guarding_files
 
@@ -24,7 +25,10 @@ def entry_point(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @contextmanager
 def isolated() -> Iterator[None]:
-    """The caller's generators and settings neither reach a run, nor are changed by one."""
+    """A run changes none of the caller's generators and settings.
+
+    Of those, only the `torch_settings` reach a run, which records them.
+    """
     with ExitStack() as stack:
         stack.enter_context(guarding_files())
         stack.callback(_leaving.reset, _leaving.set(stack))
@@ -33,6 +37,8 @@ def isolated() -> Iterator[None]:
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
         stack.enter_context(np.errstate(all="warn", under="ignore"))
+        stack.enter_context(torch_settings.restored())
+        torch_settings.keep_within_cores()
         if torch := sys.modules.get("torch"):
             devices = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
             stack.enter_context(torch.random.fork_rng(devices))
@@ -43,12 +49,8 @@ def isolated() -> Iterator[None]:
             if torch.get_default_device().type != "cpu":
                 stack.enter_context(torch.device("cpu"))
             stack.callback(torch.set_default_dtype, torch.get_default_dtype())
-            if torch.cuda.is_available():  # The call takes a second to import what it needs.
-                stack.callback(
-                    torch.use_deterministic_algorithms,
-                    torch.are_deterministic_algorithms_enabled(),
-                    warn_only=torch.is_deterministic_algorithms_warn_only_enabled(),
-                )
+            if torch.cuda.is_available():  # By default it convolves with a mantissa of ten bits.
+                torch_settings.apply({"cudnn.allow_tf32": False})
             torch.set_default_dtype(torch.float32)
         else:  # If the run imports torch, it must not leave it seeded.
             stack.callback(lambda: (late := sys.modules.get("torch")) and late.seed())

@@ -1,13 +1,11 @@
 """The sizes past which input is refused, and checks of what the machine has free."""
 
 import shutil
-from contextlib import suppress
 from numbers import Integral, Real
 from pathlib import Path
 
-import psutil
-
 from curvbench.core.errors import CurvbenchError
+from curvbench.core.resources import free_memory
 
 MAX_VERTICES = 3_000_000
 MAX_SIMULATED_VERTICES = 2_000_000  # after refinement
@@ -49,18 +47,8 @@ def require_disk(path: Path, size: float) -> None:
         )
 
 
-def free_memory() -> float:
-    """On this machine, and within the limit of a container."""
-    free = psutil.virtual_memory().available
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):
-            limit = int(Path("/sys/fs/cgroup", name).read_text("ascii"))
-            free = min(free, limit - psutil.Process().memory_info().rss)
-    return free
-
-
 def require_memory(what: str, size: float, remedy: str, free: float | None = None) -> None:
-    free = psutil.virtual_memory().available if free is None else free
+    free = free_memory() if free is None else free
     if size > free:
         raise CurvbenchError(
             f"{what} needs about {gigabytes(size)} of memory, but {gigabytes(free)} is free. "

@@ -26,6 +26,14 @@ class Died(Exception):
     """The process ended without an answer."""
 
 
+class Spoiled(Exception):
+    """A job has ended with this outcome, but left its process unfit for another."""
+
+    @property
+    def outcome(self) -> Any:
+        return self.args[0]
+
+
 class Process:
     """loky starts it without running the user's script again, unless it `needs_script`."""
 
@@ -104,7 +112,7 @@ def _answer(call: Callable[[], Any]) -> bytes:
     try:
         return pickle.dumps((call(), None))
     except BaseException as error:
-        if not isinstance(error, CurvbenchError):
+        if not isinstance(error, CurvbenchError | Spoiled):
             error.add_note(f"In a worker process:\n{traceback.format_exc()}")
         return pickle.dumps((None, error))
 

@@ -1,29 +1,26 @@
 """The same jobs, run here, in worker processes or on a Dask cluster."""
 
+import math
 import multiprocessing
-import threading
-from collections import deque
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from typing import NamedTuple, NoReturn, TypeVar
 
-from curvbench.core.crew import Crew
+from curvbench.core import torch_settings
+from curvbench.core.cluster import on_cluster
+from curvbench.core.crew import Crew, Environment, do_here
 from curvbench.core.errors import CurvbenchError
-from curvbench.core.limits import MAX_WORKERS, free_memory, require_count
+from curvbench.core.limits import MAX_WORKERS, require_count
+from curvbench.core.resources import THREAD_VARIABLES, cores, free_memory, stated_threads
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
 
-CONNECT_SECONDS = 10
-LEAST_AHEAD = 64  # jobs that a cluster is given at once
 PATIENCE = 1.0  # seconds. A process takes about as long to start, so shorter work gets none.
 PROCESS_BYTES = 300e6  # of the interpreter and its libraries
-ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
-
-# Seeds and thread counts belong to a whole process, so one with several threads takes turns.
-_one_at_a_time = threading.Lock()
 
 
 class Footprint(NamedTuple):
@@ -41,13 +38,17 @@ def _give_up(job: object) -> NoReturn:
 
 
 def usable_cores() -> int:
-    """Within this process's affinity, its container's quota and LOKY_MAX_CPU_COUNT."""
-    from loky import cpu_count  # slow to import
-
+    """For processes of our own, whose number LOKY_MAX_CPU_COUNT may limit further."""
     try:
-        return min(cpu_count(), MAX_WORKERS)
+        most = int(os.environ.get("LOKY_MAX_CPU_COUNT", MAX_WORKERS))
     except ValueError as error:
         raise CurvbenchError(f"LOKY_MAX_CPU_COUNT must be a whole number: {error}.") from None
+    return max(min(cores(), most, MAX_WORKERS), 1)
+
+
+def with_threads(count: int) -> Environment:
+    """The libraries read these as they are imported, so a process must start with them."""
+    return dict.fromkeys([*THREAD_VARIABLES, "NUMBA_NUM_THREADS"], str(count))
 
 
 @dataclass(frozen=True)
@@ -66,18 +67,22 @@ class Workers:
         work: Callable[[Job], Outcome],
         jobs: Sequence[Job],
         on_death: Callable[[Job], Outcome] = _give_up,
+        environments: Sequence[Environment] = ({},),
     ) -> Iterator[Outcome]:
         """`work(job)` for each job as it finishes, or `on_death(job)` if it kills its worker.
 
-        On a cluster a job may run more than once.
+        This machine's workers divide its cores, and get the `environments` in turn. On a cluster a
+        job may run more than once. A job raises `Spoiled` if no other may follow in its process.
         """
         if self.scheduler is not None:
-            yield from _on_cluster(work, jobs, on_death, self.scheduler)
-        elif (count := min(self._processes(), len(jobs))) > 1:
-            with Crew(work, jobs, on_death) as crew:
-                yield from crew.as_finished(count)
+            yield from on_cluster(work, jobs, on_death, self.scheduler)
+        elif (count := self._processes()) > 1:
+            threads = with_threads(self._threads_each(count))
+            environments = [{**threads, **own} for own in environments]
+            with Crew(work, jobs, on_death, environments=environments) as crew:
+                yield from crew.as_finished(min(count, len(jobs)))
         else:
-            yield from map(work, jobs)
+            yield from map(partial(do_here, work, on_death), jobs)
 
     @contextmanager
     def in_order(
@@ -92,10 +97,16 @@ class Workers:
             yield _sorted(self.run(partial(_numbered, work), list(enumerate(jobs))))
         elif (count := self._processes(footprint.working)) > 1 and len(listed := list(jobs)) > 1:
             ahead = max(free_memory() / 8 / footprint.outcome, count)
-            with Crew(work, listed, _give_up, ahead=ahead, environment=ONE_THREAD) as crew:
+            with Crew(work, listed, _give_up, ahead=ahead, environments=[with_threads(1)]) as crew:
                 yield crew.in_order(min(count, len(listed)) - 1, None if self.count else PATIENCE)
         else:
             yield map(work, jobs)
+
+    @staticmethod
+    def _threads_each(processes: int) -> int:
+        """An equal share, but no more than this process itself is allowed."""
+        own = torch_settings.current().get("threads", math.inf)
+        return max(min(usable_cores() // processes, own, *stated_threads()), 1)
 
     def _processes(self, working_bytes: float = 0) -> int:
         if multiprocessing.current_process().daemon:  # It may not have children.
@@ -122,45 +133,3 @@ def _sorted(numbered: Iterable[tuple[int, Outcome]]) -> Iterator[Outcome]:
         while due in early:
             yield early.pop(due)
             due += 1
-
-
-def _on_cluster(
-    work: Callable[[Job], Outcome],
-    jobs: Sequence[Job],
-    on_death: Callable[[Job], Outcome],
-    address: str,
-) -> Iterator[Outcome]:
-    try:
-        import distributed
-    except ImportError:
-        raise CurvbenchError(
-            "--scheduler needs the cluster extra: pip install dask distributed."
-        ) from None
-    try:
-        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise CurvbenchError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
-    with client:
-        # As a task's result, not scattered data, the work outlives the worker that holds it.
-        shared = client.submit(_identity, work, pure=False)
-        waiting, running = deque(jobs), dict[Any, Job]()
-        finished = distributed.as_completed(loop=client.loop)
-        while waiting or running:
-            # Outcomes may be large, and wait in the workers' memory until they are fetched.
-            ahead = max(2 * len(client.nthreads()), LEAST_AHEAD)
-            while waiting and len(running) < ahead:
-                future = client.submit(_run_alone, shared, waiting[0], pure=False)
-                running[future] = waiting.popleft()
-                finished.add(future)
-            job = running.pop(future := next(finished))
-            died = isinstance(future.exception(), distributed.KilledWorker)
-            yield on_death(job) if died else future.result()
-
-
-def _identity(work: Outcome) -> Outcome:
-    return work
-
-
-def _run_alone(work: Callable[[Job], Outcome], job: Job) -> Outcome:
-    with _one_at_a_time:
-        return work(job)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from curvbench.core.atomic import as_input, require_writable
-from curvbench.core.cache import cache_folder
+from curvbench.core.atomic import as_input
+from curvbench.core.cache import cache_folder, writable_cache
 from curvbench.core.errors import CurvbenchError, lookup, warn
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.samples import Samples
@@ -66,7 +66,7 @@ def cached_dataset(label: str, recipe: StoredRecipe, polyhedron: UserMeshes = No
     path = cache_folder() / f"{label}--{recipe.fingerprint}.zarr"
     with suppress(CurvbenchError):
         return _whole(path)
-    require_writable(path.parent)
+    path = writable_cache() / path.name
     with FileLock(path.with_suffix(".lock")):  # Another process may be making it right now.
         if path.exists():
             with suppress(CurvbenchError):

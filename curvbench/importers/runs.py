@@ -64,7 +64,7 @@ def _surface(polygons: Polygons, known: FileSurface | None) -> FileSurface:
         return known
     triangles = int((polygons.sizes - 2).clip(min=0).sum())
     what, remedy = f"Its mesh of {triangles:,} triangles", "Export a coarser one."
-    limits.require_memory(what, BYTES_PER_TRIANGLE * triangles, remedy, limits.free_memory())
+    limits.require_memory(what, BYTES_PER_TRIANGLE * triangles, remedy)
     return FileSurface(replace(polygons, fields={}))
 
 

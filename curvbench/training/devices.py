@@ -12,6 +12,7 @@ from torch import Tensor
 from curvbench.core.arrays import Array
 from curvbench.core.entry_points import on_the_way_out
 from curvbench.core.errors import CurvbenchError, warn
+from curvbench.core.torch_settings import keep_within_cores
 
 
 class Arrays(Protocol):
@@ -24,6 +25,7 @@ Holder = TypeVar("Holder", bound=Arrays)
 
 def choose_device(name: str) -> torch.device:
     """`name` is auto, cpu, cuda or cuda:N."""
+    keep_within_cores()
     if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
     if not torch.cuda.is_available():

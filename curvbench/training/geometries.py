@@ -13,7 +13,7 @@ from typing import IO
 
 import torch
 
-from curvbench.core.cache import cache_folder
+from curvbench.core.cache import writable_cache
 from curvbench.datasets.shapes import Domain
 from curvbench.layers.geometry import Geometry
 
@@ -69,7 +69,7 @@ class Geometries:
         if count > self._aside.get(domain.fingerprint, (0, 0))[1]:
             with suppress(OSError):
                 offset = self._file.seek(0, os.SEEK_END)
-                has_room = shutil.disk_usage(cache_folder()).free > LEFT_FREE
+                has_room = shutil.disk_usage(writable_cache()).free > LEFT_FREE
                 if has_room and self._file.write(_pickled(geometry)):
                     self._aside[domain.fingerprint] = offset, count
 
@@ -82,8 +82,7 @@ class Geometries:
     @cached_property
     def _file(self) -> IO[bytes]:
         """In the cache, since the usual temporary folder may itself be memory."""
-        cache_folder().mkdir(parents=True, exist_ok=True)
-        file = tempfile.TemporaryFile(dir=cache_folder())  # noqa: SIM115
+        file = tempfile.TemporaryFile(dir=writable_cache())  # noqa: SIM115
         weakref.finalize(self, file.close)
         return file
 

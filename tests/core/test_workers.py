@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,6 +13,7 @@ import pytest
 from curvbench.core import workers
 from curvbench.core.crew import Crew
 from curvbench.core.errors import CurvbenchError
+from curvbench.core.processes import Spoiled
 from curvbench.core.progress import open_bars, progress
 from curvbench.core.workers import ALL_CORES, Footprint, Workers
 
@@ -176,6 +178,30 @@ def test_a_dead_worker_is_replaced():
     fatal = "__import__('os')._exit(1)"
     outcomes = Workers(2).run(eval, [fatal, fatal, "1", "2"], lambda _: 0)
     assert sorted(outcomes) == [0, 0, 1, 2]
+
+
+THREADS = "[__import__('os').environ[f'{x}_NUM_THREADS'] for x in ('OMP', 'MKL', 'NUMBA')]"
+
+
+@pytest.mark.parametrize(("stated", "each"), [("", "4"), ("1", "1"), ("16", "4")])
+def test_workers_divide_the_cores_within_the_stated_threads(monkeypatch, stated, each):
+    monkeypatch.setattr(workers, "usable_cores", lambda: 8)
+    monkeypatch.setattr(workers.torch_settings, "current", dict)
+    for name in "OMP", "MKL", "OPENBLAS":
+        monkeypatch.setenv(f"{name}_NUM_THREADS", stated if name == "OMP" else "")
+    assert list(Workers(2).run(eval, [THREADS])) == [[each] * 3]
+
+
+def spoil(is_spoiling):
+    if is_spoiling:
+        raise Spoiled(os.getpid())
+    return os.getpid()
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_no_job_follows_one_that_spoils_its_process(monkeypatch, count):
+    monkeypatch.setattr("curvbench.core.crew._spoiled", threading.Event())
+    assert len(set(Workers(count).run(spoil, [True, True, True]))) == 3
 
 
 def report_until(path):

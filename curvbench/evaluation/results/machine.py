@@ -1,6 +1,5 @@
 """The machine that a run is on."""
 
-import os
 import platform
 import re
 import sys
@@ -12,6 +11,7 @@ from typing import Any
 import psutil
 
 from curvbench import __version__
+from curvbench.core import resources, torch_settings
 
 _version_of = cache(metadata.version)  # It parses the package's whole description.
 
@@ -27,10 +27,12 @@ def hardware(device: Any = None) -> dict[str, Any]:
     facts = {
         "system": platform.system(),
         "processor": _processor(),
-        "cores": os.cpu_count(),
-        "memory_bytes": psutil.virtual_memory().total,
+        "cores": resources.cores(),
+        "memory_bytes": resources.total_memory(),
         "device": "cpu",
     }
+    if switches := torch_settings.unusual():
+        facts["torch_settings"] = switches
     if device is not None:
         import torch
 
@@ -56,6 +58,7 @@ def peak_memory_since(earlier_peak: int) -> int:
     return peak if (peak := peak_memory()) > earlier_peak else psutil.Process().memory_info().rss
 
 
+@cache
 def _processor() -> str:
     listing = Path("/proc/cpuinfo")
     name = re.search(r"model name\s*: (.*)", listing.read_text()) if listing.exists() else None

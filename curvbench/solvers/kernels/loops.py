@@ -14,7 +14,7 @@ import numpy as np
 from sympy import Expr, Symbol
 
 from curvbench.core.atomic import write_text
-from curvbench.core.cache import cache_folder
+from curvbench.core.cache import writable_cache
 from curvbench.core.fingerprints import fingerprint
 from curvbench.solvers.kernels import functions
 from curvbench.solvers.kernels.printing import Printer
@@ -61,7 +61,7 @@ def imported(text: str) -> Callable[..., None]:
     """numba does not notice a change in what a function calls, so the digest does."""
     called = [Path(str(module.__file__)).read_text("utf-8") for module in (simd, functions)]
     name = f"curvbench_kernel_{fingerprint([text, called])}"
-    path = cache_folder() / "kernels" / f"{name}.py"
+    path = writable_cache() / "kernels" / f"{name}.py"
     if not (path.exists() and path.read_bytes() == text.encode()):
         write_text(path, text)
     spec = spec_from_file_location(name, path)

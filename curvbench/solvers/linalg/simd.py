@@ -9,25 +9,37 @@ import math
 import operator
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import config, njit, types
 from numba.core.typing import signature as signature_of
 from numba.extending import intrinsic, models, overload, register_model
 from numpy.typing import DTypeLike
 from scipy import sparse
 
 from curvbench.core.arrays import Floats, Indices
+from curvbench.core.cache import is_writable, writable_cache
 
 WIDTH = 8
 CACHE_LINE = 64  # bytes
 
-# Without the GIL, so that other threads show progress and feed the workers meanwhile.
-compiled: Callable[..., Any] = njit(cache=True, error_model="numpy", nogil=True)
 # For inner loops, which allocate nothing. Counting references there would triple their time.
 inlined: Callable[..., Any] = njit(forceinline=True, _nrt=False)
+
+
+def compiled(function: Any) -> Callable[..., Any]:
+    """Kept on disk: beside its source, or in the cache folder if the install is read-only."""
+    beside = Path(function.__code__.co_filename).with_name("__pycache__")
+    chosen = config.CACHE_DIR  # numba reads it only now, and others' functions must not see ours.
+    if not is_writable(Path(chosen or beside)):
+        config.CACHE_DIR = str(writable_cache() / "numba")
+    try:  # Without the GIL, so that other threads show progress and feed the workers meanwhile.
+        return njit(cache=True, error_model="numpy", nogil=True)(function)
+    finally:
+        config.CACHE_DIR = chosen
 
 
 def to_lanes(values: Floats, dtype: DTypeLike) -> Floats:
