@@ -16,6 +16,7 @@ from curvbench.cli.import_ import import_dataset
 from curvbench.cli.inspect import inspect
 from curvbench.cli.leaderboard import leaderboard
 from curvbench.cli.list import list_names
+from curvbench.cli.options import Command
 from curvbench.cli.plot import plot
 from curvbench.cli.predict import predict
 from curvbench.cli.sweep import sweep
@@ -32,9 +33,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (generate, verify, evaluate, sweep, leaderboard, predict, export, plot, inspect):
-    app.command()(command)
-app.command("import")(import_dataset)
-app.command("list")(list_names)
+    app.command(cls=Command)(command)
+app.command("import", cls=Command)(import_dataset)
+app.command("list", cls=Command)(list_names)
 
 
 def _show_version(is_asked: bool) -> None:

@@ -3,11 +3,13 @@
 import json
 import re
 from collections.abc import Callable
+from copy import copy
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
 from curvbench.core.errors import CurvbenchError, flag
 from curvbench.training.options import TRAINING
@@ -39,6 +41,25 @@ ValidateOnly = Annotated[
 Probes = Annotated[
     list[str] | None, option("A probe, such as rigid, rollout or rollout:200, or all. Repeatable.")
 ]
+
+
+class Command(TyperCommand):
+    """It refuses two values for a flag that takes one, where typer would keep the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        parser = self.make_parser(ctx)
+        singles = [x for x in self.params if isinstance(x, TyperOption) and not x.multiple]
+        for each in map(copy, singles):  # This parser keeps all their values.
+            each.multiple = True
+            each.add_to_parser(parser, ctx)
+        typed = parser.parse_args(list(args))[0]
+        for each in singles:
+            if len(values := dict.fromkeys(typed.get(str(each.name), ()))) > 1:
+                raise CurvbenchError(
+                    f"{each.opts[0]} takes one value here, but is given "
+                    f"{' and '.join(map(str, values))}."
+                )
+        return super().parse_args(ctx, args)
 
 
 def with_training_options(command: Callable[..., None]) -> Callable[..., None]:

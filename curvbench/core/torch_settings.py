@@ -69,9 +69,9 @@ SWITCHES = {
 
 
 def _value(name: str) -> Any:
-    """None if torch is too old for it, or refuses to say since a newer switch contradicts it."""
+    """None without torch, if that is too old, or if a newer switch contradicts this one."""
     with suppress(AttributeError, RuntimeError):
-        return SWITCHES[name].get(sys.modules["torch"])
+        return SWITCHES[name].get(sys.modules.get("torch"))
     return None
 
 
