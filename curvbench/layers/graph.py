@@ -17,8 +17,8 @@ from torch.overrides import wrap_torch_function
 
 from curvbench.core.errors import CurvbenchError
 from curvbench.layers.geometry import Geometry, invariant
-from curvbench.layers.precision import widened, without_autocast
-from curvbench.layers.sparse import SparseMatrix, row_starts, row_sums
+from curvbench.layers.precision import widened
+from curvbench.layers.sparse import SparseMatrix, row_starts, row_sums, sparse_operation
 
 CACHED_BATCH_SIZES = 3  # a full batch, the last of an epoch, and one for validation
 SIMD_CHANNELS = 8  # with fewer, torch's sampled product is slower than gathering both ends
@@ -82,14 +82,14 @@ class Graph:
         """The sum over each vertex's incoming edges, from `messages` (edge, …) to (vertex, …)."""
         return self._incidence @ messages
 
-    @without_autocast
+    @sparse_operation
     def softmax(self, scores: Tensor) -> Tensor:
         """The softmax of `scores` (edge, …) over each vertex's incoming edges, in that shape."""
         _check_shape("scores", scores, (len(self.senders), *scores.shape[1:]))
         return _Softmax.apply(scores, self)
 
     @wrap_torch_function(lambda self, queries, keys: (queries, keys))
-    @without_autocast
+    @sparse_operation
     def products(self, queries: Tensor, keys: Tensor) -> Tensor:
         """qᵢ·kⱼ on each edge, from `queries` and `keys` (vertex, …, channel) to (edge, …)."""
         _check_shape("queries", queries, (self.vertex_count, *queries.shape[1:]))
@@ -97,7 +97,7 @@ class Graph:
         return _Products.apply(queries.contiguous(), keys.contiguous(), self)
 
     @wrap_torch_function(lambda self, weights, values: (weights, values))
-    @without_autocast
+    @sparse_operation
     def aggregate(self, weights: Tensor, values: Tensor) -> Tensor:
         """Σⱼ wᵢⱼ vⱼ, for `weights` (edge, …), in the shape of `values` (vertex, …, channel)."""
         _check_shape("values", values, (self.sender_count, *values.shape[1:]))

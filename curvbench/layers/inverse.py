@@ -16,8 +16,13 @@ from torch import Tensor
 
 from curvbench.core.arrays import Indices
 from curvbench.layers.geometry import Geometry
-from curvbench.layers.precision import without_autocast
-from curvbench.layers.sparse import SparseMatrix, as_table, from_table, require_rows
+from curvbench.layers.sparse import (
+    SparseMatrix,
+    as_table,
+    from_table,
+    require_rows,
+    sparse_operation,
+)
 from curvbench.solvers.linalg.superlu import superlu
 
 BRANCH = 64  # unknowns at most. Larger branches make fewer levels, and fuller ones.
@@ -52,7 +57,7 @@ class SparseInverse:
         self.steps = up + down
         self.order, self.places = geometry.tensor(order), geometry.tensor(order.argsort())
 
-    @without_autocast
+    @sparse_operation
     def __matmul__(self, b: Tensor) -> Tensor:
         require_rows(b, len(self.order))
         return _Solve.apply(b, self)

@@ -6,8 +6,8 @@ batch, so each look-up of a vertex then moves one long contiguous row.
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, wraps
+from typing import Any, cast
 
 import torch
 from scipy import sparse
@@ -16,7 +16,22 @@ from torch.overrides import wrap_torch_function
 
 from curvbench.core.errors import CurvbenchError
 from curvbench.layers.geometry import Geometry
-from curvbench.layers.precision import widened, without_autocast
+from curvbench.layers.precision import Function, widened, without_autocast
+
+
+def sparse_operation(function: Function) -> Function:
+    """It runs in single precision under autocast, and refuses an exporter that would garble it."""
+
+    @wraps(function)
+    def call(*arguments: Any, **named: Any) -> Any:
+        if torch.jit.is_tracing() and torch.onnx.is_in_onnx_export():
+            raise CurvbenchError(
+                "torch.onnx.export(dynamo=False) cannot follow this network's sparse operations. "
+                "Use `curvbench export`, which also checks the file against the model."
+            )
+        return function(*arguments, **named)
+
+    return without_autocast(cast(Function, call))
 
 
 def row_sums(table: Tensor, columns: Tensor, starts: Tensor, weights: Tensor | None) -> Tensor:
@@ -82,7 +97,7 @@ class SparseMatrix:
         starts = row_starts(self.columns.long(), self.column_count).to(rows.dtype)
         return SparseMatrix(starts, rows[order], values, len(self.starts) - 1)
 
-    @without_autocast
+    @sparse_operation
     def __matmul__(self, x: Tensor) -> Tensor:
         require_rows(x, self.column_count)
         return _Product.apply(x, self)

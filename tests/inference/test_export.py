@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from curvbench import CurvbenchError, CurvbenchWarning, Dataset, evaluate, expor
 from tests.datasets.cars import cars
 from tests.inference.test_module import trained
 from tests.inference.test_travel import QUICK, Z, heating, posed
+from tests.networks import built
 
 pytestmark = pytest.mark.filterwarnings("ignore::curvbench.CurvbenchWarning")
 
@@ -51,6 +53,10 @@ def exported(cli, *options, **given):
         *(
             pytest.param(x, {}, marks=pytest.mark.slow)
             for x in ("transolver", "meshgraphnet", "gat")
+        ),
+        *(
+            pytest.param(x, {"model_args": {"layers": 1}}, marks=pytest.mark.slow)
+            for x in ("curvformer", "curvformer2", "curv-gt-local")
         ),
         pytest.param("transolver", {"points": 16}, marks=pytest.mark.slow),
     ],
@@ -146,12 +152,20 @@ def test_a_model_that_fixes_its_batch_is_exported_for_one_sample(tmp_path):
     )
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
+@pytest.mark.parametrize("name", ["curvformer2", "curvformer", "gat", "la2former"])
+def test_the_legacy_onnx_exporter_is_refused_where_it_would_be_wrong(name):
+    network, geometry, x = built(name, resolution=6)
+    forward = network.forward
+    network.forward = lambda x: forward(x, geometry)
+    with pytest.raises(CurvbenchError, match="curvbench export"):
+        torch.onnx.export(network, (x,), BytesIO(), dynamo=False)
+
+
 def test_what_cannot_be_exported_is_refused_with_the_cause(small, cli):
     evaluate("fem", data=small(), out="fem")
-    evaluate("curvformer", data=small(), out="solving", **QUICK)
     Path("mine.pt2").write_text("mine")
     assert "is a classical model" in cli("export", "fem", "--out", "a.pt2").err
-    assert "sparse linear systems" in cli("export", "solving", "--out", "a.pt2").err
-    assert ".pt2 or .onnx" in cli("export", "solving", "--out", "a.pt").err
-    assert "--overwrite" in cli("export", "solving", "--out", "mine.pt2").err
+    assert ".pt2 or .onnx" in cli("export", "fem", "--out", "a.pt").err
+    assert "--overwrite" in cli("export", "fem", "--out", "mine.pt2").err
     assert not list(Path().glob("a.*"))
