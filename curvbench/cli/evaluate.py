@@ -18,6 +18,22 @@ def evaluate(
     predictions: Annotated[
         Path | None, option("A .npy or .npz file of predictions to score in place of a model.")
     ] = None,
+    rollout: Annotated[
+        bool, option("Each prediction was made from the model's own earlier ones.", "--rollout")
+    ] = False,
+    from_true_frames: Annotated[
+        bool,
+        option("Each was made from the true frame before it. Ranked apart.", "--from-true-frames"),
+    ] = False,
+    declare: Annotated[
+        str | None, option("Training done elsewhere: steps=N,parameters=N,device-hours=X.")
+    ] = None,
+    keep_predictions: Annotated[
+        bool,
+        option(
+            "Save the predictions too, for verify to score without the model.", "--keep-predictions"
+        ),
+    ] = False,
     from_run: Annotated[
         Path | None,
         option("A saved result, to which --probe adds without training again.", "--from"),
@@ -75,4 +91,6 @@ def evaluate(
             and not (options.get("lr") or from_run)
         ):
             print("It trained at the default rate. --tune gives it the search that built-ins had.")
+        if result.attempt > 1 and not from_run:
+            print("The folder holds this run with another outcome too. Both are kept.")
         print(f"Saved {Path(out) / result.stem}.json" if out else f"Updated {from_run}")

@@ -105,6 +105,8 @@ def atomic_files(targets: Sequence[Path]) -> Iterator[list[Path]]:
     with staging(targets[0]) as folder:
         yield (paths := [folder / target.name for target in targets])
         for path, target in zip(paths, targets, strict=True):
+            with suppress(OSError):  # Some libraries ignore the umask, which the folder has had.
+                path.chmod(folder.stat().st_mode & 0o666)
             with path.open("r+b") as file:
                 os.fsync(file)  # A network's disk may say only now that it is full.
             if target.is_dir():

@@ -307,10 +307,12 @@ class Dataset:
             {},
             [*self.header.targets, *(x.name for x in predicted_integrals(self.header))],
         )
+        rows = np.flatnonzero((self.split != Split.TEST) | (Split.TEST in splits))
         for name in (n for n, x in self.fields.items() if n in scored and x.kind == "number"):
-            values = self.read(name).astype(float).reshape(len(self), -1)[:, self.header.window :]
-            own = [values[self.split == Split.TEST]] * (Split.TEST in splits)
-            known = (x[~np.isnan(x)] for x in (*own, values[self.split == Split.TRAIN], values))
+            values = self.read(name, rows).astype(float).reshape(len(rows), -1)
+            values, split = values[:, self.header.window :], self.split[rows]
+            parts = values[split == Split.TEST], values[split == Split.TRAIN], values
+            known = (x[~np.isnan(x)] for x in parts)
             spreads[name] = next((float(x.std()) for x in known if x.size and np.ptp(x)), 0.0)
         return spreads
 

@@ -22,12 +22,19 @@ KINDS: dict[str, Any] = {
     **{name: (*get_args(option.type), option.type)[0] for name, option in TRAINING.items()},
     **dict.fromkeys(["model_args", "declare"], dict),
     **dict.fromkeys(["dry_run", "validate_only", "rollout", "from_true_frames"], bool),
+    "keep_predictions": bool,
 }
 LISTS = {
     "evaluate": ("probes",),
     "sweep": ("probes", "models", "tasks", "seeds", "weights", *TRAINING),
 }
-RIVALS = ({"task", "data"}, {"epochs", "train_steps"}, {"lr", "tune"}, {"workers", "scheduler"})
+RIVALS = (
+    {"task", "data"},
+    {"epochs", "train_steps"},
+    {"lr", "tune"},
+    {"workers", "scheduler"},
+    {"rollout", "from_true_frames"},
+)
 
 
 def configurable(function: Callable[..., T]) -> Callable[..., T]:

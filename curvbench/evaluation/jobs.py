@@ -1,6 +1,5 @@
 """One run of a sweep: what is left of it to do, and doing that on any worker."""
 
-import shutil
 from contextlib import chdir, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +9,9 @@ from threadpoolctl import threadpool_limits
 
 from curvbench.core.entry_points import isolated
 from curvbench.core.errors import CurvbenchError
-from curvbench.evaluation.evaluate import run_model
+from curvbench.evaluation.entries import ModelEntry, SavedEntry
+from curvbench.evaluation.evaluate import carry_out
+from curvbench.evaluation.results import folder
 from curvbench.evaluation.results.record import Result
 from curvbench.evaluation.saved import SavedRun
 from curvbench.generators.tasks import task_or_dataset
@@ -32,7 +33,7 @@ class Job:
 
     def saved(self, out: Path) -> Result | None:
         """Its result, if it has one that need not be made again."""
-        result = self.blank.earlier(out)
+        result = folder.earlier(self.blank, out)
         if result is None or result.status == "failed":
             return None
         if result.status != "ok" or not result.history:
@@ -45,7 +46,7 @@ class Job:
 
     def checkpoints(self, out: Path) -> Path:
         """A folder that exists from the job's start until it succeeds."""
-        return out / ".checkpoints" / self.blank.stem
+        return folder.checkpoints_of(self.blank, out)
 
     def missing_probes(self, result: Result) -> list[str]:
         done = [name for name, report in result.probes.items() if report["status"] != "failed"]
@@ -64,16 +65,14 @@ def _is_readable(weights: Path) -> bool:
 
 def run_job(out: Path, home: Path, threads: int | None, job: Job) -> Result:
     try:
-        job.checkpoints(out).mkdir(parents=True, exist_ok=True)
         # A cluster's workers start elsewhere, and paths may be relative.
-        with chdir(home), isolated():
-            result = _evaluate(job, out, threads)
+        with chdir(home), isolated(), folder.claimed(job.blank, out):
+            job.checkpoints(out).mkdir(parents=True, exist_ok=True)
+            return _evaluate(job, out, threads)
     except Exception as error:
         return record_failure(
             out, str(error) if isinstance(error, CurvbenchError) else repr(error), job
         )
-    shutil.rmtree(job.checkpoints(out), ignore_errors=True)
-    return result
 
 
 def _evaluate(job: Job, out: Path, threads: int | None) -> Result:
@@ -81,19 +80,22 @@ def _evaluate(job: Job, out: Path, threads: int | None) -> Result:
     if model.source_digest != blank.settings["source"]:
         raise CurvbenchError("Its code was edited during the sweep, which makes it another model.")
     with threadpool_limits(threads):
-        dataset = task_or_dataset(job.data)
+        dataset = task_or_dataset(job.data, with_test=blank.split == "test")
         if dataset.header.fingerprint != blank.fingerprint:
             raise CurvbenchError("Its dataset was replaced during the sweep.")
         if result := job.saved(out):
-            saved = SavedRun(out / f"{blank.stem}.json", result, model)
-            return saved.probe(job.missing_probes(result), dataset, job.options.device, out)
-        return run_model(blank, model, dataset, job.options, job.probes, out, job.checkpoints(out))
+            if not (probes := job.missing_probes(result)):  # Another sweep has just made it.
+                return result
+            saved = SavedEntry(SavedRun(Path(str(result.file)), result, model), job.options, model)
+            return carry_out(saved, result, dataset, probes, out, None)
+        entry = ModelEntry(model, job.options)
+        return carry_out(entry, blank, dataset, job.probes, out, job.checkpoints(out))
 
 
 def record_failure(out: Path, cause: str, job: Job) -> Result:
     result = replace(job.blank, status="failed", message=cause)
-    earlier = job.blank.earlier(out)
+    earlier = folder.earlier(job.blank, out)
     if earlier is None or earlier.status == "failed":  # Scores are not lost to a later failure.
         with suppress(CurvbenchError):  # The cause may be a full disk.
-            result.save(out)
+            folder.save(result, out, {})
     return result

@@ -51,6 +51,8 @@ class ModelSpec:
                 f"{self.name or model.name} is scored as it is, so it takes no "
                 f"{', '.join(map(flag, unused))}. Add --fine-tune to train it further."
             )
+        if source and asked.validate_only and source.settings.get("literature"):
+            raise CurvbenchError("These weights were trained on the validation data too.")
         if source is None:
             return asked
         asked = replace(asked, correct=is_correcting)

@@ -1,8 +1,7 @@
 """A finished run, as a predictor again."""
 
 import math
-import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,17 +11,16 @@ import numpy as np
 
 from curvbench.baselines.predictor import Predictor
 from curvbench.core.arrays import Floats
-from curvbench.core.atomic import atomic_file
 from curvbench.core.entry_points import seed_globals
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.user_errors import user_errors
 from curvbench.datasets.inputs import Inputs
 from curvbench.datasets.reader import Dataset
+from curvbench.datasets.schema import Split
 from curvbench.evaluation.excerpt import Excerpt, first_case, write_excerpt
-from curvbench.evaluation.probes import FittedModel, run_probes
-from curvbench.evaluation.probes.clock import children
+from curvbench.evaluation.results.folder import EXCERPT
 from curvbench.evaluation.results.lookup import Run, is_label_of, is_run_of, run_files
-from curvbench.evaluation.results.record import Result, path_from, storable
+from curvbench.evaluation.results.record import Result
 from curvbench.evaluation.training_range import TrainingRange
 from curvbench.generators.tasks import Data, open_data
 from curvbench.models.provenance import released_digest
@@ -97,16 +95,25 @@ class SavedRun:
 
     @property
     def excerpt(self) -> Path:
-        return self.path.with_name(f"{self.result.stem}.zip")
+        return self.path.with_name(self.result.stem + EXCERPT)
 
-    def keep_excerpt(self, predictor: Predictor, dataset: Dataset) -> None:
+    @property
+    def predictions(self) -> Path:
+        return self.path.with_name(Path(self.result.predictions or "none").name)
+
+    def excerpt_part(self, predictor: Predictor, dataset: Dataset) -> dict[str, Callable]:
+        """What writes it, unless its one case is of a test split that must stay unread."""
+        is_barred = self.result.split != "test" and dataset.split[0] == Split.TEST
+        return {} if is_barred else {EXCERPT: partial(self._write_excerpt, predictor, dataset)}
+
+    def _write_excerpt(self, predictor: Predictor, dataset: Dataset, file: Path) -> None:
         """`predictor` is the one that was scored, so that a reloaded one can be held to it."""
         answer, fitted = self._answer(predictor, first_case(dataset).inputs), None
         if self.result.settings.get("correct"):
             fitted = self._solver(dataset).save_to
         elif not self.result.weights:
             fitted = predictor.save_to
-        write_excerpt(self.excerpt, dataset, self.training_range(dataset), answer, fitted)
+        write_excerpt(file, dataset, self.training_range(dataset), answer, fitted)
 
     def training_range(self, dataset: Dataset) -> TrainingRange:
         if isinstance(dataset, Excerpt):
@@ -131,7 +138,7 @@ class SavedRun:
                     + f" To predict without it, a run needs its {self.excerpt.name}."
                     * (not self.excerpt.exists())
                 )
-        return self._if_its_own(open_data(task, data))
+        return self._if_its_own(open_data(task, data, with_test=self.result.split == "test"))
 
     def _if_its_own(self, dataset: Dataset) -> Dataset:
         if dataset.header.fingerprint != self.result.fingerprint:
@@ -235,27 +242,6 @@ class SavedRun:
                 predictor.load_from(dataset.fitted, dataset.problem)
             return predictor
         return fit_predictor(model, settings, dataset.problem, train, self.result.seed)
-
-    def probe(
-        self, names: Sequence[str], dataset: Dataset, device: str, out: Path | None
-    ) -> Result:
-        """The result with these probes too, saved in its own place or in the folder `out`."""
-        bystanders, predictor = children(), self.predictor(dataset, device)
-        if not self.excerpt.exists():  # as in a run of an earlier release
-            moved = replace(self, path=(out or self.path.parent) / self.path.name)
-            moved.keep_excerpt(predictor, dataset)
-        fitted = FittedModel(self.model, predictor, dataset, self.result, bystanders)
-        probes = self.result.probes | storable(run_probes(fitted, list(names)))
-        result = replace(self.result, probes=probes)
-        if out is None or out.resolve() == self.path.resolve().parent:
-            result.write(self.path)
-            return result
-        if result.data:
-            result = replace(result, data=path_from(out, dataset.path))
-        for file in (file for file in (self.weights, self.excerpt) if file.exists()):
-            with atomic_file(out / file.name) as copy:
-                shutil.copyfile(file, copy)
-        return replace(result, file=result.save(out).absolute())
 
 
 def _size(values: Floats) -> float:

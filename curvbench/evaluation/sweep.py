@@ -15,16 +15,15 @@ from curvbench.core.progress import progress
 from curvbench.core.workers import Workers, usable_cores
 from curvbench.datasets.schema import Header
 from curvbench.evaluation.config import configurable
-from curvbench.evaluation.evaluate import with_paths
 from curvbench.evaluation.jobs import Job, record_failure, run_job
 from curvbench.evaluation.model_spec import ModelSpec
 from curvbench.evaluation.probes import probe_names
-from curvbench.evaluation.results.identity import blank_result
+from curvbench.evaluation.results.identity import blank_result, with_paths
 from curvbench.evaluation.results.lookup import Run
 from curvbench.evaluation.results.record import Result
 from curvbench.evaluation.results.searches import search_key
 from curvbench.evaluation.suites import SUITES, Suite
-from curvbench.generators.tasks import Data, is_task, load_task, task_or_dataset, task_recipe
+from curvbench.generators.tasks import Data, is_task, task_or_dataset, task_recipe
 from curvbench.models.registry import Model, ModelLike
 from curvbench.training.callbacks import Callback, checked_callbacks
 from curvbench.training.subsets import require_train_size
@@ -103,13 +102,13 @@ def sweep(
         threads = max(usable_cores() // workers, 1) if workers > 1 else None
         if workers > 1:  # A worker would generate a task on one core, while the others wait.
             for task in dict.fromkeys(job.data for job in pending if is_task(job.data)):
-                load_task(task)
+                task_or_dataset(task, not options.get("validate_only"))
         work = partial(run_job, folder, Path.cwd(), threads)
         on_death = partial(record_failure, folder, "Its process died, perhaps for lack of memory.")
         with progress("Sweeping", len(pending)) as advance:
             waves = (team.run(work, wave, on_death) for wave in _waves(_in_order(pending, folder)))
             for result in chain.from_iterable(waves):
-                results[result.stem] = result
+                results[result.run_name] = result
                 if result.status == "failed":
                     warn(f"{result.model} failed on {result.task}: {result.message}")
                 advance(note=f"{result.model} on {result.task}: {result.status}")
@@ -167,7 +166,8 @@ def _plan(
     for key in grid:
         if not any(spec.model.takes(key) for spec in entrants):
             entrants[-1].model.check_arguments({key: None})
-    identities = {task: _identify(task) for task in tasks}
+    with_test = not variants[0].get("validate_only")
+    identities = {task: _identify(task, with_test) for task in tasks}
     jobs, split_of = {}, cache(_split_of)
     for options, task, spec in product(variants, tasks, entrants):
         keys = [key for key in grid if spec.model.takes(key)]
@@ -190,12 +190,12 @@ def _for_a_worker(model: Model) -> ModelLike:
     return partial(model.cls, **model.bound) if model.trained is None else model.trained
 
 
-def _identify(task: str) -> tuple[str, str, int, Header | None]:
+def _identify(task: str, with_test: bool) -> tuple[str, str, int, Header | None]:
     """The data's name, fingerprint, vertices and header. No task is generated for this."""
     if is_task(task):
         recipe = task_recipe(task)
         return task, recipe.fingerprint, recipe.vertex_count(), None
-    dataset = task_or_dataset(task)
+    dataset = task_or_dataset(task, with_test)
     return (
         dataset.header.name,
         dataset.header.fingerprint,
@@ -205,4 +205,4 @@ def _identify(task: str) -> tuple[str, str, int, Header | None]:
 
 
 def _split_of(task: str) -> Indices:
-    return (task_recipe(task) if is_task(task) else task_or_dataset(task)).split
+    return (task_recipe(task) if is_task(task) else task_or_dataset(task, False)).split

@@ -62,10 +62,12 @@ def task_recipe(name: str) -> AnyRecipe:
     return Recipe(surface=task["surface"], pde=task["pde"], task=versioned)
 
 
-def cached_dataset(label: str, recipe: StoredRecipe, polyhedron: UserMeshes = None) -> Dataset:
+def cached_dataset(
+    label: str, recipe: StoredRecipe, polyhedron: UserMeshes = None, with_test: bool = True
+) -> Dataset:
     path = cache_folder() / f"{label}--{recipe.fingerprint}.zarr"
     with suppress(CurvbenchError):
-        return _whole(path)
+        return _whole(path) if with_test else Dataset(path)
     path = writable_cache() / path.name
     with FileLock(path.with_suffix(".lock")):  # Another process may be making it right now.
         if path.exists():
@@ -90,12 +92,13 @@ def load_task(name: str) -> Dataset:
     Returns:
         The task's `Dataset`.
     """
-    return cached_dataset(name.replace("/", "--"), task_recipe(name))
+    return open_data(name, None)
 
 
-def open_data(task: str | None, data: Data | None) -> Dataset:
+def open_data(task: str | None, data: Data | None, with_test: bool = True) -> Dataset:
+    """Without the test split, it leaves out the checks that read every value."""
     if task is not None and data is None:
-        return load_task(task)
+        return cached_dataset(task.replace("/", "--"), task_recipe(task), with_test=with_test)
     if task is None and data is not None:
         dataset = data if isinstance(data, Dataset) else Dataset(data)
         as_input(dataset.path)
@@ -104,7 +107,7 @@ def open_data(task: str | None, data: Data | None) -> Dataset:
                 f"{dataset.path} has other splits, frames or points than {dataset.header.name}, "
                 "whose name it bears. Store a selection with curvbench.Dataset.from_samples."
             )
-        if (header := dataset.header).digest and header.digest != dataset.digest:
+        if (header := dataset.header).digest and with_test and header.digest != dataset.digest:
             warn(f"{dataset.path} was edited, so it is ranked apart from {header.name}.")
             edited = {"name": header.name + EDITED, "fingerprint": dataset.digest}
             dataset.header = replace(header, recipe={}, digest=None, **edited)  # type: ignore[arg-type]
@@ -132,8 +135,9 @@ def is_task(data: Data) -> bool:
     return bool(looks_like_one) and (data in TASKS or not Path(str(data)).exists())
 
 
-def task_or_dataset(data: Data) -> Dataset:
-    return load_task(str(data)) if is_task(data) else open_data(None, data)
+def task_or_dataset(data: Data, with_test: bool = True) -> Dataset:
+    task = str(data) if is_task(data) else None
+    return open_data(task, None if task else data, with_test)
 
 
 def required_samples(dataset: Dataset, split: str) -> Samples:

@@ -23,6 +23,9 @@ def command(run: Result, public: bool = False) -> str:
     words = ["curvbench", "evaluate", *_subject(run)]
     words += ["--task", run.task] if run.data is None else ["--data", run.data]
     words += ["--budget", run.budget, "--seed", str(run.seed), *_training(run)]
+    if declared := (run.declared or {}).items():
+        words += ["--declare", ",".join(f"{key.replace('_', '-')}={x}" for key, x in declared)]
+    words += ["--validate-only"] * (run.split != "test")
     for probe in run.probes:
         words += ["--probe", probe]
     if public:
@@ -62,13 +65,18 @@ def _caveats(run: Result) -> Iterator[str]:
 
 
 def _public(option: str, word: str) -> str:
-    is_path = option in ("--model", "--data", "--weights")
+    is_path = option in ("--model", "--data", "--weights", "--predictions")
     return shortened_path(word) if is_path else without_folders(word)
 
 
 def _subject(run: Result) -> list[str]:
     if run.self_reported:
-        return ["--predictions", "PREDICTIONS.npy", "--name", run.model]
+        kept = run.predictions and run.file and run.predictions.isprintable()
+        file = path_from(Path(), run.file.with_name(Path(run.predictions).name)) if kept else None  # type: ignore[union-attr, arg-type]
+        stepping = "--rollout" if run.from_true_frames is False else "--from-true-frames"
+        is_one_step = not (run.rules.counts_steps or run.rules.is_planar)
+        words = ["--predictions", file or "PREDICTIONS.npy", *[stepping] * (not is_one_step)]
+        return [*words, "--name", run.model]
     reference = run.settings.get("model", run.model)
     words = ["--model", reference]
     if is_named(run):

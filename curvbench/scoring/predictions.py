@@ -41,7 +41,7 @@ def score_predictions(
     Returns:
         A dictionary of metrics, with None for any that these data do not have.
     """
-    samples = required_samples(task_or_dataset(data), split)
+    samples = required_samples(task_or_dataset(data, split.lower() == "test"), split)
     metrics = score_forecast(looked_up(load_predictions(predictions, samples)), samples).as_dict()
     warn_if_implausible(metrics, samples)
     return metrics

@@ -43,7 +43,14 @@ def stepped(predict: Predict) -> Forecast:
 
 def looked_up(values: Sequence[Any]) -> Forecast:
     """Each sample's prediction, made beforehand: (vertex, channel), or a dictionary by target."""
-    return lambda steps: ((b, _stacked([values[i] for i in b.index])) for b in steps)
+
+    def prediction(batch: Batch) -> Any:
+        found = _stacked([values[i] for i in batch.index])
+        if isinstance(found, dict) and batch.is_plain:  # Only so is a change a metric's reference.
+            return np.concatenate([found[name] for name in batch.inputs.targets], axis=-1)
+        return found
+
+    return lambda steps: ((batch, prediction(batch)) for batch in steps)
 
 
 def _stacked(samples: Sequence[Any]) -> Any:

@@ -1,9 +1,10 @@
 """The user's predictor works on copies, so nothing that it is handed can change a score."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from weakref import WeakValueDictionary
 
 from curvbench.baselines.predictor import Predictor
@@ -23,14 +24,20 @@ class Guarded(Predictor):
     """A shape keeps its one copy, so what the predictor does to it, or keys by it, lasts."""
 
     def __init__(self, inner: Predictor) -> None:
-        self.inner = inner
+        self.inner, self.has_read = inner, False  # any training sample
         self._copies: WeakValueDictionary[str, Domain] = WeakValueDictionary()
 
     def fit(self, problem: Problem, train: Samples) -> None:
         self._problem = problem = copied(problem, self._copy)
+        stored = train.read
+
+        def read(*what: Any) -> Sequence[Floats]:
+            self.has_read = True
+            return stored(*what)
+
         own = deepcopy((train.header, train.trajectories, train.shape_index))
         train = replace(train, header=own[0], trajectories=own[1], shape_index=own[2])
-        self.inner.fit(problem, replace(train, domains=problem.domains))
+        self.inner.fit(problem, replace(train, domains=problem.domains, read=read))
 
     def predict(self, inputs: Inputs) -> Floats:
         self._latest = domain = self._copy(inputs.domain)

@@ -30,7 +30,8 @@ def test_a_command_repeats_its_run(options, small, cli):
     (table,) = write_leaderboard("some", "site")
     words = shlex.split(command(table.rows[0].runs[0]))
     assert cli(*words[words.index("curvbench") + 1 :]).code == 0
-    again = Result.load(f"runs/{first.stem}.json")
+    again = Result.load(*Path("runs").glob("*.json"))
+    assert again.stem == first.stem or first.self_reported
     assert again.metrics == pytest.approx(first.metrics, rel=1e-6)
     assert (again.division, again.probes.keys()) == (first.division, first.probes.keys())
 

@@ -4,13 +4,14 @@ import json
 from collections.abc import Container
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from curvbench.datasets.protocols import ONE_STEP_METRICS, PROTOCOLS, SCORED_BY, Protocol
 from curvbench.datasets.schema import Header
 from curvbench.evaluation.results import machine
 from curvbench.evaluation.results.budget_class import UNKNOWN, BudgetClass
-from curvbench.evaluation.results.record import Result, storable
+from curvbench.evaluation.results.record import Result, path_from, storable
 from curvbench.generators.tasks import task_recipe
 from curvbench.models.registry import CORE_REFERENCES, DATA_REFERENCES, Model
 from curvbench.models.revisions import stored_arguments
@@ -59,6 +60,15 @@ def blank_result(
         rivals=_rivals(header) if header else [],
         versions=machine.versions(),
         hardware=machine.hardware(),
+    )
+
+
+def with_paths(blank: Result, asked: Options, data: Path | None, out: Path | None) -> Result:
+    """They are no part of a run's identity, but the command that repeats it needs them."""
+    run = asked.origin and asked.origin.run
+    departures = blank.departures | ({"weights": path_from(out, run)} if run else {})
+    return replace(
+        blank, data=None if data is None else path_from(out, data), departures=departures
     )
 
 

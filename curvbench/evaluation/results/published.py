@@ -7,7 +7,7 @@ from curvbench.evaluation.results.choice import is_model, of_models
 from curvbench.evaluation.results.identity import row_identity
 from curvbench.evaluation.results.record import Result, prefix_of
 from curvbench.generators.tasks import task_recipe
-from curvbench.models.registry import find_model, plain_defaults
+from curvbench.models.registry import BUILT_IN, find_model, plain_defaults
 
 SCHEME = "published:"
 _PACKAGE = Path(__file__).parents[2]
@@ -36,6 +36,9 @@ def published_run(name: str) -> Path:
     task_recipe(task)
     runs = list(map(Result.load, sorted(published_folder().glob(f"{prefix_of(task)}*.json"))))
     usable = [run for run in runs if run.status == "ok" and (run.weights or not run.history)]
+    usable = [
+        run for run in usable if run.settings.get("model") in BUILT_IN
+    ]  # Others are not here.
     usable = [run for run in usable if not run.weights or _beside(run, run.weights).exists()]
     if not any(is_model(run, model) for run in usable):
         if all(run.status != "ok" for run in of_models(runs, [model], f"on {task} ")):

@@ -177,11 +177,15 @@ class Result:
     @property
     def stem(self) -> str:
         """The name of its file, without .json. It ends in a hash of the run's identity."""
+        return self.run_name + f"-{self.attempt}" * (self.attempt > 1)
+
+    @property
+    def run_name(self) -> str:
+        """What all attempts at a run share. It is known before the run starts."""
         identity = [self.model, self.fingerprint, self.budget, self.seed, self.settings]
         identity += filter(None, [self.split != "test", self.declared])
         identity += STEPPING[True] if self.from_true_frames else []
-        attempt = f"-{self.attempt}" * (self.attempt > 1)
-        return prefix_of(self.task, self.model) + fingerprint(identity)[:10] + attempt
+        return prefix_of(self.task, self.model) + fingerprint(identity)[:10]
 
     def to_json(self) -> str:
         """The text of its file, with one entry on each line."""
@@ -215,13 +219,6 @@ class Result:
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             raise CurvbenchError(f"{path} is damaged, or is not a result: {error!r}.") from error
         return result
-
-    def earlier(self, folder: Path) -> Self | None:
-        """The readable result of this same run, if the folder holds one."""
-        try:
-            return self.load(folder / f"{self.stem}.json")
-        except CurvbenchError:
-            return None
 
 
 @cache

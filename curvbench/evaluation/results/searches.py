@@ -20,7 +20,9 @@ def earlier_search(run: Result, folder: Path) -> Search | None:
     """Not the run's own, so a run that is alone in its folder is evaluated afresh."""
     if key := search_key(run):
         for path in sorted(folder.glob(f"{prefix_of(run.task, run.model)}*.json")):
-            if path.stem != run.stem and (search := _held(path, path.stat().st_mtime_ns).get(key)):
+            if path.stem.startswith(run.run_name):
+                continue
+            if search := _held(path, path.stat().st_mtime_ns).get(key):
                 return search
     return None
 
