@@ -7,6 +7,7 @@ in where their weights start.
 import math
 import shutil
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike
@@ -22,12 +23,14 @@ from curvbench.evaluation.model_spec import ModelSpec
 from curvbench.evaluation.results import machine
 from curvbench.evaluation.results.folder import EXCERPT, PREDICTIONS, WEIGHTS, Parts
 from curvbench.evaluation.results.identity import blank_result, with_paths
+from curvbench.evaluation.results.inputs import files_read, with_files
 from curvbench.evaluation.results.lookup import Run
 from curvbench.evaluation.results.record import Result, path_from, storable
 from curvbench.evaluation.results.searches import earlier_search
 from curvbench.evaluation.results.types import Declared
 from curvbench.evaluation.saved import SavedRun
 from curvbench.generators.tasks import Data, open_data
+from curvbench.models.provenance.opened import is_binary
 from curvbench.models.registry import Model, ModelLike
 from curvbench.scoring.predictions import Predictions, digest_of, load_predictions
 from curvbench.scoring.recording import is_rollout, require_rolled_out
@@ -82,10 +85,13 @@ class ModelEntry(Entry):
         model, search = self.model, earlier_search(blank, out) if out else None
         options = replace(self.options, stem=blank.stem, search=search)
         try:
-            fit = fit_model(model, dataset, options, checkpoints)
+            with files_read(model, blank, checkpoints) as files:
+                fit = fit_model(model, dataset, options, checkpoints)
         except NotApplicable as reason:
             return Fitted(replace(blank, status="not-applicable", message=str(reason)))
-        result = self._described(blank, fit)
+        result = self._described(with_files(blank, files, out), fit)
+        if model.source_digest:
+            result = with_unseen_training(result, self._has_learnt(fit, files), model.is_network)
         if math.isinf(fit.validation):
             message = f"{result.model} diverged." + " Try a lower --lr." * bool(fit.history)
             return Fitted(replace(result, status="diverged", message=message))
@@ -94,6 +100,13 @@ class ModelEntry(Entry):
         if model.has_weights:
             parts = {WEIGHTS: user_errors("Saving the weights")(fit.predictor.save_to), **parts}
         return Fitted(result, fit.predictor, parts=parts)
+
+    def _has_learnt(self, fit: Fit, files: Iterable[Path]) -> bool:
+        """Other than under a budget: from data that it brought along, or in a `fit` of its own."""
+        if self.model.holds_data or any(map(is_binary, files)):
+            return True
+        has_read = getattr(fit.predictor, "has_read", False)
+        return not self.model.is_network and bool(has_read or fit.predictor.parameter_count)
 
     def _described(self, blank: Result, fit: Fit) -> Result:
         model, origin, parameters = self.model, self.options.origin, fit.predictor.parameter_count
@@ -111,9 +124,7 @@ class ModelEntry(Entry):
             },
         )
         if not model.is_network:
-            has_learnt = parameters or getattr(fit.predictor, "has_read", False)
-            is_own = model.source_digest is not None
-            return with_unseen_training(result, is_own and bool(has_learnt), False)
+            return result
         ceiling = BUDGETS[blank.budget].parameter_ceiling
         if self.options.trains and ceiling and parameters > ceiling and result.budget_class:
             warn(

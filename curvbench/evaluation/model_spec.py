@@ -13,7 +13,7 @@ from curvbench.evaluation.results.identity import row_identity
 from curvbench.evaluation.results.lookup import Run
 from curvbench.evaluation.results.record import Result
 from curvbench.evaluation.saved import SavedRun
-from curvbench.models.provenance import code_digest
+from curvbench.models.provenance import provenance_of
 from curvbench.models.registry import Model, ModelLike, find_model, is_plain
 from curvbench.training.options import Options
 from curvbench.training.origin import Origin
@@ -72,7 +72,7 @@ def _trained_elsewhere(model: Model) -> Origin:
         ]
         layers = [type(layer) for layer in network.modules()]
         shapes = [parameter.shape for parameter in network.parameters()]
-        architecture = fingerprint([code_digest(model.cls, *layers), settings, shapes])
+        architecture = fingerprint([provenance_of(model.cls, layers).digest, settings, shapes])
         return Origin(where=ELSEWHERE, model=architecture, weights=digest_of(network))
 
 

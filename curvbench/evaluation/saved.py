@@ -19,11 +19,12 @@ from curvbench.datasets.reader import Dataset
 from curvbench.datasets.schema import Split
 from curvbench.evaluation.excerpt import Excerpt, first_case, write_excerpt
 from curvbench.evaluation.results.folder import EXCERPT
+from curvbench.evaluation.results.inputs import is_current
 from curvbench.evaluation.results.lookup import Run, is_label_of, is_run_of, run_files
 from curvbench.evaluation.results.record import Result
 from curvbench.evaluation.training_range import TrainingRange
 from curvbench.generators.tasks import Data, open_data
-from curvbench.models.provenance import released_digest
+from curvbench.models.provenance import is_other_code
 from curvbench.models.registry import Model, ModelLike, find_model, registered_models
 from curvbench.scoring.metrics import METRICS, reduce
 from curvbench.scoring.scores import score_forecast
@@ -41,17 +42,22 @@ from curvbench.training.subsets import with_train_size
 CHECKED_TRAJECTORIES = 16
 REDRAWS = 6
 TOLERANCE = 0.02  # of a score: rounding on another machine stays well within it
+STRICTLY = 1e-3  # where nothing else shows that the code is the same
 ROUND_OFF = 1e-5  # of what the error is relative to
 UNSAVED = (
     "Its weights were replaced, or some of its state is not saved: keep tensors with "
     "`register_buffer`, and layers in an `nn.ModuleList`. Then evaluate it afresh."
 )
+CHANGED = (
+    "Its code, or a file or value that this reads, is not what it was when the run was made. "
+    "Restore it, or evaluate the model afresh."
+)
 
 
-def is_same_score(metric: str, now: float, then: float) -> bool:
+def is_same_score(metric: str, now: float, then: float, tolerance: float = TOLERANCE) -> bool:
     known = METRICS.get(metric.partition("/")[0])
     floor = 100 * ROUND_OFF**2 if known and known.is_pooled else ROUND_OFF
-    return math.isclose(now, then, rel_tol=TOLERANCE, abs_tol=floor)
+    return math.isclose(now, then, rel_tol=tolerance, abs_tol=floor)
 
 
 @dataclass(frozen=True)
@@ -77,17 +83,27 @@ class SavedRun:
         found = find_model(str(reference) if model is None else model)
         if not is_run_of(result, found):
             raise CurvbenchError(f"{path} is a run of {reference}, not of {found.reference}.")
-        stored = result.settings.get("source")
-        if (
-            stored
-            and found.source_digest
-            and stored not in (found.source_digest, released_digest(found.cls))
+        if found.source_digest and is_other_code(
+            str(result.settings.get("source")), found.source_digest
         ):
             raise CurvbenchError(
                 f"The code of {found.name}, or code that it imports, is not what it was when this "
                 "run was made. Restore it, or evaluate the new code afresh."
             )
         return cls(path, result, found)
+
+    @property
+    def _may_differ(self) -> bool:
+        stored, now = self.result.settings.get("source"), self.model.source_digest
+        return bool(now) and (stored != now or not is_current(self.result, self.path.parent))
+
+    @property
+    def _tolerance(self) -> float:
+        return STRICTLY if self._may_differ else TOLERANCE
+
+    @property
+    def _suspect(self) -> str:
+        return f"{CHANGED} Or else: {UNSAVED}" if self._may_differ else UNSAVED
 
     @property
     def weights(self) -> Path:
@@ -162,7 +178,7 @@ class SavedRun:
         forecast = stepped(partial(checked_prediction, self.model.name, predictor))
         size = result.settings.get("batch_size")
         scores = (score_forecast(forecast, some, size, h1=False)[metric] for _ in range(REDRAWS))
-        if is_same_score(metric, now := next(scores), then):
+        if is_same_score(metric, now := next(scores), then, self._tolerance):
             return predictor
         if self.model.source_digest is None and not result.weights and now < then:
             return predictor  # A built-in solver has become more accurate.
@@ -170,7 +186,7 @@ class SavedRun:
         if not abs(now - then) <= 2 * np.ptp([now, *scores]):
             raise CurvbenchError(
                 f"Reloaded, {result.model} scores {now:.4g} in {metric} where it had {then:.4g}, "
-                f"so it is not the same model. {UNSAVED}"
+                f"so it is not the same model. {self._suspect}"
             )
         return predictor
 
@@ -182,7 +198,9 @@ class SavedRun:
             gap, error, new_error = (
                 _size(x[..., channels]) for x in (now - then, then - case.truth, now - case.truth)
             )
-            if gap <= TOLERANCE * error + ROUND_OFF * np.ptp(excerpt.training_range.ranges[name]):
+            if gap <= self._tolerance * error + ROUND_OFF * np.ptp(
+                excerpt.training_range.ranges[name]
+            ):
                 continue
             if self.model.source_digest is None and not self.result.weights and new_error < error:
                 continue  # A built-in solver has become more accurate.
@@ -191,7 +209,7 @@ class SavedRun:
                 raise CurvbenchError(
                     f"Reloaded, {self.result.model} gives {name} on its stored case with a change "
                     f"of {gap:.3g}, where its error was {error:.3g}, so it is not the same model. "
-                    f"{UNSAVED}"
+                    f"{self._suspect}"
                 )
         return predictor
 

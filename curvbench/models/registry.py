@@ -18,8 +18,9 @@ from curvbench.baselines.predictor import Predictor
 from curvbench.core.errors import CurvbenchError, lookup, unknown
 from curvbench.core.limits import MAX_SEED, require_count, require_positive
 from curvbench.core.user_errors import user_errors
-from curvbench.models.provenance import code_digest
+from curvbench.models.provenance import Imported, provenance_of
 from curvbench.models.provenance.importing import import_file, search_too
+from curvbench.models.provenance.opened import watching
 from curvbench.models.revisions import LATEST
 
 if TYPE_CHECKING:
@@ -111,6 +112,8 @@ class Model:
     arguments: Mapping[str, Any] = field(default_factory=dict, hash=False)
     bound: Mapping[str, Any] = field(default_factory=dict, hash=False)
     trained: Any = None  # the user's own instance of `cls`
+    holds_data: bool = False  # whether its code brings arrays along, such as weights
+    is_fresh: bool = False  # whether its file was just run, so that it has cached nothing
 
     @property
     def is_network(self) -> bool:
@@ -245,22 +248,24 @@ def _plugins(folders: Hashable) -> dict[str, str]:
 
 def find_model(model: ModelLike) -> Model:
     """From a name, FILE.py:NAME, package.module:NAME, or the thing itself."""
+    file = None
     if not isinstance(model, str):
         found = _described(model)
     elif ":" in model:
-        found = replace(_described(_load(model)), name=model.rpartition(":")[2], reference=model)
+        thing, file = _load(model)
+        found = replace(_described(thing), name=model.rpartition(":")[2], reference=model)
     elif model.endswith(".py"):
         raise CurvbenchError(f"Name the class too, as in --model {model}:MyModel.")
     else:
         location = lookup("model", model, registered_models())
-        found = replace(_described(_load(location)), name=model, reference=model)
+        found = replace(_described(_load(location)[0]), name=model, reference=model)
     names = {location: name for name, location in registered_models().items()}
     name = names.get(f"{found.cls.__module__}:{found.cls.__qualname__}")
     if name and ":" in found.reference and not found.bound and found.trained is None:
         found = replace(found, name=name, reference=name)  # One model is one row, however named.
     if found.reference not in BUILT_IN:
-        bound = sorted(found.bound.items())
-        found = replace(found, source_digest=code_digest(found.cls, *bound))
+        digest, holds_data = provenance_of(found.cls, sorted(found.bound.items()), file)
+        found = replace(found, source_digest=digest, holds_data=holds_data, is_fresh=bool(file))
     if found.is_network and isinstance(found.cls, type):
         from torch import nn
 
@@ -299,15 +304,20 @@ def _is_module(thing: Any) -> bool:
     return torch is not None and isinstance(thing, torch.nn.Module)
 
 
-def _load(reference: str) -> Any:
+def _load(reference: str) -> tuple[Any, Imported | None]:
     location, _, name = reference.rpartition(":")
     with user_errors(f"Importing {location}"):
-        module = import_file(Path(location)) if location.endswith(".py") else _import(location)
+        if location.endswith(".py"):
+            with watching("") as opened:
+                module = import_file(Path(location))
+            file = Imported(module.__name__, opened)
+        else:
+            module, file = _import(location), None
     offered = {key: value for key, value in vars(module).items() if callable(value)}
     if name not in offered:
         own = [k for k, x in offered.items() if getattr(x, "__module__", "") == module.__name__]
         raise unknown("class", name, own)
-    return offered[name]
+    return offered[name], file
 
 
 def _import(name: str) -> ModuleType:

@@ -148,12 +148,15 @@ def test_classes_from_notebook_cells_and_factories():
     assert make({"value": 1}) == make({"value": 1}) != make({"value": 2})
 
 
-def test_a_run_with_the_first_releases_digest_still_opens(project, small):
+def test_a_run_with_an_earlier_releases_digest_is_accepted_by_its_score(project, small):
     path = evaluate("mine.py:Mine", data=small(), out="runs").file
     entries = json.loads(path.read_text())
     entries["settings"]["source"] = fingerprint(Path("mine.py").read_text())
     path.write_text(json.dumps(entries))
     assert evaluate("mine.py:Mine", from_run=path, probes="rigid").probes["rigid"]["status"] == "ok"
+    edit("gains.py", "1.0", "1.002")
+    with pytest.raises(CurvbenchError, match="is not what it was"):
+        evaluate("mine.py:Mine", from_run=path, probes="curvature")
 
 
 class Features(nn.Module):
@@ -255,6 +258,11 @@ def test_values_that_a_model_reads_count(line, old, new):
     assert one == same != other
 
 
+@pytest.mark.parametrize("line", ["X = torch.device('cuda:0')", "X = 'cuda:0'", "X = '/data/0'"])
+def test_devices_and_folders_do_not_count(line):
+    assert from_cell(CELL.format(line)) == from_cell(CELL.format(line.replace("0", "1")))
+
+
 def in_a_file(line):
     Path("mine.py").write_text(CELL.format(f"import os, sys\n{line}"))
     return digest()
@@ -285,22 +293,20 @@ def test_what_a_file_takes_from_outside_counts(project, monkeypatch, line):
     [
         "X: int = time.time_ns()",
         "import datetime; X = [datetime.datetime.today(), np.random.default_rng(), object()]",
-        "import pathlib; X = [pathlib.Path('/data', os.getenv('N')), '/' + os.getenv('N')]",
-        "X = torch.device('cuda:' + os.getenv('N'))",
+        "X = torch.randn(3)",
         "X = 1\n'A string as a comment, {}.'",
     ],
 )
-def test_the_moment_and_the_machine_do_not_count(project, monkeypatch, line):
+def test_what_a_file_takes_from_the_clock_or_at_random_does_not_count(project, line):
     digests = set()
     for number in "01":
-        monkeypatch.setenv("N", number)
         digests.add(in_a_file(line.replace("{}", number)))
     assert len(digests) == 1
 
 
 @pytest.mark.slow
 def test_a_scripts_seed_and_driver_do_not_count(project):
-    script = CELL.format("T0 = time.time()").replace("X.k, X", "X.k, T0") + (
+    script = CELL.format("T0 = time.time()") + (
         "import sys; X = argparse.Namespace(k=sys.argv[1], seed=sys.argv[2])\n"
         "if __name__ == '__main__':\n"
         "    from curvbench.models.registry import find_model\n"

@@ -16,6 +16,7 @@ from safetensors import SafetensorError
 
 from curvbench.core.atomic import atomic_files, require_writable
 from curvbench.core.errors import CurvbenchError
+from curvbench.evaluation.results.inputs import is_current
 from curvbench.evaluation.results.record import STORED_PRECISION, Result
 
 WEIGHTS, EXCERPT, PREDICTIONS = ".safetensors", ".zip", ".npz"
@@ -62,13 +63,13 @@ def _locked(path: Path) -> Iterator[None]:
 
 
 def earlier(run: Result, out: Path) -> Result | None:
-    """The latest result of this same run in the folder."""
+    """The latest result of this same run in the folder, with the files as they are now."""
     latest = None
     for attempt in count(1):
         path = out / f"{replace(run, attempt=attempt).stem}.json"
         if attempt > 1 and not path.exists():
             break
-        if (found := _read(path)) and found.run_name == run.run_name:
+        if (found := _read(path)) and found.run_name == run.run_name and is_current(found, out):
             latest = found
     return latest
 

@@ -28,6 +28,7 @@ from curvbench.scoring.metrics import reduce
 
 FORMAT_VERSION = 2
 STORED_PRECISION = 1e-4  # of the terms, which keep six digits
+FILES = "files"  # the setting that digests those which its model opened
 STEPPING = {False: [], True: ["from true frames"], None: ["perhaps from true frames"]}
 
 
@@ -73,6 +74,7 @@ class Result:
         data: The dataset's path from the result's folder, or None for a task.
         weights: The name of the file of weights beside the result.
         predictions: The name of the file of predictions beside the result.
+        opened: The digest of each file that your model read, by its path from the result's folder.
         attempt: It is 1, unless the folder already held this run with another outcome.
         versions: The versions of curvbench and of its main libraries.
         hardware: The machine that ran it.
@@ -111,6 +113,7 @@ class Result:
     data: str | None = None
     weights: str | None = None
     predictions: str | None = None
+    opened: dict[str, str] = field(default_factory=dict)
     attempt: types.Count = 1
     versions: dict[str, str] = field(default_factory=dict)
     hardware: types.Hardware = field(default_factory=dict)
@@ -180,9 +183,14 @@ class Result:
         return self.run_name + f"-{self.attempt}" * (self.attempt > 1)
 
     @property
+    def asked(self) -> dict[str, Any]:
+        """The settings that were known before it started."""
+        return {key: value for key, value in self.settings.items() if key != FILES}
+
+    @property
     def run_name(self) -> str:
         """What all attempts at a run share. It is known before the run starts."""
-        identity = [self.model, self.fingerprint, self.budget, self.seed, self.settings]
+        identity = [self.model, self.fingerprint, self.budget, self.seed, self.asked]
         identity += filter(None, [self.split != "test", self.declared])
         identity += STEPPING[True] if self.from_true_frames else []
         return prefix_of(self.task, self.model) + fingerprint(identity)[:10]

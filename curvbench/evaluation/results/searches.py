@@ -6,13 +6,14 @@ from pathlib import Path
 
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.fingerprints import fingerprint
+from curvbench.evaluation.results.inputs import is_current
 from curvbench.evaluation.results.record import Result, prefix_of
 from curvbench.training.search import RATES, Search
 
 
 def search_key(run: Result) -> str | None:
     """Equal for the runs that share a search. None for one that makes none."""
-    identity = [run.fingerprint, run.budget, run.settings]
+    identity = [run.fingerprint, run.budget, run.asked]
     return fingerprint(identity) if "search_seed" in run.settings else None
 
 
@@ -22,7 +23,8 @@ def earlier_search(run: Result, folder: Path) -> Search | None:
         for path in sorted(folder.glob(f"{prefix_of(run.task, run.model)}*.json")):
             if path.stem.startswith(run.run_name):
                 continue
-            if search := _held(path, path.stat().st_mtime_ns).get(key):
+            search = _held(path, path.stat().st_mtime_ns).get(key)
+            if search and is_current(Result.load(path), folder):
                 return search
     return None
 

@@ -39,6 +39,12 @@ def _from_format_1(entries: dict[str, Any]) -> dict[str, Any]:
         # Such predictions were ranked under whichever budget the command named, and as rollouts.
         found = BudgetClass.elsewhere(False, found and found.departures)
         added["from_true_frames"] = None if _spans_steps(entries.get("samples", {})) else False
+    elif (
+        not found
+        and entries["settings"].get("source")
+        and entries.get("cost", {}).get("parameters")
+    ):
+        found = BudgetClass.elsewhere(False)  # A user's fitted predictor stood in every table.
     return added | entries | {"budget_class": found and asdict(found)}
 
 

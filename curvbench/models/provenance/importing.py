@@ -4,11 +4,14 @@ import ast
 import importlib
 import importlib.util
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
 from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
 
+from curvbench.core.cache import writable_cache
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.fingerprints import fingerprint
 
@@ -29,7 +32,8 @@ def import_file(path: Path) -> ModuleType:
     before = set(sys.modules)
     sys.path.insert(0, str(path.parent))
     try:
-        module = _run(path, _name_of(path, len(packages)))
+        with _own_numba_cache():
+            module = _run(path, _name_of(path, len(packages)))
     finally:
         sys.path.remove(str(path.parent))
     for name in sys.modules.keys() - before - {module.__name__}:
@@ -40,6 +44,19 @@ def import_file(path: Path) -> ModuleType:
         ):
             _imported_for_files.add(name)
     return module
+
+
+@contextmanager
+def _own_numba_cache() -> Iterator[None]:
+    """numba's cache holds a module's name. Beside the file, ours would break a plain import."""
+    from numba import config
+
+    earlier = config.CACHE_DIR
+    config.CACHE_DIR = str(writable_cache() / "numba-of-models")
+    try:
+        yield
+    finally:
+        config.CACHE_DIR = earlier
 
 
 def search_too(folder: Path) -> None:

@@ -1,19 +1,15 @@
 """The user's source files: which they are, and what they say without their comments."""
 
 import ast
-import dis
-import re
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from types import CodeType
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from curvbench.core.fingerprints import fingerprint
 
@@ -22,20 +18,22 @@ LIBRARIES = (
     Path(ast.__file__).parent,  # which a link may have led elsewhere
     Path(__file__).parents[2],
 )
-# A choice that is made by the machine, as in `a if is_available() else b`, counts as what it chose.
-PASSING = re.compile(
-    r"\b((time|perf_counter|monotonic)(_ns)?|now|strftime|getpid|uuid4)\(|is_available\(\)(?! else)"
-)
 IMPORTERS = ("import_module", "__import__")
+UNSAID = ("ctx", "kind", "type_comment")  # fields of the syntax tree
 _first_seen: dict[str, tuple[Any, Any, bytes]] = {}  # a module, its spec, and its text
 
 
 class Source(NamedTuple):
     digest: str
-    bytecodes: set[str]  # of its functions
+    folder: Path
     imports: list[str]  # the modules that it may import, even within functions
-    passing: set[str]  # the names that it sets from the clock, the process or the machine
-    made_from: dict[str, set[str]]  # for each name that it sets, the names that go into it
+    texts: set[str]  # its strings and names, which may be those of files or of the environment
+    literals: dict[str, str]  # the repr of each constant and default that it writes out
+    functions: set[CodeType]  # by which one that was imported before an edit is known
+
+    def states(self, name: str, value: Any) -> bool:
+        is_literal = isinstance(value, int | float | str | tuple | list | dict | None)
+        return is_literal and name in self.literals and self.literals[name] == repr(value)
 
 
 def is_users(module: str) -> bool:
@@ -46,14 +44,30 @@ def is_users(module: str) -> bool:
         return False
     if file is None:
         return top == "__main__" or top not in sys.modules  # as when a class comes from `exec`
+    return not is_library(file)
+
+
+@lru_cache(maxsize=4096)
+def is_library(file: Path) -> bool:
     is_installed = {"site-packages", "dist-packages"} & set(file.parts)
-    return not (is_installed or any(map(file.is_relative_to, LIBRARIES)))
+    return bool(is_installed) or any(map(file.is_relative_to, LIBRARIES))
+
+
+def sources_of(modules: Iterable[str]) -> list[Source]:
+    """Of these, and of the user's modules that they import."""
+    found, waiting = dict[str, Source | None](), list(modules)
+    while waiting:
+        if (module := waiting.pop()) not in found:
+            found[module] = source = source_of(module)
+            waiting += filter(is_users, source.imports if source else ())
+    return [source for source in found.values() if source]
 
 
 def source_of(module: str) -> Source | None:
     """As it was when the module was first seen loaded."""
     with suppress(SyntaxError, ValueError):
-        return None if (text := _text_of(module)) is None else _parsed(text, _package_of(module))
+        if (text := _text_of(module)) is not None:
+            return _parsed(text, _package_of(module), Path(_file_of(module) or "").parent)
     return None
 
 
@@ -97,40 +111,58 @@ def _text_of(name: str) -> bytes | None:
 
 
 @lru_cache(maxsize=256)
-def _parsed(text: bytes, package: str) -> Source:
-    tree, imports, passing, made_from = ast.parse(text), [], set(), dict[str, set[str]]()
-    compiled = set(map(bytecode, nested(compile(tree, "", "exec", dont_inherit=True))))
+def _parsed(text: bytes, package: str, folder: Path) -> Source:
+    tree = ast.parse(text)
+    functions = set(nested(compile(tree, "", "exec", dont_inherit=True)))
     # A script's driver is no part of its model. What it sets is read from memory.
     tree.body = [kept for node in tree.body for kept in _without_driver(node)]
     for node in ast.walk(tree):
         if isinstance(body := getattr(node, "body", None), list):
             body[:] = [statement for statement in body if not _is_remark(statement)]
-        elif isinstance(node, ast.Import):
-            imports += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            with suppress(ImportError):
-                base = resolve_name("." * node.level + (node.module or ""), package)
-                imports += [base, *(f"{base}.{alias.name}" for alias in node.names)]
-        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith(IMPORTERS):
-            match node.args:
-                case [ast.Constant(str(name)), *_]:
-                    with suppress(ImportError):
-                        imports.append(resolve_name(name, package))
-    for name, formula in _assignments(ast.parse(text)):
-        made_from.setdefault(name, set()).update(re.findall(r"\w+", formula))
-        if PASSING.search(formula):
-            passing.add(name)
-    return Source(fingerprint(ast.unparse(tree)), compiled, imports, passing, made_from)
+    nodes, literals = list(ast.walk(tree)), dict[str, str]()
+    for name, value in (pair for node in nodes for pair in _settings(node)):
+        with suppress(ValueError, TypeError):
+            literals.setdefault(name, repr(ast.literal_eval(value)))
+    words = (x for node in nodes for _, x in ast.iter_fields(node) if isinstance(x, str))
+    imports = [module for node in nodes for module in _imports(node, package)]
+    return Source(fingerprint(_plain(tree)), folder, imports, set(words), literals, functions)
 
 
-def _assignments(node: ast.AST) -> Iterator[tuple[str, str]]:
-    """Each name that is set, other than a function's own, with the formula for it."""
-    if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
-        for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
-            yield ast.unparse(target), ast.unparse(node.value)
-    for child in ast.iter_child_nodes(node):
-        if not isinstance(child, ast.FunctionDef) or "global " in ast.unparse(child):
-            yield from _assignments(child)
+def _plain(node: Any) -> Any:
+    """As every Python has it. New fields are empty, and 3.12 leaves empty strings in f-strings."""
+    if isinstance(node, ast.Constant):
+        return ascii(node.value)
+    if isinstance(node, ast.JoinedStr):
+        return [part for part in _plain(node.values) if part != "''"]
+    if isinstance(node, ast.AST):
+        said = (x for x in ast.iter_fields(node) if x[1] not in (None, []) and x[0] not in UNSAID)
+        return [type(node).__name__, {name: _plain(value) for name, value in said}]
+    return list(map(_plain, node)) if isinstance(node, list) else node
+
+
+def _imports(node: ast.AST, package: str) -> list[str]:
+    with suppress(ImportError):
+        match node:
+            case ast.Import(names):
+                return [alias.name for alias in names]
+            case ast.ImportFrom(module, names, level):
+                base = resolve_name("." * level + (module or ""), package)
+                return [base, *(f"{base}.{alias.name}" for alias in names)]
+            case ast.Call(function, [ast.Constant(str(name)), *_]):
+                if ast.unparse(function).endswith(IMPORTERS):
+                    return [resolve_name(name, package)]
+    return []
+
+
+def _settings(node: ast.AST) -> Iterable[tuple[str, Any]]:
+    match node:
+        case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):
+            return [(name, value)]
+        case ast.arguments():
+            positional = zip(node.args[::-1], node.defaults[::-1], strict=False)
+            keywords = zip(node.kwonlyargs, node.kw_defaults, strict=True)
+            return [(argument.arg, value) for argument, value in (*positional, *keywords)]
+    return []
 
 
 def _is_remark(node: ast.stmt) -> bool:
@@ -150,21 +182,3 @@ def nested(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from nested(constant)
-
-
-@lru_cache(maxsize=4096)
-def bytecode(code: CodeType) -> str:
-    """Without line numbers, and with jumps counted in instructions."""
-    steps = [step for step in dis.get_instructions(code) if step.opname != "NOP"]
-    offsets = [step.offset for step in steps]
-
-    def argument(step: dis.Instruction) -> Any:
-        if step.opcode in dis.hasjrel:
-            return int(np.searchsorted(offsets, step.argval))
-        # Python 3.11 does not look up the names of a call's keywords.
-        value = code.co_consts[step.arg or 0] if step.opcode in dis.hasconst else step.argval
-        if isinstance(value, CodeType):
-            return bytecode(value)
-        return sorted(map(repr, value)) if isinstance(value, frozenset) else repr(value)
-
-    return fingerprint([code.co_varnames, [(step.opname, argument(step)) for step in steps]])
