@@ -4,7 +4,7 @@ PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 DEMO := OMP_NUM_THREADS=1 $(BIN)/curvbench
 
-.PHONY: install test test-slow demo docs
+.PHONY: install test test-slow demo docs gpu
 
 install: .venv/.everything
 
@@ -28,6 +28,11 @@ demo: .venv/.product
 	$(DEMO) plot demo/spirals.zarr --run demo/runs --models calibrated,diffusionnet,curvformer2 --rollout \
 		--out demo/spirals.png --overwrite
 	$(DEMO) leaderboard demo/runs --films --out demo/leaderboard
+
+# The CUDA tests, each network's speed, and training at the published sizes. It resumes. With
+# ARGS="--stages 1" it stops within eight minutes, and with ARGS=--rehearse it needs no GPU.
+gpu: .venv/.everything
+	$(BIN)/python benchmarks/gpu.py $(ARGS)
 
 docs: .venv/.everything
 	$(BIN)/python scripts/write_reference.py

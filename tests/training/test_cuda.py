@@ -1,13 +1,15 @@
-"""A GPU gives what a CPU gives. Without one, these are skipped."""
+"""A GPU gives what a CPU gives. Without one these are skipped, unless `make gpu` rehearses."""
 
 import pytest
 import torch
 
 from curvbench import CurvbenchError, evaluate
+from curvbench.core.entry_points import isolated
 from curvbench.evaluation.saved import SavedRun
 from curvbench.evaluation.sweep import sweep
 from curvbench.scoring.scores import score
 from curvbench.training import loop
+from curvbench.training.devices import choose_device
 from tests.networks import NETWORKS, built, data_for, outcome
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -15,7 +17,9 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a G
 
 @pytest.mark.parametrize("name", NETWORKS)
 def test_outputs_and_gradients_are_the_cpus(name):
-    found = [outcome(*built(name, device=x, dtype=torch.float64)) for x in ("cpu", "cuda")]
+    with isolated():
+        both = map(choose_device, ["cpu", "cuda"])
+        found = [outcome(*built(name, device=x, dtype=torch.float64)) for x in both]
     torch.testing.assert_close(*found, check_device=False, rtol=1e-6, atol=1e-6)
 
 
@@ -68,6 +72,7 @@ def test_interrupted_training_goes_on(small, tmp_path, monkeypatch):
     assert resumed.history == whole.history
 
 
+@pytest.mark.skipif(torch.version.cuda is None, reason="the stand-in has no memory of its own")
 def test_what_would_not_fit_in_the_gpu_is_refused(small):
     with pytest.raises(CurvbenchError, match="needs about"):
         evaluate("resnet", data=small(resolution=400), model_args={"width": 8192}, device="cuda")

@@ -37,7 +37,7 @@ def hardware(device: Any = None) -> dict[str, Any]:
         import torch
 
         facts["threads"] = torch.get_num_threads()
-        if device.type == "cuda":
+        if device.type != "cpu":
             facts["device"] = torch.cuda.get_device_name(device)
             facts["peak_device_memory_bytes"] = torch.cuda.max_memory_allocated(device)
     return facts
