@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable
 from copy import copy
+from dataclasses import Field
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
@@ -64,18 +65,24 @@ class Command(TyperCommand):
 
 def with_training_options(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command a flag for each training option, in place of its `**training`."""
-    *own, _ = (parameters := signature(command).parameters).values()
-    added = [
-        Parameter(
-            name,
-            Parameter.KEYWORD_ONLY,
-            default=entry.default,
-            annotation=Annotated[entry.type, option(entry.metadata["help"], flag(name))],
-        )
-        for name, entry in TRAINING.items()
-        if name not in parameters
-    ]
-    command.__signature__ = Signature([*own, *added])  # type: ignore[attr-defined]
+    return with_flags(
+        command,
+        lambda entry: (
+            entry.default,
+            Annotated[entry.type, option(entry.metadata["help"], flag(entry.name))],
+        ),
+    )
+
+
+def with_flags(
+    command: Callable[..., None], declare: Callable[[Field], tuple[Any, Any]]
+) -> Callable[..., None]:
+    """As `with_training_options`, with the default and the annotation that `declare` gives."""
+    *own, _ = signature(command).parameters.values()
+    for name, entry in TRAINING.items():
+        default, annotation = declare(entry)
+        own.append(Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation))
+    command.__signature__ = Signature(own)  # type: ignore[attr-defined]
     return command
 
 

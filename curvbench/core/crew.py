@@ -154,7 +154,7 @@ _spoiled = threading.Event()  # whether this process is
 
 def do_here(work: Callable[[Any], Any], on_death: Callable[[Any], Any], job: Any) -> Any:
     """In this process, or in a new one if a job has spoiled this one."""
-    if _spoiled.is_set() and _can_travel((work, job)):
+    if _spoiled.is_set() and can_travel((work, job)):
         multiprocessing.current_process().daemon = False  # else a Dask worker may have no child
         with Crew(work, [job], on_death) as crew:
             return next(crew.as_finished(1))
@@ -165,7 +165,7 @@ def do_here(work: Callable[[Any], Any], on_death: Callable[[Any], Any], job: Any
         return spoiled.outcome
 
 
-def _can_travel(value: Any) -> bool:
+def can_travel(value: Any) -> bool:
     with suppress(pickle.PicklingError, AttributeError, TypeError):
         return bool(pickle.dumps(value))
     return False

@@ -10,6 +10,8 @@ import psutil
 
 MEMBERSHIP, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 THREAD_VARIABLES = "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"
+VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
+OF_A_WORKER = {*THREAD_VARIABLES, "NUMBA_NUM_THREADS", VISIBLE_GPUS}  # and no part of a model
 # In versions 2 and 1 of cgroups: the limit, the use, and how memory.stat begins their counts.
 MEMORY_FILES = (
     ("memory.max", "memory.current", ""),

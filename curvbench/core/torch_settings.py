@@ -88,7 +88,7 @@ def unusual() -> dict[str, Any]:
 def apply(values: Mapping[str, Any]) -> None:
     for name, switch in SWITCHES.items() if "torch" in sys.modules else ():
         if name in values and _value(name) != values[name]:
-            with suppress(AttributeError):
+            with suppress(AttributeError, RuntimeError):  # as a result of another torch may ask
                 switch.set(sys.modules["torch"], values[name])
 
 
@@ -101,6 +101,18 @@ def restored() -> Iterator[None]:
     finally:
         if before or "torch" in sys.modules:
             apply(before or _defaults())
+
+
+@contextmanager
+def multiplying_as(recorded: Mapping[str, Any]) -> Iterator[None]:
+    """With the precision of matrix products that a run had, and not the caller's."""
+    names = [name for name in SWITCHES if name.endswith("precision") and "cudnn" not in name]
+    before = {name: x for name, x in current().items() if name in names}
+    apply({name: recorded.get(name, SWITCHES[name].default) for name in names})
+    try:
+        yield
+    finally:
+        apply(before)
 
 
 def _defaults() -> dict[str, Any]:

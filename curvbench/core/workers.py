@@ -11,7 +11,7 @@ from typing import NamedTuple, NoReturn, TypeVar
 
 from curvbench.core import torch_settings
 from curvbench.core.cluster import on_cluster
-from curvbench.core.crew import Crew, Environment, do_here
+from curvbench.core.crew import Crew, Environment, can_travel, do_here
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.limits import MAX_WORKERS, require_count
 from curvbench.core.resources import THREAD_VARIABLES, cores, free_memory, stated_threads
@@ -77,6 +77,11 @@ class Workers:
         if self.scheduler is not None:
             yield from on_cluster(work, jobs, on_death, self.scheduler)
         elif (count := self._processes()) > 1:
+            if not can_travel((work, jobs)):
+                raise CurvbenchError(
+                    "A worker process cannot be sent a lambda, or a function or class that is "
+                    "defined inside another. Define it at the top of a file, or use one worker."
+                )
             threads = with_threads(self._threads_each(count))
             environments = [{**threads, **own} for own in environments]
             with Crew(work, jobs, on_death, environments=environments) as crew:

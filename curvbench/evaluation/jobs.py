@@ -1,22 +1,30 @@
 """One run of a sweep: what is left of it to do, and doing that on any worker."""
 
+import re
+import sys
+from collections.abc import Mapping
 from contextlib import chdir, suppress
 from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from safetensors import SafetensorError, safe_open
-from threadpoolctl import threadpool_limits
 
+from curvbench.core import torch_settings
 from curvbench.core.entry_points import isolated
 from curvbench.core.errors import CurvbenchError
+from curvbench.core.processes import Spoiled
 from curvbench.evaluation.entries import ModelEntry, SavedEntry
 from curvbench.evaluation.evaluate import carry_out
-from curvbench.evaluation.results import folder
+from curvbench.evaluation.results import folder, machine
 from curvbench.evaluation.results.record import Result
 from curvbench.evaluation.saved import SavedRun
 from curvbench.generators.tasks import task_or_dataset
 from curvbench.models.registry import ModelLike, find_model
 from curvbench.training.options import Options
+
+CUDA_FAULT = re.compile("CUDA error|CUDA_ERROR|device-side assert")  # as any framework says it
 
 
 @dataclass(frozen=True)
@@ -45,8 +53,11 @@ class Job:
         return result if is_whole else None
 
     def checkpoints(self, out: Path) -> Path:
-        """A folder that exists from the job's start until it succeeds."""
+        """A folder that is left behind if the job kills its process."""
         return folder.checkpoints_of(self.blank, out)
+
+    def was_begun(self, out: Path) -> bool:
+        return self.checkpoints(out).exists() or folder.earlier(self.blank, out) is not None
 
     def missing_probes(self, result: Result) -> list[str]:
         done = [name for name, report in result.probes.items() if report["status"] != "failed"]
@@ -63,33 +74,57 @@ def _is_readable(weights: Path) -> bool:
     return False
 
 
-def run_job(out: Path, home: Path, threads: int | None, job: Job) -> Result:
+class Caller(NamedTuple):
+    """What a worker takes over from the process that began the sweep."""
+
+    folder: Path  # where relative paths start
+    torch_settings: Mapping[str, Any]
+
+
+def run_job(out: Path, caller: Caller, waits: bool, job: Job) -> Result | None:
+    """None if another process is at this run, unless it `waits`."""
+    if not waits and folder.is_claimed(job.blank, out):
+        return None
+    if caller.torch_settings:
+        import_module("torch")
     try:
-        # A cluster's workers start elsewhere, and paths may be relative.
-        with chdir(home), isolated(), folder.claimed(job.blank, out):
+        with chdir(caller.folder), isolated(), folder.claimed(job.blank, out):
+            torch_settings.apply(caller.torch_settings)
             job.checkpoints(out).mkdir(parents=True, exist_ok=True)
-            return _evaluate(job, out, threads)
+            result = _evaluate(job, out)
     except Exception as error:
-        return record_failure(
-            out, str(error) if isinstance(error, CurvbenchError) else repr(error), job
-        )
+        cause = str(error) if isinstance(error, CurvbenchError) else repr(error)
+        result = record_failure(out, cause, job)
+    if CUDA_FAULT.search(result.message or "") or _has_lost_its_gpu(job.options.device):
+        raise Spoiled(result)
+    return result
 
 
-def _evaluate(job: Job, out: Path, threads: int | None) -> Result:
-    blank, model = job.blank, find_model(job.model)
+def _has_lost_its_gpu(device: str) -> bool:
+    """After an assertion in a kernel, every call to CUDA fails until the process ends."""
+    if device != "cpu" and (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        try:
+            torch.cuda.synchronize(None if device == "auto" else device)
+        except RuntimeError:
+            return True
+    return False
+
+
+def _evaluate(job: Job, out: Path) -> Result:
+    model = find_model(job.model)
+    blank = replace(job.blank, versions=machine.versions(), hardware=machine.hardware())
     if model.source_digest != blank.settings["source"]:
         raise CurvbenchError("Its code was edited during the sweep, which makes it another model.")
-    with threadpool_limits(threads):
-        dataset = task_or_dataset(job.data, with_test=blank.split == "test")
-        if dataset.header.fingerprint != blank.fingerprint:
-            raise CurvbenchError("Its dataset was replaced during the sweep.")
-        if result := job.saved(out):
-            if not (probes := job.missing_probes(result)):  # Another sweep has just made it.
-                return result
-            saved = SavedEntry(SavedRun(Path(str(result.file)), result, model), job.options, model)
-            return carry_out(saved, result, dataset, probes, out, None)
-        entry = ModelEntry(model, job.options)
-        return carry_out(entry, blank, dataset, job.probes, out, job.checkpoints(out))
+    dataset = task_or_dataset(job.data, with_test=blank.split == "test")
+    if dataset.header.fingerprint != blank.fingerprint:
+        raise CurvbenchError("Its dataset was replaced during the sweep.")
+    if result := job.saved(out):
+        if not (probes := job.missing_probes(result)):  # Another sweep has just made it.
+            return result
+        saved = SavedEntry(SavedRun(Path(str(result.file)), result, model), job.options, model)
+        return carry_out(saved, result, dataset, probes, out, None)
+    entry = ModelEntry(model, job.options)
+    return carry_out(entry, blank, dataset, job.probes, out, job.checkpoints(out))
 
 
 def record_failure(out: Path, cause: str, job: Job) -> Result:

@@ -13,6 +13,7 @@ from curvbench.baselines.predictor import Predictor
 from curvbench.core.arrays import Floats
 from curvbench.core.entry_points import seed_globals
 from curvbench.core.errors import CurvbenchError
+from curvbench.core.torch_settings import multiplying_as
 from curvbench.core.user_errors import user_errors
 from curvbench.datasets.inputs import Inputs
 from curvbench.datasets.reader import Dataset
@@ -165,6 +166,10 @@ class SavedRun:
 
     def predictor(self, dataset: Dataset, device: str = "auto") -> Predictor:
         """The model that was scored: on the first test trajectories, it must score as it did."""
+        with multiplying_as(self.result.hardware.get("torch_settings", {})):
+            return self._checked(dataset, device)
+
+    def _checked(self, dataset: Dataset, device: str) -> Predictor:
         if isinstance(dataset, Excerpt):
             return self._as_it_answered(self.rebuilt(dataset, device), dataset)
         dataset, result = self.dataset(data=dataset), self.result

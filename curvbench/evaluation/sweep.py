@@ -1,34 +1,33 @@
 """`curvbench sweep`: many runs into one folder, safe to interrupt."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
-from functools import cache, partial
-from itertools import chain, product
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from curvbench.core.arguments import File, plain
-from curvbench.core.arrays import Indices
+from curvbench.core import torch_settings
+from curvbench.core.arguments import DeviceName, File
 from curvbench.core.atomic import require_writable
+from curvbench.core.crew import Environment
 from curvbench.core.errors import CurvbenchError, lookup, warn
 from curvbench.core.progress import progress
-from curvbench.core.workers import Workers, usable_cores
-from curvbench.datasets.schema import Header
+from curvbench.core.resources import VISIBLE_GPUS
+from curvbench.core.workers import Workers
 from curvbench.evaluation.config import configurable
-from curvbench.evaluation.jobs import Job, record_failure, run_job
+from curvbench.evaluation.jobs import Caller, Job, record_failure, run_job
 from curvbench.evaluation.model_spec import ModelSpec
+from curvbench.evaluation.plan import option_grid, plan, several
 from curvbench.evaluation.probes import probe_names
-from curvbench.evaluation.results.identity import blank_result, with_paths
 from curvbench.evaluation.results.lookup import Run
 from curvbench.evaluation.results.record import Result
 from curvbench.evaluation.results.searches import search_key
 from curvbench.evaluation.suites import SUITES, Suite
-from curvbench.generators.tasks import Data, is_task, task_or_dataset, task_recipe
-from curvbench.models.registry import Model, ModelLike
+from curvbench.generators.tasks import Data, is_task, task_or_dataset
+from curvbench.models.registry import BUILT_IN, ModelLike
 from curvbench.training.callbacks import Callback, checked_callbacks
-from curvbench.training.subsets import require_train_size
-
-MAX_RUNS = 100_000
 
 
 @configurable
@@ -40,10 +39,11 @@ def sweep(
     tasks: Data | Sequence[Data] = (),
     seeds: Sequence[int] | None = None,
     model_args: Mapping[str, Sequence[Any]] | None = None,
-    train_size: int | Sequence[int] | None = None,
     weights: Run | Sequence[Run] = (),
     name: str | None = None,
     probes: str | Iterable[str] = (),
+    validate_only: bool = False,
+    device: DeviceName = "auto",
     workers: int = 1,
     scheduler: str | None = None,
     dry_run: bool = False,
@@ -52,7 +52,7 @@ def sweep(
     tensorboard: File | None = None,
     **options: Any,
 ) -> list[Result]:
-    """Evaluate every model on every task, for every seed, training size and model argument.
+    """Evaluate every model on every task, for every seed and every value of each option.
 
     Runs that are already finished in `out` are skipped, and failed ones are tried again.
 
@@ -65,54 +65,95 @@ def sweep(
         seeds: The seeds. The default is 0, or the run's own seed for `weights`.
         model_args: For each constructor argument, the values to try, as in `{"width": [16, 32]}`.
             An argument goes only to the models that take it.
-        train_size: A number of training trajectories, or a list of numbers to try.
         weights: Saved runs, each of which stands for a model.
         name: The model's name on the leaderboard.
         probes: The name of a probe, a list of names, or "all".
+        validate_only: Whether to score the validation split, and leave the test split unread.
+        device: As for `curvbench.evaluate`. With "cuda" or "auto" the `workers` take this machine's
+            GPUs in turn, and with a list such as "cuda:0,cuda:2" they take those.
         workers: The number of processes to use on this machine.
         scheduler: The address of a Dask scheduler, to use in place of `workers`.
         dry_run: Whether only to list the runs. Those still to do have the status "pending".
         config: A TOML file, which may hold any of these arguments except `callbacks`.
         callbacks: A function or a list of them, each called with a `Round` as training goes on.
         tensorboard: A folder in which to log the training.
-        **options: The other options of `curvbench.evaluate`, such as `budget` and `tune`.
+        **options: The other options of `curvbench.evaluate`, such as `budget`. Each training
+            option may be a list of values to try, as in `lr=[0.003, 0.01]`,
+            `train_steps=[500, 2000]` or `compile=[False, True]`.
 
     Returns:
         A list with a `Result` for each run.
     """
     folder, team = Path(out).absolute(), Workers(workers, scheduler)
     usual = Suite() if suite is None else lookup("suite", suite, SUITES)
-    entrants = _specs(_several(models or ()), usual.models, _several(weights or ()), name)
-    grid = {k: x for k, x in usual.model_args.items() if any(e.model.takes(k) for e in entrants)}
-    options["callbacks"] = checked_callbacks(callbacks, None if dry_run else tensorboard)
-    # Without seeds, a saved run keeps its own.
-    seeded = [{}] if seeds is None else [{"seed": seed} for seed in _several(seeds)]
-    jobs = _plan(
+    specs = _specs(several(models or ()), usual.models, several(weights or ()), name)
+    if validate_only and probes:
+        raise CurvbenchError("A probe runs on the test split, which --validate-only leaves unread.")
+    gpus = _gpus_of_workers(device, workers)
+    options |= {
+        "device": "cuda" if "," in device else device,
+        "validate_only": validate_only,
+        "callbacks": checked_callbacks(callbacks, None if dry_run else tensorboard),
+    }
+    # All first seeds come before any second one. Without seeds, a saved run keeps its own.
+    seeded = {} if seeds is None else {"seed": several(seeds)}
+    arguments = {k: x for k, x in usual.model_args.items() if any(s.model.takes(k) for s in specs)}
+    jobs = plan(
         folder,
-        entrants,
-        [str(getattr(task, "path", task)) for task in _several(tasks)] or usual.tasks,
-        [options | s | {"train_size": n} for s, n in product(seeded, _several(train_size))],
-        {key: _several(values) for key, values in {**grid, **(model_args or {})}.items()},
-        probe_names(probes or usual.probes),
+        specs,
+        [str(getattr(task, "path", task)) for task in several(tasks)] or usual.tasks,
+        {**seeded, **option_grid(options), **seeded},
+        {key: several(values) for key, values in {**arguments, **(model_args or {})}.items()},
+        [] if validate_only else probe_names(probes or usual.probes),
     )
-    results = {stem: job.finished(folder) for stem, job in jobs.items()}
-    pending = [jobs[stem] for stem, result in results.items() if result is None]
+    results = {run: job.finished(folder) for run, job in jobs.items()}
+    pending = [jobs[run] for run, result in results.items() if result is None]
     if pending and not dry_run:
         require_writable(folder)
-        threads = max(usable_cores() // workers, 1) if workers > 1 else None
         if workers > 1:  # A worker would generate a task on one core, while the others wait.
             for task in dict.fromkeys(job.data for job in pending if is_task(job.data)):
-                task_or_dataset(task, not options.get("validate_only"))
-        work = partial(run_job, folder, Path.cwd(), threads)
-        on_death = partial(record_failure, folder, "Its process died, perhaps for lack of memory.")
+                task_or_dataset(task, not validate_only)
         with progress("Sweeping", len(pending)) as advance:
-            waves = (team.run(work, wave, on_death) for wave in _waves(_in_order(pending, folder)))
-            for result in chain.from_iterable(waves):
+            for result in _carry_out(pending, folder, team, gpus):
                 results[result.run_name] = result
                 if result.status == "failed":
                     warn(f"{result.model} failed on {result.task}: {result.message}")
                 advance(note=f"{result.model} on {result.task}: {result.status}")
-    return [results[stem] or replace(job.blank, status="pending") for stem, job in jobs.items()]
+    return [results[run] or replace(job.blank, status="pending") for run, job in jobs.items()]
+
+
+def _carry_out(
+    jobs: Sequence[Job], out: Path, team: Workers, gpus: Sequence[Environment]
+) -> Iterator[Result]:
+    """Runs that another sweep has in hand are left until the end of their wave, and waited for."""
+    is_here = team == Workers(1)  # Other processes have threads of their own.
+    caller = Caller(Path.cwd(), torch_settings.current() if is_here else torch_settings.unusual())
+    on_death = partial(record_failure, out, "Its process died, perhaps for lack of memory.")
+    for wave in _waves(_in_order(jobs, out)):
+        left = {job.blank.run_name: job for job in wave}
+        for waits in False, True:
+            work = partial(run_job, out, caller, waits)
+            for result in team.run(work, list(left.values()), on_death, gpus) if left else ():
+                if result:
+                    del left[result.run_name]
+                    yield result
+
+
+def _gpus_of_workers(device: str, workers: int) -> list[Environment]:
+    """Each worker sees only its own, so that any framework takes that one and no other."""
+    asked = [name.strip() for name in device.split(",")]
+    if len(asked) > workers:
+        raise CurvbenchError(f"--device names {len(asked)} GPUs. Give as many --workers.")
+    if len(asked) == 1 and (workers == 1 or device not in ("auto", "cuda")):
+        return [{}]
+    import torch
+
+    count = torch.cuda.device_count()
+    visible = os.environ[VISIBLE_GPUS].split(",") if VISIBLE_GPUS in os.environ else range(count)
+    found = {f"cuda:{k}": {VISIBLE_GPUS: str(gpu).strip()} for k, gpu in enumerate(visible[:count])}
+    if len(asked) == 1:
+        return list(found.values()) or [{}]
+    return [lookup("GPU", name, found) for name in asked]
 
 
 def _in_order(jobs: Sequence[Job], out: Path) -> list[Job]:
@@ -121,7 +162,7 @@ def _in_order(jobs: Sequence[Job], out: Path) -> list[Job]:
     What was begun before goes last, in case it is what killed the sweep.
     """
     firsts = {job.code: job for job in reversed(jobs) if job.blank.settings["source"]}
-    return sorted(jobs, key=lambda x: (x.checkpoints(out).exists(), x is not firsts.get(x.code)))
+    return sorted(jobs, key=lambda x: (x.was_begun(out), x is not firsts.get(x.code)))
 
 
 def _waves(jobs: Sequence[Job]) -> list[list[Job]]:
@@ -134,12 +175,6 @@ def _waves(jobs: Sequence[Job]) -> list[list[Job]]:
     return [wave for wave in waves if wave]
 
 
-def _several(given: Any) -> list[Any]:
-    """One value stands for a list of one. A network may be iterable, but is one model."""
-    is_one = isinstance(given, str | Mapping) or callable(given) or not isinstance(given, Iterable)
-    return [given] if is_one else [plain(item) for item in given]
-
-
 def _specs(
     models: Sequence[ModelLike], usual: Sequence[str], weights: Sequence[Run], name: str | None
 ) -> list[ModelSpec]:
@@ -148,61 +183,12 @@ def _specs(
     if name and len(models or usual) > 1 and not weights:
         raise CurvbenchError("--name names one model. Sweep the others in a command of their own.")
     if weights:
-        return [ModelSpec.find(models[0] if models else None, run, name) for run in weights]
-    return [ModelSpec.find(model, None, name) for model in models or usual]
+        return [_spec(models[0] if models else None, run, name) for run in weights]
+    return [_spec(model, None, name) for model in models or usual]
 
 
-def _plan(
-    out: Path,
-    entrants: Sequence[ModelSpec],
-    tasks: Sequence[str],
-    variants: Sequence[Mapping[str, Any]],
-    grid: Mapping[str, Sequence[Any]],
-    probes: list[str],
-) -> dict[str, Job]:
-    """By file name. All first seeds come before any second one."""
-    if not (entrants and tasks and variants):
-        raise CurvbenchError("Give a --suite, or both --models and --tasks, and at least one seed.")
-    for key in grid:
-        if not any(spec.model.takes(key) for spec in entrants):
-            entrants[-1].model.check_arguments({key: None})
-    with_test = not variants[0].get("validate_only")
-    identities = {task: _identify(task, with_test) for task in tasks}
-    jobs, split_of = {}, cache(_split_of)
-    for options, task, spec in product(variants, tasks, entrants):
-        keys = [key for key in grid if spec.model.takes(key)]
-        for values in product(*(grid[key] for key in keys)):
-            asked = spec.options(**options, model_args=dict(zip(keys, values, strict=True)))
-            blank = blank_result(spec.model, asked, *identities[task], spec.name)
-            if asked.train_size:
-                require_train_size(asked.train_size, split_of(task), blank.task)
-            blank = with_paths(blank, asked, None if is_task(task) else Path(task), out)
-            jobs[blank.stem] = Job(blank, task, asked, probes, _for_a_worker(spec.model))
-            if len(jobs) > MAX_RUNS:
-                raise CurvbenchError(f"This sweep is past the limit of {MAX_RUNS:,} runs.")
-    return jobs
-
-
-def _for_a_worker(model: Model) -> ModelLike:
-    """What was given as an object may have no name to be found by."""
-    if "<" not in model.reference:
-        return model.reference
-    return partial(model.cls, **model.bound) if model.trained is None else model.trained
-
-
-def _identify(task: str, with_test: bool) -> tuple[str, str, int, Header | None]:
-    """The data's name, fingerprint, vertices and header. No task is generated for this."""
-    if is_task(task):
-        recipe = task_recipe(task)
-        return task, recipe.fingerprint, recipe.vertex_count(), None
-    dataset = task_or_dataset(task, with_test)
-    return (
-        dataset.header.name,
-        dataset.header.fingerprint,
-        dataset.domains.most_vertices,
-        dataset.header,
-    )
-
-
-def _split_of(task: str) -> Indices:
-    return (task_recipe(task) if is_task(task) else task_or_dataset(task, False)).split
+def _spec(model: ModelLike | None, weights: Run | None, name: str | None) -> ModelSpec:
+    """What a user's file sets in torch must not reach other models. Its own runs import it anew."""
+    is_built_in = isinstance(model, str) and model in BUILT_IN
+    with nullcontext() if is_built_in else torch_settings.restored():
+        return ModelSpec.find(model, weights, name)

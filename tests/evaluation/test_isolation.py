@@ -14,6 +14,7 @@ from torch import nn
 
 import curvbench
 from curvbench import Dataset, Predictor, evaluate
+from curvbench.core import torch_settings
 
 
 def draws():
@@ -66,6 +67,90 @@ def test_the_callers_settings_do_not_reach_a_run(small):
     finally:
         torch.set_default_dtype(torch.float32)
     assert pickle.loads(pickle.dumps(curvbench.evaluate)) is curvbench.evaluate
+
+
+def switches():
+    backends = torch.backends
+    return (
+        torch.get_num_threads(),
+        torch.get_float32_matmul_precision(),
+        *(backends.cudnn.benchmark, backends.mkldnn.enabled, backends.cuda.flash_sdp_enabled()),
+        *(torch.are_deterministic_algorithms_enabled(), sys.float_info.min / 2),
+    )
+
+
+MEDDLER = """
+import torch
+
+torch.set_float32_matmul_precision("high")
+torch.backends.cudnn.benchmark = True
+
+class Meddler(torch.nn.Linear):
+    def __init__(self, in_channels, out_channels):
+        super().__init__(in_channels, out_channels)
+        torch.set_num_threads(2)
+        torch.backends.mkldnn.enabled = False
+        torch.backends.cuda.enable_flash_sdp(False)
+        torch.set_deterministic_debug_mode(2)
+"""
+
+
+def test_a_models_switches_are_recorded_and_reach_nothing_else(small, tmp_path):
+    (tmp_path / "meddler.py").write_text(MEDDLER)
+    before, model = switches(), f"{tmp_path}/meddler.py:Meddler"
+    alone = evaluate(model, data=small(), epochs=1)
+    assert switches() == before
+    swept, plain = curvbench.sweep(tmp_path, models=[model, "resnet"], tasks=small(), epochs=1)
+    assert switches() == before
+    expected = {"float32_matmul_precision": "high", "cudnn.benchmark": True, "flash_sdp": False}
+    for run in alone, swept:
+        assert run.hardware["threads"] == 2
+        assert run.hardware["torch_settings"].items() >= expected.items()
+    assert plain.hardware["threads"] == before[0]
+    assert not plain.hardware.get("torch_settings", {}).keys() & expected.keys()
+
+
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_the_callers_switches_are_recorded_and_kept(small, tmp_path, workers):
+    with torch_settings.restored():
+        torch.set_float32_matmul_precision("high")
+        before = switches()
+        (run,) = curvbench.sweep(tmp_path, models="gcn", tasks=small(), epochs=1, workers=workers)
+        assert switches() == before
+    assert run.hardware["torch_settings"]["float32_matmul_precision"] == "high"
+
+
+class Rounding(nn.Linear):
+    """It stands for a machine on which the precision of products matters."""
+
+    def __init__(self, in_channels, out_channels):
+        super().__init__(in_channels, out_channels)
+
+    def forward(self, x, geometry):
+        return super().forward(x) + (torch.get_float32_matmul_precision() != "highest")
+
+
+@pytest.mark.parametrize(("then", "now"), [("high", "highest"), ("highest", "high")])
+def test_a_run_is_checked_in_its_own_precision(small, tmp_path, then, now):
+    with torch_settings.restored():
+        torch.set_float32_matmul_precision(then)
+        run = evaluate(Rounding, data=small(), epochs=1, out=tmp_path)
+        torch.set_float32_matmul_precision(now)
+        assert curvbench.load(run, model=Rounding).seeds == [0]
+        assert torch.get_float32_matmul_precision() == now
+
+
+@pytest.mark.slow
+def test_the_run_that_imports_torch_leaves_it_as_it_would_be(small, tmp_path):
+    (tmp_path / "meddler.py").write_text(MEDDLER)
+    script = (
+        f"import curvbench; curvbench.evaluate('meddler.py:Meddler', data={str(small().path)!r}, "
+        "epochs=1); import torch; print(torch.get_num_threads(), torch.backends.cudnn.benchmark, "
+        "torch.get_float32_matmul_precision())"
+    )
+    one = os.environ | {"OMP_NUM_THREADS": "1"}
+    said = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=one, text=True)
+    assert said.split() == ["1", "False", "highest"]
 
 
 class Halving(Predictor):

@@ -1,8 +1,10 @@
+import json
 import os
 import re
 import shlex
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -11,6 +13,7 @@ import pytest
 
 import curvbench
 from curvbench import CurvbenchError, CurvbenchWarning, Result, sweep
+from curvbench.training.options import TRAINING
 
 # It counts its epochs in a file, and on request kills its process, as a cluster's scheduler would.
 MORTAL = """
@@ -74,8 +77,7 @@ def fatal(tmp_path):
 @pytest.mark.slow
 def test_termination_stops_a_sweep(small, fatal, tmp_path):
     flags = f"--models {fatal},persistence --tasks {small().path} --out {tmp_path}/a"
-    assert start("curvbench", "sweep", *flags.split(), SIGNAL="15").wait()
-    assert len(list(tmp_path.glob("a/.checkpoints/*"))) == 1  # Its first run had begun.
+    assert start("curvbench", "sweep", *flags.split(), SIGNAL="15").wait() == 130
     assert not list(tmp_path.glob("a/*.json"))
 
 
@@ -137,6 +139,11 @@ def test_a_dry_run_of_a_suite_makes_nothing(tmp_path, monkeypatch, suite, tasks)
         ({"models": ["fem"], "tasks": ["torus/heet"]}, "Did you mean 'torus/heat'"),
         ({"suite": "paper", "model_args": {"widht": [1]}}, "widht"),
         ({"models": "gat", "tasks": "torus/heat", "train_size": [9, 357]}, "the 356 training"),
+        ({"suite": "paper", "lr": [0.1, -1]}, "--lr must be a positive"),
+        ({"suite": "paper", "lr": []}, "list for lr is empty"),
+        ({"suite": "paper", "budget": ["cpu", "smoke"]}, "one --budget"),
+        ({"suite": "paper", "probes": "rigid", "validate_only": True}, "leaves unread"),
+        ({"suite": "paper", "device": "cuda:0,cuda:1"}, "as many --workers"),
         ({"suite": "paper", "probes": ["rigd"]}, "Did you mean 'rigid'"),
         ({"suite": "paper", "workers": 2, "scheduler": "tcp://127.0.0.1:1"}, "or --scheduler"),
     ],
@@ -145,6 +152,163 @@ def test_a_bad_sweep_is_refused_before_it_starts(tmp_path, options, cause):
     with pytest.raises(CurvbenchError, match=cause):
         sweep(tmp_path / "out", **options)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"seeds": range(10**12)},
+        {"seeds": range(400), "lr": np.geomspace(1e-4, 1, 300)},
+        {"seeds": range(400), "model_args": {"width": range(1, 301)}},
+    ],
+)
+def test_too_many_runs_are_refused_before_one_is_planned(tmp_path, monkeypatch, options):
+    monkeypatch.setattr("curvbench.evaluation.plan.blank_result", None)
+    with pytest.raises(CurvbenchError, match="limit of 100,000 runs"):
+        sweep(tmp_path, models="resnet", tasks="sphere/heat", **options)
+
+
+def test_two_rates_are_two_runs_which_evaluate_would_make(cli, small, tmp_path):
+    flags = "--budget", "smoke", "--weight-decay", 1
+    said = cli(
+        *("sweep", "--models", "resnet,persistence", "--tasks", small().path, *flags),
+        *("--lr", 0.003, "--lr", 0.01),
+    ).out
+    assert ("lr=0.003" in said, "lr=0.01" in said, "3 ok" in said) == (True, True, True)
+    for rate in 0.003, 0.01:
+        cli("evaluate", "--model", "resnet", "--data", small().path, *flags, "--lr", rate)
+    assert len(list(tmp_path.glob("runs/*.json"))) == 3
+
+
+def pair_for(option):
+    if option.type is bool:
+        return [False, True]
+    words = {"loss": ["l2", "h1"], "augment": ["none", "rotate"], "precision": ["fp32", "bf16"]}
+    return words.get(option.name) or ([2, 3] if "int" in str(option.type) else [0.25, 0.5])
+
+
+@pytest.mark.parametrize("name", sorted(TRAINING.keys() - {"fine_tune"}))
+def test_any_training_option_is_a_list_in_flags_configs_and_python(cli, small, tmp_path, name):
+    pair, spelt = pair_for(TRAINING[name]), name.replace("_", "-")
+    asked = {"models": "resnet", "tasks": small(), "dry_run": True}
+    runs = sweep(**asked, **{name: pair})
+    assert runs == [sweep(**asked, **{name: value})[0] for value in pair]
+    assert runs[0].settings.get(name) != runs[1].settings[name] == pair[1]
+
+    Path("a.toml").write_text(f"{spelt} = {json.dumps(pair)}")
+    typed = [f"--{spelt}", ",".join(map(str, pair))]
+    typed = [f"--no-{spelt}", f"--{spelt}"] if pair[1] is True else typed
+    command = "sweep", "--models", "resnet", "--tasks", small().path, "--dry-run"
+    by_flags, by_config = (cli(*command, *more).out for more in (typed, ["--config", "a.toml"]))
+    assert by_flags == by_config
+    assert f"{name}={pair[1]}" in by_flags
+    assert "2 pending" in by_flags
+
+
+def test_a_rate_is_chosen_without_the_test_split(cli, small, tmp_path):
+    asked = "--models", "resnet", "--tasks", small().path, "--epochs", 2, "--seeds", "0,1"
+    said = cli("sweep", *asked, "--lr", "1e-7,0.01", "--validate-only").out
+    scores = [
+        curvbench.validation_score("resnet", data=small(), epochs=2, lr=0.01, seed=seed)
+        for seed in (0, 1)
+    ]
+    assert "validation score" in said
+    assert all(f"paper_l2 {score:.3g}" in said for score in scores)
+    assert f"lr=0.01, with a mean of {np.mean(scores):.3g}." in said
+    assert {Result.load(file).split for file in tmp_path.glob("runs/*.json")} == {"validation"}
+    assert "4 pending" in cli("sweep", *asked, "--lr", "1e-7,0.01", "--dry-run").out
+
+
+# Both runs go on only once the other has begun, so each needs a process of its own.
+MEETING = """
+import os, time, curvbench
+
+class Meeting(curvbench.Predictor):
+    def __init__(self, me=0):
+        self.me = me
+
+    def fit(self, problem, train):
+        here = os.path.dirname(__file__)
+        os.makedirs(f"{here}/met/{self.me}/{os.getpid()}-{os.getenv('CUDA_VISIBLE_DEVICES')}")
+        for _ in range(6000):
+            if len(os.listdir(f"{here}/met")) == 2:
+                return
+            time.sleep(0.01)
+        raise TimeoutError
+
+    def predict(self, inputs):
+        return inputs.current
+"""
+
+
+@pytest.fixture
+def meeting(tmp_path):
+    (tmp_path / "meeting.py").write_text(MEETING)
+    return f"{tmp_path}/meeting.py:Meeting"
+
+
+@pytest.mark.slow
+def test_two_identical_sweeps_share_the_work_and_both_end_well(small, meeting, tmp_path):
+    flags = f"--models {meeting},resnet --model-arg me=0,1 --epochs 3 --tasks {small().path}"
+    both = [start("curvbench", "sweep", *flags.split(), "--out", tmp_path / "a") for _ in range(2)]
+    assert [process.wait() for process in both] == [0, 0]
+    assert len(list(tmp_path.glob("met/*/*"))) == 2  # Neither run was made twice.
+    assert [Result.load(file).status for file in tmp_path.glob("a/*.json")] == ["ok"] * 3
+    assert not list(tmp_path.glob("a/.checkpoints/*"))
+
+
+@pytest.mark.parametrize(
+    ("visible", "device", "taken"),
+    [
+        (None, "cuda", ["0", "1"]),
+        pytest.param("5,GPU-ab,7", "auto", ["5", "GPU-ab"], marks=pytest.mark.slow),
+        pytest.param("5,6,7", "cuda:2,cuda:0", ["5", "7"], marks=pytest.mark.slow),
+        pytest.param("5,6,7", "cuda:1", ["5,6,7"] * 2, marks=pytest.mark.slow),
+    ],
+)
+def test_workers_get_a_gpu_each(small, meeting, tmp_path, monkeypatch, visible, device, taken):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 3)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    if visible:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    asked = {"models": meeting, "tasks": small(), "model_args": {"me": [0, 1]}, "workers": 2}
+    assert [run.status for run in sweep(tmp_path / "a", **asked, device=device)] == ["ok"] * 2
+    assert sorted(x.name.partition("-")[2] for x in tmp_path.glob("met/*/*")) == taken
+    with pytest.raises(CurvbenchError, match="Unknown GPU 'cuda:3'"):
+        sweep(tmp_path / "a", **asked, device="cuda:0,cuda:3")
+
+
+# As after a failed assertion in a kernel, its process can compute nothing more.
+ASSERTING = """
+import builtins, curvbench
+
+class Asserting(curvbench.Predictor):
+    def __init__(self, index=0):
+        self.index = index
+
+    def predict(self, inputs):
+        builtins.is_spoiled = getattr(builtins, "is_spoiled", False) or self.index < 0
+        if builtins.is_spoiled:
+            raise RuntimeError("CUDA error: device-side assert triggered")
+        return inputs.current
+"""
+
+
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_after_a_cuda_assertion_the_other_runs_succeed(small, tmp_path, monkeypatch, workers):
+    monkeypatch.setattr("curvbench.core.crew._spoiled", threading.Event())
+    monkeypatch.setattr("builtins.is_spoiled", False, raising=False)
+    (tmp_path / "m.py").write_text(ASSERTING)
+    indices = [*range(-workers, 0), 0]
+    asked = {"models": f"{tmp_path}/m.py:Asserting", "model_args": {"index": indices}}
+    with pytest.warns(CurvbenchWarning, match="device-side"):
+        runs = sweep(tmp_path / "a", **asked, tasks=small(), workers=workers)
+    assert [run.status for run in runs] == ["failed"] * workers + ["ok"]
+
+
+def test_what_cannot_be_sent_to_a_worker_is_a_message(small, tmp_path):
+    with pytest.raises(CurvbenchError, match="top of a file"):
+        sweep(tmp_path, models="gcn", tasks=small(), callbacks=lambda _: None, workers=2)
 
 
 @pytest.mark.slow

@@ -6,12 +6,12 @@ A result's own file is written last, so a result never names a file that is miss
 import math
 import shutil
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 
 from curvbench.core.atomic import atomic_files, require_writable
@@ -28,6 +28,19 @@ def checkpoints_of(run: Result, out: Path) -> Path:
     return out / ".checkpoints" / run.run_name
 
 
+def _lock_of(run: Result, out: Path) -> Path:
+    return checkpoints_of(run, out).with_name(f"{run.run_name}.lock")
+
+
+def is_claimed(run: Result, out: Path) -> bool:
+    """By a process that is alive. One that was killed leaves the file, but not its lock."""
+    try:
+        with FileLock(path, timeout=0) if (path := _lock_of(run, out)).exists() else nullcontext():
+            return False
+    except (OSError, NotImplementedError) as error:
+        return isinstance(error, Timeout)
+
+
 @contextmanager
 def claimed(run: Result, out: Path | None) -> Iterator[Path | None]:
     """The folder for its checkpoints, which outlast an error. Anyone else on this run waits."""
@@ -38,7 +51,7 @@ def claimed(run: Result, out: Path | None) -> Iterator[Path | None]:
     folder = checkpoints_of(run, out)
     made = [folder, folder.parent, *(x for x in (out, *out.parents) if not x.exists())]
     try:
-        with _locked(folder.with_name(f"{folder.name}.lock")):
+        with _locked(_lock_of(run, out)):
             yield folder
             shutil.rmtree(folder, ignore_errors=True)
     finally:

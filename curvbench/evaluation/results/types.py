@@ -57,6 +57,7 @@ class _Hardware(TypedDict, total=False):
     device: str
     cores: Count | None
     threads: Count | None
+    torch_settings: dict[str, str | bool | int]
 
 
 class Declared(TypedDict, total=False):

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from curvbench.core.entry_points import on_the_way_out
 from curvbench.core.fingerprints import fingerprint
+from curvbench.core.resources import OF_A_WORKER
 from curvbench.models.provenance.opened import digest_of, is_binary, named_files
 from curvbench.models.provenance.sources import sources_of
 from curvbench.models.provenance.values import Values
@@ -44,7 +45,7 @@ def provenance_of(cls: Any, given: Sequence[Any] = (), file: Imported | None = N
     files = {x: digest_of(x) for x in named_files(texts, [x.folder for x in sources])}
     files |= file.opened if file else {}
     is_read = bool(texts & {"environ", "getenv"})
-    environment = {x: os.environ[x] for x in texts if is_read and x in os.environ}
+    environment = {x: os.environ[x] for x in texts - OF_A_WORKER if is_read and x in os.environ}
     in_memory = _before_runs.get(values.digest + code, values.digest)
     if not file:
         on_the_way_out(lambda: _before_runs.update({Values(cls, given).digest + code: in_memory}))
