@@ -107,9 +107,7 @@ class Values:
             yield from ((k, x) for k, x in list(vars(owner).items()) if k in self.names)
         elif isinstance(owner, type):
             yield from ((base.__name__, base) for base in owner.__bases__)
-            for name, member in list(vars(owner).items()):  # Python adds members of its own.
-                if isinstance(member, FunctionType) or not name.startswith(("__", "_abc")):
-                    yield name, member
+            yield from (x for x in list(vars(owner).items()) if _is_written_in(owner, *x))
         else:
             read = {name for code in nested(owner.__code__) for name in code.co_names}
             read = read - {"__name__", "__file__"} & owner.__globals__.keys()
@@ -124,6 +122,13 @@ class Values:
 
     def _counts(self, module: str | None) -> bool:
         return module is not None and (module == self.home or is_users(module))
+
+
+def _is_written_in(cls: type, name: str, member: Any) -> bool:
+    """Python and libraries add members of their own, as torch_geometric does on first use."""
+    if isinstance(member, FunctionType):
+        return member.__module__ == cls.__module__ and not name.startswith("_orig")
+    return not name.startswith(("__", "_abc", "_jinja"))
 
 
 def _is_wrapper(value: Any) -> bool:
