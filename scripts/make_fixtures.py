@@ -40,6 +40,10 @@ def main(folder: Path) -> None:
                 if not Path(f"{name}.zarr").exists():
                     make()
             return
+        if folder.name == "results-2":
+            if is_new:
+                make_results_of_format_2()
+            return
         if folder.name == "v3":
             if is_new:
                 make_format_3()
@@ -55,6 +59,17 @@ def main(folder: Path) -> None:
             run(name, TINY, data="wave.zarr", out="runs")
             if "data_on_grid" in signature(find_model(name).cls).parameters:
                 run(name, TINY, data="flat-darcy.zarr", epochs=30, out="runs-flat")
+
+
+def make_results_of_format_2() -> None:
+    asked = {"data": curvbench.Dataset("../v2/moving.zarr"), "out": "."}
+    test = asked["data"].samples("test")
+    previous = [test.batch(index).inputs.current[0] for index in range(len(test))]
+    declared = "steps=1,parameters=2,device-hours=0.5"
+    curvbench.evaluate(predictions=previous, from_true_frames=True, declare=declared, **asked)
+    curvbench.evaluate("persistence", validate_only=True, **asked)
+    for file in Path().glob("*.zip"):
+        file.unlink()
 
 
 def make_datasets() -> None:

@@ -15,15 +15,19 @@ from curvbench.core.errors import CurvbenchError
 from curvbench.core.progress import progress
 from curvbench.datasets.protocols import PROTOCOLS
 from curvbench.datasets.reader import Dataset
+from curvbench.evaluation.declaring import KEYS
 from curvbench.evaluation.report import Check, Report
-from curvbench.evaluation.results.budget_class import BudgetClass
+from curvbench.evaluation.results.budget_class import DECLARED, ELSEWHERE, UNKNOWN, BudgetClass
 from curvbench.evaluation.results.choice import OwnCode, result_files
 from curvbench.evaluation.results.pictures import Scene
 from curvbench.evaluation.results.record import Result
 from curvbench.evaluation.saved import ROUND_OFF, TOLERANCE, SavedRun, is_same_score
 from curvbench.generators.tasks import TASKS, open_data, task_recipe
 from curvbench.models.registry import registered_models
-from curvbench.scoring.scores import Scores, score, score_truth
+from curvbench.scoring.predictions import load_predictions
+from curvbench.scoring.recording import is_rollout, require_rolled_out
+from curvbench.scoring.scores import Scores, score_forecast, score_truth
+from curvbench.scoring.stepping import looked_up, stepped
 from curvbench.training.budgets import BUDGETS
 from curvbench.training.fitting import checked_prediction
 
@@ -39,8 +43,8 @@ class Audit:
     path: Path
     run: Result
     code: OwnCode
-    open_data: Callable[[str | None, Path | None], Dataset]
-    truth: Callable[[Dataset], Scores]
+    open_data: Callable[[str | None, Path | None, bool], Dataset]
+    truth: Callable[[Dataset, str], Scores]
 
     def outcome(self) -> Finding:
         if self.run.status == "failed":
@@ -69,12 +73,18 @@ class Audit:
             return "not checked", "the data are not a named task"
         if run.fingerprint != task_recipe(run.task).fingerprint:
             return "failed", f"its data are not those of the task {run.task}"
+        if run.status == "ok" and run.protocol != task_recipe(run.task).protocol:
+            return "failed", f"it is not scored by the protocol of {run.task}"
         return FINE
 
     def budget(self) -> Finding:
         run, settings = self.run, self.run.settings
         if (budget := BUDGETS.get(run.budget)) is None:
             return "failed", f"there is no budget {run.budget!r}"
+        is_outside = run.self_reported or settings.get("trained") == ELSEWHERE
+        is_unbudgeted = run.budget_class and run.budget_class.budget in (UNKNOWN, DECLARED)
+        if is_outside and not (is_unbudgeted or settings.get("fine_tune")):
+            return "failed", f"it is ranked under {run.division!r}, but was trained elsewhere"
         if "epochs" not in settings:  # It is no network that was trained here.
             return FINE
         said, ceiling = run.budget_class or BudgetClass(""), budget.parameter_ceiling or math.inf
@@ -101,7 +111,22 @@ class Audit:
             )
         return FINE
 
+    def training(self) -> Finding:
+        run = self.run
+        lacking = [flag for flag, key in KEYS.items() if key not in (run.declared or {})]
+        if run.budget_class and run.budget_class.budget in (UNKNOWN, DECLARED) and lacking:
+            return (
+                "warning",
+                f"the training is not stated in full: --declare its {', '.join(lacking)}",
+            )
+        return FINE
+
     def files(self) -> Finding:
+        if self.run.predictions and not self._predictions.is_file():
+            return "failed", f"its predictions are missing. Put {self._predictions.name} beside it"
+        return FINE
+
+    def picture(self) -> Finding:
         run = self.run
         if run.picture and Scene.load(self.path.parent, run.fingerprint) is None:
             return "warning", "the folder scenes/ lacks the surface, so no error can be drawn"
@@ -112,7 +137,7 @@ class Audit:
         if self.dataset is None:
             return "not checked", "the dataset is not at hand"
         metric = self.dataset.header.rules.main
-        for name, terms in self.truth(self.dataset).terms.items():
+        for name, terms in self.truth(self.dataset, self.run.split).terms.items():
             if name not in self.run.samples and name != metric:
                 continue
             stored, true = np.reshape(self.run.samples.get(name, []), (-1, 2))[:, 1], terms[:, 1]
@@ -122,35 +147,67 @@ class Audit:
                 return "failed", f"its {name} is not relative to this dataset's test split"
         return FINE
 
-    def model(self) -> Finding:
-        run = self.run
-        if run.self_reported:
-            return "not checked", "the predictions are self-reported"
-        code = self.code.of(run)
-        if code is None and run.settings.get("model") not in registered_models():
-            return "not checked", "a user's code runs only if --model names it"
-        saved = SavedRun.open(self.path, code)
-        if (run.weights or saved.model.is_network) and not saved.weights.is_file():
-            return "not checked", "the weights are not beside the result"
+    def reproduction(self) -> Finding:
+        """By the run's predictions, and by its model, whichever are at hand."""
+        lack = self._lack_of_model()
+        if lack and not self._predictions.is_file():
+            return "not checked", lack
         if self.dataset is None:
             return "not checked", "the dataset is not at hand"
-        predict = partial(checked_prediction, run.model, saved.rebuilt(self.dataset, "auto"))
-        seed_globals(run.seed)
-        again = score(predict, self.dataset.samples("test"), run.settings.get("batch_size"))
-        for name, now in again.as_dict().items():
-            then = run.metrics.get(name)
-            if now is not None and then is not None and not is_same_score(name, now, then):
-                return "failed", f"its model now scores {now:.4g} in {name}, and not {then:.4g}"
+        run, samples = self.run, self.dataset.samples(self.run.split)
+        forecasts = {}
+        if self._predictions.is_file():
+            forecast = looked_up(load_predictions(self._predictions, samples))
+            if is_rollout(self.dataset) and not run.from_true_frames:
+                require_rolled_out(forecast, samples)
+            forecasts["its predictions now score"] = forecast
+        if not lack:
+            predictor = self._saved.rebuilt(self.dataset, "auto")
+            forecasts["its model now scores"] = stepped(
+                partial(checked_prediction, run.model, predictor)
+            )
+        for subject, forecast in forecasts.items():
+            seed_globals(run.seed)
+            again = score_forecast(forecast, samples, run.settings.get("batch_size"))
+            for name, now in again.as_dict().items():
+                then = run.metrics.get(name)
+                if now is not None and then is not None and not is_same_score(name, now, then):
+                    return "failed", f"{subject} {now:.4g} in {name}, and not {then:.4g}"
         return FINE
+
+    def _lack_of_model(self) -> str | None:
+        run = self.run
+        if run.self_reported:
+            return (
+                "the predictions are not beside the result: evaluate them again, which saves them"
+            )
+        if self.code.of(run) is None and run.settings.get("model") not in registered_models():
+            return (
+                "a user's code runs only if --model names it, and no predictions stand in for it. "
+                "`curvbench evaluate --from RUN --model CODE --keep-predictions` adds them"
+            )
+        if (run.weights or self._saved.model.is_network) and not self._saved.weights.is_file():
+            return "the weights are not beside the result"
+        return None
+
+    @property
+    def _predictions(self) -> Path:
+        return self.path.parent / Path(self.run.predictions or "").name
+
+    @cached_property
+    def _saved(self) -> SavedRun:
+        return SavedRun.open(self.path, self.code.of(self.run))
 
     @cached_property
     def dataset(self) -> Dataset | None:
-        run = self.run
+        run, with_test = self.run, self.run.split == "test"
         with suppress(CurvbenchError, ValueError):  # A path may hold any letters.
             if run.task in TASKS:
-                dataset = self.open_data(run.task, None)
+                dataset = self.open_data(run.task, None, with_test)
             else:
-                dataset = self.open_data(None, (self.path.parent / (run.data or "")).resolve())
+                dataset = self.open_data(
+                    None, (self.path.parent / (run.data or "")).resolve(), with_test
+                )
             return dataset if dataset.header.fingerprint == run.fingerprint else None
         return None
 
@@ -162,11 +219,13 @@ OF_THE_RECORD: Checks = {
     "identity": (Audit.name, "have the file name that their settings give"),
     "task": (Audit.task, "are on a named task's data"),
     "budget": (Audit.budget, "are ranked under the budget that they had"),
-    "pictures": (Audit.files, "have their surface"),
+    "training": (Audit.training, "had a budget, or declare their training"),
+    "files": (Audit.files, "lack no file of predictions"),
+    "pictures": (Audit.picture, "have their surface"),
 }
 WITH_THE_DATA: Checks = {
     "truth": (Audit.references, "are relative to the whole test split"),
-    "reproduction": (Audit.model, f"score the same again, to {TOLERANCE:.0%}"),
+    "reproduction": (Audit.reproduction, f"score the same again, to {TOLERANCE:.0%}"),
 }
 
 
@@ -211,8 +270,8 @@ def _findings(
             yield name, ("failed", str(error).rstrip("."))
 
 
-def _truth(dataset: Dataset) -> Scores:
-    return score_truth(dataset.samples("test"))
+def _truth(dataset: Dataset, split: str) -> Scores:
+    return score_truth(dataset.samples(split))
 
 
 def _lines(name: str, status: str, cause: str, files: list[str], total: int) -> list[Check]:

@@ -70,7 +70,7 @@ def test_field_l2_by_hand(tmp_path):
     sample = square | {"s": [7 + k * x for k in range(3)], "w": [up] * 3, "split": "test"}
     data = store(tmp_path / "d", [sample], 1, [], ["s", "w"])
     prediction = np.dstack([[7 + x + [0, 1, 0, 0], 7 + 2 * x], [up / 2] * 2])
-    metrics = evaluate(predictions=[prediction], data=data).metrics
+    metrics = evaluate(predictions=[prediction], data=data, rollout=True).metrics
     l2, h1 = np.sqrt((1 / 6) / 1.25), np.sqrt((1 / 6 + 1) / 6.25)
     expected = {"field_l2/s": l2, "field_l2/w": 0.5, "field_l2": (l2 + 0.5) / 2}
     expected |= {"field_h1/s": h1, "field_h1/w": 0.5, "field_h1": (h1 + 0.5) / 2}
@@ -287,12 +287,12 @@ def test_predictions_from_elsewhere(kind, request, tmp_path):
     predictions = [values * [1, 1.25, 1.25, 1.25] for values in truths(data)]
     np.save(tmp_path / "p.npy", np.concatenate(predictions, axis=-2))
     for given in predictions, tmp_path / "p.npy":
-        metrics = evaluate(predictions=given, data=data).metrics
+        metrics = evaluate(predictions=given, data=data, rollout=True).metrics
         assert (metrics["field_l2/stress"], metrics["field_h1"]) == pytest.approx((0, 0.125))
     with pytest.raises(CurvbenchError, match="this split needs"):
-        evaluate(predictions=np.zeros((3, 4)), data=data)
+        evaluate(predictions=np.zeros((3, 4)), data=data, rollout=True)
     with pytest.raises(CurvbenchError, match="Prediction 0 has shape"):
-        evaluate(predictions=[values[..., :3] for values in predictions], data=data)
+        evaluate(predictions=[values[..., :3] for values in predictions], data=data, rollout=True)
 
 
 def test_ones_own_loop(steady):

@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 import torch
 import zarr
+from safetensors.numpy import save_file
 from torch import nn
 
 import curvbench
-from curvbench import CurvbenchError, Predictor, evaluate, sweep
+from curvbench import CurvbenchError, Predictor, Result, evaluate, sweep
 from curvbench.baselines.attention.la2former import LA2Former
 from curvbench.core.fingerprints import fingerprint
 from curvbench.models.registry import find_model
@@ -375,3 +376,100 @@ def test_edited_data_are_other_data(own_copy, tmp_path):
         second = evaluate("linear", data=own_copy, out=tmp_path)
     assert first.fingerprint != second.fingerprint
     assert (first.settings["scaling"], len(list(tmp_path.glob("*.json")))) == (2, 2)
+
+
+READS = """
+import functools, json, pathlib, numpy as np, curvbench
+from safetensors.numpy import load_file
+def read():
+    return {read}
+{top}
+class Mine(curvbench.Predictor):
+    def predict(self, inputs):
+        return inputs.current * {use}
+"""
+JSON = "json.loads(pathlib.Path('settings' + '.json').read_text())"
+
+
+def write_settings(gain):
+    Path("settings.json").write_text(str(gain))
+    save_file({"gain": np.array([gain])}, "settings.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("model", "read", "top", "use"),
+    [
+        ("mine.py:Mine", JSON, "GAIN = read()", "GAIN"),
+        ("mine.py:Mine", JSON, "", "read()"),
+        ("mine:Mine", JSON, "", "read()"),
+        ("mine.py:Mine", "load_file('settings.safetensors')['gain']", "", "read()"),
+    ],
+    ids=["at import", "in a run", "as a module", "by a native reader"],
+)
+def test_a_file_that_is_edited_between_seeds_gives_two_rows(project, small, model, read, top, use):
+    Path("mine.py").write_text(READS.format(read=read, top=top, use=use))
+    asked = {"models": [model], "tasks": [small()]}
+    write_settings(1.0)
+    first, _ = sweep("runs", seeds=[0, 1], **asked)
+    assert {run.status for run in sweep("runs", seeds=[0, 1], dry_run=True, **asked)} == {"ok"}
+    write_settings(1.1)
+    (again,) = sweep("runs", **asked)
+    assert again.score > first.score == Result.load(first.file).score
+    evaluate(model, data=small(), seed=2, out="runs")
+    (table,) = curvbench.write_leaderboard("runs", "site")
+    assert [[run.seed for run in row.runs] for row in table.rows] == [[0, 1], [0, 2]]
+    assert table.rows[0].label != table.rows[1].label
+    with pytest.raises(CurvbenchError, match="is not what it was"):
+        evaluate(model, from_run=first, probes="rigid")
+
+
+@pytest.mark.parametrize(
+    ("model", "read", "top"),
+    [
+        ("mine:Mine", JSON, "read = functools.cache(read)"),
+        ("mine.py:Mine", "print('a line', file=open('log.txt', 'a')) or 1", ""),
+        (
+            "mine.py:Mine",
+            "np.load('c.npy') if pathlib.Path('c.npy').exists() else np.save('c', 1) or 1",
+            "",
+        ),
+    ],
+    ids=["read once", "a log", "a cache"],
+)
+def test_what_a_model_remembers_or_writes_parts_no_seeds(project, small, model, read, top):
+    Path("mine.py").write_text(READS.format(read=read, top=top, use="read()"))
+    write_settings(1.0)
+    first, second = (evaluate(model, data=small(), seed=seed) for seed in (0, 1))
+    assert (first.settings, second.division) == (second.settings, None)
+
+
+def test_a_checkpoint_from_before_an_edit_of_the_settings_is_not_resumed(project, small):
+    def network(in_channels, out_channels):
+        width = json.loads(Path("settings.json").read_text())
+        return nn.Sequential(nn.Linear(in_channels, 4), nn.ELU(width), nn.Linear(4, out_channels))
+
+    def stop(now):
+        if now.number == 2:
+            raise KeyboardInterrupt
+
+    write_settings(1.0)
+    with pytest.raises(KeyboardInterrupt):
+        evaluate(network, data=small(), epochs=3, out="runs", callbacks=stop)
+    write_settings(5.0)
+    run = evaluate(network, data=small(), epochs=3, out="runs")
+    assert run.metrics == evaluate(network, data=small(), epochs=3).metrics
+
+
+def test_the_digest_of_a_source_is_the_same_on_every_python(project):
+    """`ast.unparse` and `ast.dump` of this text differ between 3.11, 3.12 and 3.13."""
+    inner = "f'{inputs!r:>{9}} {\"é\"}'; x = [y for y in (lambda: 1,)]; f'{x:.3f}'.upper()"
+    Path("mine.py").write_text(MODEL.format(imports="", inner=inner), "utf-8")
+    assert digest() == "f6b1e53810eed701-eaca204a"
+
+
+@pytest.mark.slow
+def test_a_file_with_cached_loops_can_be_imported_after_it_was_a_model(project, small):
+    loop = "import numba\n@numba.njit(cache=True)\ndef gain():\n    return len([1.0])"
+    Path("loops.py").write_text(MODEL.format(imports=loop, inner=""))
+    assert evaluate("loops.py:Mine", data=small()).score == 100
+    subprocess.run([sys.executable, "-c", "import loops; loops.gain()"], check=True)

@@ -101,7 +101,7 @@ def test_physical_errors_are_those_of_a_known_mistake(flow):
     test = np.flatnonzero(flow.split == 2)
     truths = [1.1 * flow.trajectory(i).vorticity.values[..., None] for i in test]
     predictions = np.concatenate([truth[1:] for truth in truths])
-    metrics = evaluate(data=flow, predictions=predictions).metrics
+    metrics = evaluate(data=flow, predictions=predictions, rollout=True).metrics
     assert metrics["physical/energy"] == pytest.approx(0.21, rel=1e-4)
     assert metrics["physical/enstrophy"] == pytest.approx(0.21, rel=1e-4)
 

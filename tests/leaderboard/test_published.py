@@ -12,11 +12,11 @@ from curvbench.evaluation.results.identity import blank_result
 from curvbench.evaluation.results.marks import has_own_search
 from curvbench.evaluation.results.published import published_run
 from curvbench.evaluation.suites import SUITES
-from curvbench.generators.tasks import task_recipe
+from curvbench.generators.tasks import TASKS, task_recipe
 from curvbench.leaderboard.findings import fastest
 from curvbench.leaderboard.overall import suite_rankings
 from curvbench.leaderboard.probing import ONE_STEP, probed_rows
-from curvbench.models.registry import find_model
+from curvbench.models.registry import BUILT_IN, find_model
 from curvbench.models.revisions import arguments_of, is_superseded
 from curvbench.training.options import Options
 
@@ -35,8 +35,19 @@ def test_every_file_is_sound_and_counts(tables):
     assert "failed" not in {run.status for run in runs}
 
 
-def test_each_is_the_run_that_its_command_would_make_today(tables):
-    for run in (run for table in tables for run in table.runs):
+def is_built_in(run):
+    return run.settings.get("model") in BUILT_IN
+
+
+def test_each_entry_from_outside_is_scored_again_from_its_predictions(tables):
+    outside = {run.file: run for table in tables for run in table.runs if not is_built_in(run)}
+    for file, run in outside.items():
+        assert run.task in TASKS, f"{file.name} is not on a named task"
+        assert not [x.detail for x in curvbench.verify(file).checks if x.status != "ok"]
+
+
+def test_each_other_is_the_run_that_its_command_would_make_today(tables):
+    for run in (run for table in tables for run in table.runs if is_built_in(run)):
         given = {k: v for k, v in run.overrides.items() if k in arguments_of(run.settings)}
         others = {k: v for k, v in run.overrides.items() if k not in given}
         model, name = find_model(run.settings["model"]), others.pop("name", None)

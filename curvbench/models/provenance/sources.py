@@ -158,6 +158,9 @@ def _settings(node: ast.AST) -> Iterable[tuple[str, Any]]:
     match node:
         case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):
             return [(name, value)]
+        case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)):
+            pairs = zip(targets, values, strict=False)
+            return [(name.id, value) for name, value in pairs if isinstance(name, ast.Name)]
         case ast.arguments():
             positional = zip(node.args[::-1], node.defaults[::-1], strict=False)
             keywords = zip(node.kwonlyargs, node.kw_defaults, strict=True)
