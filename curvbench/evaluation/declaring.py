@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from curvbench.core.errors import CurvbenchError, lookup
 from curvbench.core.text import pairs
-from curvbench.evaluation.results.budget_class import DECLARED, UNKNOWN, BudgetClass
+from curvbench.evaluation.results.budget_class import DECLARED, ELSEWHERE, UNKNOWN, BudgetClass
 from curvbench.evaluation.results.record import Result
 from curvbench.evaluation.results.types import Declared
 
@@ -64,7 +64,7 @@ def with_unseen_training(run: Result, has_learnt: bool, is_network: bool) -> Res
     if not (has_learnt if steps is None else steps):
         return run
     if not is_network:
-        found = BudgetClass.elsewhere(bool(run.declared), found and found.departures)
+        found = BudgetClass.elsewhere(bool(run.declared), found)
     elif found and not (found.trained or found.pretrained):
-        found = replace(found, pretrained="elsewhere")
+        found = replace(found, pretrained=ELSEWHERE)
     return replace(run, budget_class=found)

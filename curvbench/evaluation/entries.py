@@ -145,10 +145,9 @@ class PredictionsEntry(Entry):
     model = None
 
     def blank(self, dataset: Dataset, data: Path | None, out: Path | None) -> Result:
-        is_file = isinstance(self.predictions, str | PathLike)
-        blank = _blank(
-            self, dataset, self.name or (Path(self.predictions).stem if is_file else None)
-        )  # type: ignore[arg-type]
+        given = self.predictions
+        stem = Path(given).stem if isinstance(given, str | PathLike) else None
+        blank = _blank(self, dataset, self.name or stem)
         if is_rollout(dataset):
             if self.from_true_frames is None:
                 raise CurvbenchError(

@@ -71,11 +71,12 @@ def _public(option: str, word: str) -> str:
 
 def _subject(run: Result) -> list[str]:
     if run.self_reported:
-        kept = run.predictions and run.file and run.predictions.isprintable()
-        file = path_from(Path(), run.file.with_name(Path(run.predictions).name)) if kept else None  # type: ignore[union-attr, arg-type]
+        file = "PREDICTIONS.npy"
+        if run.file and run.predictions and run.predictions.isprintable():
+            file = path_from(Path(), run.file.parent / Path(run.predictions).name)
         stepping = "--rollout" if run.from_true_frames is False else "--from-true-frames"
         is_one_step = not (run.rules.counts_steps or run.rules.is_planar)
-        words = ["--predictions", file or "PREDICTIONS.npy", *[stepping] * (not is_one_step)]
+        words = ["--predictions", file, *[stepping] * (not is_one_step)]
         return [*words, "--name", run.model]
     reference = run.settings.get("model", run.model)
     words = ["--model", reference]

@@ -40,6 +40,7 @@ class BudgetClass:
         return replace(self, departures={k: x for k, x in self.departures.items() if k != option})
 
     @classmethod
-    def elsewhere(cls, is_declared: bool, departures: dict[str, Any] | None = None) -> Self:
+    def elsewhere(cls, is_declared: bool, like: "BudgetClass | None" = None) -> Self:
         """Nobody can check such training, so it is never a budget's, whatever is declared."""
-        return cls(DECLARED if is_declared else UNKNOWN, departures or {}, trained=(ELSEWHERE,))
+        departures = like.departures if like else {}
+        return cls(DECLARED if is_declared else UNKNOWN, departures, trained=(ELSEWHERE,))

@@ -93,8 +93,8 @@ def save(result: Result, out: Path, parts: Parts) -> Result:
     files = {suffix: result.stem + suffix for suffix in parts}
     whole = replace(
         result,
-        weights=files.get(WEIGHTS, twin and twin.weights),
-        predictions=files.get(PREDICTIONS, twin and twin.predictions),
+        weights=files.get(WEIGHTS, twin.weights if twin else None),
+        predictions=files.get(PREDICTIONS, twin.predictions if twin else None),
         probes=(twin.probes if twin else {}) | result.probes,  # They are of the same model.
     )
     try:
@@ -165,9 +165,8 @@ def _is_free(path: Path) -> bool:
 
 
 def _agree(one: Result, other: Result) -> bool:
-    pairs = ((x, other.metrics.get(name)) for name, x in one.metrics.items())
     return (one.status, one.settings) == (other.status, other.settings) and all(
         math.isclose(x, y, rel_tol=STORED_PRECISION)
-        for x, y in pairs
-        if None not in (x, y)  # type: ignore[arg-type]
+        for name, x in one.metrics.items()
+        if x is not None and (y := other.metrics.get(name)) is not None
     )

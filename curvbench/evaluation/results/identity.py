@@ -50,7 +50,7 @@ def blank_result(
         status="ok",
         fingerprint=data_fingerprint,
         settings=storable(settings),
-        protocol=next(key for key, x in SCORED_BY.items() if x is rules),  # type: ignore[arg-type]
+        protocol=next(key for key, x in SCORED_BY.items() if x is rules),
         split="validation" if asked.validate_only else "test",
         budget_class=_budget_class(model, asked, departures),
         departures=departures,
@@ -91,9 +91,9 @@ def _rivals(header: Header) -> list[str]:
 def _budget_class(
     model: Model | None, asked: Options, departures: dict[str, Any]
 ) -> BudgetClass | None:
-    if model is None:
-        return BudgetClass.elsewhere(False, departures)
     own = BudgetClass(asked.budget, departures).without("fine_tune")
+    if model is None:
+        return BudgetClass.elsewhere(False, own)
     if not (origin := asked.origin):
         return own if model.is_network or departures else None
     before = origin.budget_class or BudgetClass(UNKNOWN)

@@ -85,10 +85,10 @@ class Result:
     task: str
     seed: types.Count
     budget: str
-    status: types.Status
+    status: Annotated[str, types.shaped_like(types.Status)]
     fingerprint: Annotated[types.Name, Field(max_length=60)]
     settings: types.Settings
-    protocol: Literal["surface", "balanced", "flat", "fields", "core"]
+    protocol: Annotated[str, types.shaped_like(Literal[*SCORED_BY])]
     split: Literal["test", "validation"] = "test"
     from_true_frames: types.Flag | None = False
     budget_class: BudgetClass | None
@@ -216,7 +216,7 @@ class Result:
             entries = json.loads((file := Path(path).expanduser()).read_bytes())
             if entries["format_version"] > FORMAT_VERSION:
                 raise CurvbenchError(f"{path} has a newer result format. Upgrade curvbench.")
-            result = _adapter(cls).validate_python(upgraded(entries) | {"file": file.absolute()})
+            result = _adapter().validate_python(upgraded(entries) | {"file": file.absolute()})
             reports_adapter(tuple(result.probes), result.rules).validate_python(vars(result))
             if result.status == "ok" and result.score is None:
                 raise ValueError("a finished run has no scores")
@@ -230,8 +230,8 @@ class Result:
 
 
 @cache
-def _adapter(kind: type) -> TypeAdapter:
-    return TypeAdapter(kind)
+def _adapter() -> TypeAdapter:
+    return TypeAdapter(Result)
 
 
 def _first_fault(error: ValidationError) -> str:

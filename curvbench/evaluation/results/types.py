@@ -36,7 +36,7 @@ Name = Annotated[str, AfterValidator(_printable)]
 
 
 def shaped_like(kind: Any) -> AfterValidator:
-    """Checks a dictionary against `kind`, and leaves it as it is."""
+    """Checks a value against `kind`, and leaves it as it is."""
     adapter = TypeAdapter(kind)
     return AfterValidator(lambda given: (adapter.validate_python(given), given)[1])
 

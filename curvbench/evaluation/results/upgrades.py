@@ -34,10 +34,10 @@ def _from_format_1(entries: dict[str, Any]) -> dict[str, Any]:
     found = None if entries["division"] is None else class_named(entries["division"])
     protocol = protocol_of(entries["task"], entries.get("metrics", {}))
     # The first release did not list the departures.
-    added = {"protocol": protocol, "departures": found.departures if found else {}}
+    added: dict[str, Any] = {"protocol": protocol, "departures": found.departures if found else {}}
     if entries.get("self_reported") is True:
         # Such predictions were ranked under whichever budget the command named, and as rollouts.
-        found = BudgetClass.elsewhere(False, found and found.departures)
+        found = BudgetClass.elsewhere(False, found)
         added["from_true_frames"] = None if _spans_steps(entries.get("samples", {})) else False
     elif (
         not found
