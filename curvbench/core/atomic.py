@@ -11,6 +11,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from itertools import islice
 from pathlib import Path
 
 import psutil
@@ -18,6 +19,7 @@ import psutil
 from curvbench.core.errors import CurvbenchError
 
 SIGNED_BYTES = 400  # A signature is within this much of a file's start.
+SWEPT_ENTRIES = 2000  # of a folder at each write, or filling one would take quadratic time
 NO_ROOM = errno.ENOSPC, errno.EFBIG, errno.EDQUOT
 NO_SCRATCH = "No usable temporary directory"  # as tempfile says, once it has tried them all
 _inputs: ContextVar[set[str]] = ContextVar("inputs")
@@ -86,7 +88,9 @@ def staging(target: Path) -> Iterator[Path]:
     try:
         folder.mkdir(parents=True)
         yield folder
-        for other in target.parent.iterdir():
+        with os.scandir(target.parent) as entries:
+            others = list(islice(entries, SWEPT_ENTRIES))
+        for other in others:
             owner = re.fullmatch(re.escape(prefix) + r"(\d+)-\w{8}", other.name)
             if owner and not psutil.pid_exists(int(owner[1])):
                 shutil.rmtree(other, ignore_errors=True)

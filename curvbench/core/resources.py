@@ -25,7 +25,9 @@ def cores() -> int:
 
 
 def affinity() -> int:
-    with suppress(AttributeError):  # macOS has none.
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    with suppress(AttributeError):  # Windows has one, but macOS has none.
         return len(psutil.Process().cpu_affinity())
     return os.cpu_count() or 1
 

@@ -21,7 +21,7 @@ def node(tmp_path, monkeypatch):
     """node(membership, files): a machine of 64 cores and 512 GB, with these cgroups."""
     monkeypatch.setattr(resources, "MEMBERSHIP", tmp_path / "cgroup")
     monkeypatch.setattr(resources, "CGROUPS", tmp_path)
-    monkeypatch.setattr(psutil.Process, "cpu_affinity", lambda _: range(64), raising=False)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     memory = SimpleNamespace(total=512 * GB, available=500 * GB)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
     for name in list(os.environ):
