@@ -26,7 +26,7 @@ demo: .venv/.product
 	$(DEMO) sweep --tasks demo/spirals.zarr --models diffusionnet,curvformer2,calibrated,simulator,persistence \
 		--train-steps 400 --lr 0.02 --probe cost --workers 2 --out demo/runs
 	$(DEMO) plot demo/spirals.zarr --run demo/runs --models calibrated,diffusionnet,curvformer2 --rollout \
-		--out demo/spirals.png --overwrite
+		--out demo/spirals.png
 	$(DEMO) leaderboard demo/runs --films --out demo/leaderboard
 
 # The CUDA tests, each network's speed, and training at the published sizes. It resumes. With

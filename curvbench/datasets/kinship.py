@@ -175,7 +175,8 @@ def _spanning_tree(points: Floats) -> tuple[Links, Floats]:
         count = len(rows) if len(rows) <= EXACT_TREE else NEIGHBOURS
         gaps, near = KDTree(points[rows]).query(points[rows], count)
         starts = count * np.arange(len(rows) + 1)
-        tree = minimum_spanning_tree(sparse.csr_array((gaps.ravel() + 1e-30, near.ravel(), starts)))
+        indices = near.ravel().astype(np.int32), starts.astype(np.int32)  # as csgraph needs them
+        tree = minimum_spanning_tree(sparse.csr_array((gaps.ravel() + 1e-30, *indices)))
         links.append(rows[np.transpose(tree.tocoo().coords)])
         rows = rows[np.unique(connected_components(tree, directed=False)[1], return_index=True)[1]]
     edges = np.concatenate(links)

@@ -69,14 +69,12 @@ class Manufactured(SurfaceGenerator):
             yield Diagnostic(
                 f"Finite elements miss the exact operator by {space:.0%}: the mesh does not "
                 "resolve the formulas. Raise --resolution. If that does not help, one of them is "
-                "singular, and the truth would be wrong.",
-                is_fatal=True,
+                "singular, and the truth is wrong."
             )
         if time > UNRESOLVED:
             yield Diagnostic(
                 f"Differences of the frames miss the exact time derivative by {time:.0%}: the "
-                "solution changes too fast for the time step. Use a smaller --dt.",
-                is_fatal=True,
+                "solution changes too fast for the time step. Use a smaller --dt."
             )
 
     @cached_property

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from curvbench.core.arguments import File
-from curvbench.core.atomic import output_files, require_free
+from curvbench.core.atomic import require_free
 from curvbench.core.errors import CurvbenchError, lookup
 from curvbench.core.limits import require_count
 from curvbench.datasets.originals import original_of
@@ -24,6 +24,7 @@ from curvbench.models.registry import ModelLike
 from curvbench.plotting.canvas import Canvas
 from curvbench.plotting.compared_runs import Course, forecast_of, headings, open_runs
 from curvbench.plotting.comparison import Comparison, Strip
+from curvbench.plotting.files import is_own_picture, picture_file
 from curvbench.plotting.paper import paper_style
 from curvbench.plotting.parity import draw_parity
 from curvbench.plotting.surface import Angles, Panel, SurfaceFigure
@@ -75,7 +76,8 @@ def plot(
         rollout: Whether to step each model on its own predictions, even where it was scored on
             single steps.
         remeshed: Whether ParaView's files hold the mesh in use, and not the mesh file's points.
-        overwrite: Whether to replace a file that is already at `out`.
+        overwrite: Whether to replace a file at `out`. An unchanged picture that `plot` drew is
+            replaced in any case.
 
     Returns:
         The path of the file.
@@ -83,7 +85,7 @@ def plot(
     out = Path(out)
     suffix = out.suffix.lower()
     lookup("suffix", suffix, dict.fromkeys(PICTURES + EXPORTS))
-    require_free(out, overwrite)
+    require_free(out, overwrite or is_own_picture(out))
     if rollout and not run:
         raise CurvbenchError("--rollout needs a model to step: name one with --run.")
     if data is None and not run:
@@ -111,7 +113,7 @@ def plot(
         require_count("--frame", frame, -len(truth.truth), len(truth.truth) - 1)
         forecasts = _forecasts(dataset, trajectory, runs, predictions)
         if dataset.fields[name].kind == "number" and suffix not in EXPORTS:
-            with output_files([out], overwrite) as (path,):
+            with picture_file(out, overwrite) as path:
                 draw_parity(path, dataset.samples("test"), name, forecasts)
             return out
         courses = {heading: follow(forecast) for heading, forecast in forecasts.items()}
@@ -144,7 +146,7 @@ def plot(
     else:
         label = f"{dataset.header.name}, {dataset.label(trajectory)}"
         titles = [label + (f", t = {t:.3g}" if len(dataset.times) > 1 else "") for t in times]
-        with paper_style() if strips else nullcontext(), output_files([out], overwrite) as (path,):
+        with paper_style() if strips else nullcontext(), picture_file(out, overwrite) as path:
             figure = (
                 Comparison(mesh, strips, titles, angles)
                 if strips

@@ -144,6 +144,14 @@ def test_no_file_is_replaced_unasked(name, here, cli):
     assert contents(here) == before
 
 
+def test_a_picture_replaces_an_earlier_one_unless_that_was_edited(here, cli):
+    for frame in 0, 1:
+        assert cli("plot", "d.zarr", "--frame", frame, "--out", "new.svg").code == 0
+    Path("new.svg").write_text(edited := Path("new.svg").read_text().replace("#ffffff", "#fffeee"))
+    assert "Add --overwrite" in cli("plot", "d.zarr", "--out", "new.svg").err
+    assert Path("new.svg").read_text() == edited
+
+
 def test_no_frame_of_a_series_is_replaced_unasked(here, cli):
     Path("old.pvd").unlink()
     before = contents(here)

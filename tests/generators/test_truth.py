@@ -69,6 +69,8 @@ def test_wrong_truth_is_refused_wherever_the_fault_lies(tmp_path, options, cause
         (chart(TUBE + " + u/6", "0:6.28,0:3"), "twist", chart(TUBE, "0:2*pi,0:3")),
         (chart(TUBE, "0:4*pi,0:3"), "covered twice", {"domain": "0:2*pi,0:3"}),
         (chart("u^2, u^3 - u, v", "-1.3:1.4,0:3"), "crosses itself", {"domain": "-0.8:1.4,0:3"}),
+        (solution("sin(8*k*x + t)"), "Raise --resolution", {"resolution": 128}),
+        (solution("sin(k*x + 500*t)"), "smaller --dt", {"dt": 1e-3}),
         (on_torus(conductivity="1 + abs(u)"), "kink", {"conductivity": "1 + sqrt(u^2 + 0.01)"}),
     ],
 )
@@ -83,8 +85,6 @@ def test_doubtful_data_come_with_a_remedy_that_works(tmp_path, options, diagnost
     ("options", "cause", "remedy"),
     [
         (chart(TUBE, "0:6.28,0:3"), "only 0.0032.* slit", {"domain": "0:2*pi,0:3"}),
-        (solution("sin(8*k*x + t)"), "Raise --resolution", {"resolution": 128}),
-        (solution("sin(k*x + 500*t)"), "smaller --dt", {"dt": 1e-3}),
         (on_torus(pde="wave", dt=2e-4, dtype="float32"), "--dtype float64", {"dtype": "float64"}),
     ],
 )
@@ -135,7 +135,7 @@ def test_verify_fails_a_kink_that_was_stored_unchecked(tmp_path, monkeypatch):
 def test_doubtful_truth_is_not_called_exact(cli):
     command = "generate --surface torus --trajectories 3 --param k=1:2 --overwrite --out d"
     assert "is exact" in cli(*command.split(), "--solution", "sin(k*x + t)").out
-    assert "is exact" not in cli(*command.split(), "--conductivity", "1 + abs(u)").out
+    assert "is exact" not in cli(*command.split(), "--solution", "sin(40*k*x + t)").out
 
 
 def test_verify_does_not_pass_a_check_that_it_did_not_make(cli):

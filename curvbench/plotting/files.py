@@ -1,0 +1,28 @@
+"""A picture may replace one that curvbench drew, if that is unchanged. Any other is the user's."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from curvbench.core.atomic import output_files
+from curvbench.core.cache import cache_folder
+
+
+@contextmanager
+def picture_file(out: Path, overwrite: bool) -> Iterator[Path]:
+    with output_files([out], overwrite or is_own_picture(out)) as (path,):
+        yield path
+    with suppress(OSError):  # The next picture then needs --overwrite.
+        (receipt := _receipt(out)).parent.mkdir(parents=True, exist_ok=True)
+        receipt.touch()
+
+
+def is_own_picture(path: Path) -> bool:
+    return path.is_file() and _receipt(path).exists()
+
+
+def _receipt(picture: Path) -> Path:
+    """A mark within the picture would outlive the user's edits."""
+    with picture.open("rb") as file:
+        return cache_folder() / "pictures" / hashlib.file_digest(file, "sha256").hexdigest()
