@@ -61,7 +61,7 @@ def row_starts(rows: Tensor, row_count: int) -> Tensor:
 
 
 def require_rows(x: Tensor, count: int) -> None:
-    if len(x) != count:
+    if x.shape[0] != count:  # Under torch.compile, `len` would fix the size.
         raise CurvbenchError(
             f"Expected {count} entries on the first axis, but the shape is {tuple(x.shape)}. "
             "Sparse kernels take the vertex or edge first, then the batch."
@@ -91,11 +91,11 @@ class SparseMatrix:
     @cached_property
     def T(self) -> "SparseMatrix":
         """The transpose."""
-        rows = torch.repeat_interleave(self.starts.diff(), output_size=len(self.columns))
+        rows = torch.repeat_interleave(self.starts.diff(), output_size=self.columns.shape[0])
         order = self.columns.argsort(stable=True)
         values = None if self.values is None else self.values[order]
         starts = row_starts(self.columns.long(), self.column_count).to(rows.dtype)
-        return SparseMatrix(starts, rows[order], values, len(self.starts) - 1)
+        return SparseMatrix(starts, rows[order], values, self.starts.shape[0] - 1)
 
     @sparse_operation
     def __matmul__(self, x: Tensor) -> Tensor:

@@ -27,7 +27,6 @@ from curvbench.layers.geometry import Geometry
 from curvbench.models.needs import require_applicable
 from curvbench.models.registry import Model
 from curvbench.training import memory
-from curvbench.training.acceleration import compiling
 from curvbench.training.building import build_network
 from curvbench.training.callbacks import Round
 from curvbench.training.correction import Correction
@@ -113,10 +112,12 @@ class NeuralPredictor(Predictor):
     @contextmanager
     def _compiled(self) -> Iterator[None]:
         """On the first batch, whose sizes steer the compiler: a resumed run gets the same code."""
-        start, rng = time.perf_counter(), np.random.default_rng(0)
+        start, rng = time.perf_counter(), np.random.default_rng(self.options.seed)
+        from curvbench.training.compilation import compiling
+
         with compiling():
             with progress(title := f"Compiling {self.model.name}", 1), user_errors(title):
-                batch = next(self.schedule.samples.batches(self.schedule.batch_size))
+                _, (batch, *_) = next(self.schedule.round(0, rng))
                 self.network.train()
                 deterministic_if_possible(lambda: self.objective(batch, rng).backward())
             self.compile_seconds = time.perf_counter() - start

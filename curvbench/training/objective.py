@@ -2,25 +2,26 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
 from numpy.random import Generator
 from scipy.spatial.transform import Rotation
-from torch import Tensor
+from torch import Tensor, nn
 
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
 from curvbench.datasets.inputs import Batch, Inputs, Problem
+from curvbench.layers.geometry import Geometry
 from curvbench.pdes.physics import Axis
 from curvbench.scoring.stepping import roll_out
-from curvbench.training.acceleration import accelerated
 from curvbench.training.devices import uploaded
 from curvbench.training.hooks import hook
 from curvbench.training.loss_batch import LossBatch
 from curvbench.training.losses import Frame, Loss
 from curvbench.training.options import Options
-from curvbench.training.stepper import Stepper
+from curvbench.training.stepper import Call, Stepper
 
 Outcome = tuple[Inputs, Tensor, Tensor]  # what the network saw, its output, and the scaled error
 
@@ -30,6 +31,22 @@ def random_rotation(rng: Generator, axis: Axis | None) -> Floats:
     if axis is None:
         return Rotation.from_quat(rng.normal(size=4)).as_matrix()
     return Rotation.from_rotvec(rng.uniform(0, 2 * np.pi) * np.array(axis)).as_matrix()
+
+
+def accelerated(network: nn.Module, options: Options) -> Call:
+    """As training calls it. Validation and the test call the network itself."""
+    call: Call = network
+    if options.compile:
+        from curvbench.training.compilation import Compiled
+
+        call = Compiled(network)
+    return partial(_in_bfloat16, call) if options.precision == "bf16" else call
+
+
+def _in_bfloat16(call: Call, x: Tensor, geometry: Geometry) -> Tensor:
+    """It has the range of float32, so the loss needs no scaling."""
+    with torch.autocast(x.device.type, torch.bfloat16):
+        return call(x, geometry).to(x.dtype)
 
 
 class Objective:

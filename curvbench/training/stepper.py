@@ -1,5 +1,6 @@
 """A network as one differentiable step, from physical inputs to the next frame."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -9,11 +10,13 @@ from torch import Tensor, nn
 from curvbench.core.arrays import Floats, Indices
 from curvbench.datasets.inputs import Inputs
 from curvbench.datasets.shapes import Domain
+from curvbench.layers.geometry import Geometry
 from curvbench.layers.rotated import RotatedGeometry
-from curvbench.training.acceleration import Call
 from curvbench.training.devices import deterministic_if_possible, uploaded
 from curvbench.training.geometries import Geometries
 from curvbench.training.scaling import Guide, Scaling, unguided
+
+Call = Callable[[Tensor, Geometry], Tensor]
 
 
 class Stepper:
