@@ -59,7 +59,8 @@ class SharedLinearMixer(nn.Module):
 
     def forward(self, h: Tensor, geometry: Geometry) -> Tensor:
         frames = geometry.frames
-        tensors = torch.einsum("vax,vby,txyh->tabvh", frames, frames, self.matrices)
+        pairs = frames[:, :, None, :, None] * frames[:, None, :, None, :]
+        tensors = torch.einsum("vabxy,txyh->tabvh", pairs, self.matrices)
         vectors = tangent.gradients(self.potentials(h.transpose(0, 1)).mT, geometry)
         vectors = tangent.attend(vectors, tensors, self.gate_bias, geometry)
         return self.project(tangent.in_space(vectors, geometry).transpose(0, 1)).transpose(0, 1)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -39,6 +39,7 @@ class Samples:
     read: Callable[[str, Indices, slice], Sequence[Floats]]
     later: int = 0  # steps that each batch brings along, after its own
     spreads: Mapping[str, float] = field(default_factory=dict)  # of the numbers that are scored
+    kept: Callable[[Indices], Any] | None = None  # gives the batches, if they need not be read
 
     def __len__(self) -> int:
         return len(self.trajectories) * self.windows
@@ -155,6 +156,8 @@ class Samples:
         return self._load(np.arange(len(self)))
 
     def _buffer(self, index: Indices) -> Buffer:
+        if self.kept:
+            return {}
         return self._everything if self._fits else self._load(index)
 
     def _load(self, index: Indices) -> Buffer:
@@ -169,6 +172,8 @@ class Samples:
         return buffer
 
     def _batch(self, buffer: Buffer, index: Indices) -> Batch:
+        if self.kept:
+            return self.kept(index)
         first, *later = (self._step(buffer, index, ahead) for ahead in range(self.later + 1))
         return replace(first, later=tuple(later))
 

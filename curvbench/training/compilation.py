@@ -1,5 +1,6 @@
 """--compile: one compilation of a network serves shapes of all sizes. It is slow to import."""
 
+import re
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import count
@@ -8,7 +9,7 @@ from weakref import WeakSet
 
 import torch
 from torch import Tensor, nn
-from torch._dynamo.exc import BackendCompilerFailed
+from torch._dynamo.exc import TorchDynamoException
 from torch.fx.experimental import _config as shapes
 
 from curvbench.core.entry_points import isolated
@@ -33,8 +34,8 @@ _numbers = count()
 class Compiled:
     """A network in training, called as usual."""
 
-    def __init__(self, network: nn.Module) -> None:
-        self._network, self._compiled = network, torch.compile(network, dynamic=True)
+    def __init__(self, network: nn.Module, *, is_dynamic: bool) -> None:
+        self._network, self._compiled = network, torch.compile(network, dynamic=is_dynamic)
         self._number, self._met = next(_numbers), WeakSet[Geometry]()
 
     def __call__(self, x: Tensor, geometry: Geometry) -> Tensor:
@@ -100,10 +101,13 @@ def compiling() -> Iterator[None]:
         try:
             yield
         except CurvbenchError as error:
-            if not isinstance(cause := error.__cause__, BackendCompilerFailed):
+            if not isinstance(cause := error.__cause__, TorchDynamoException):
                 raise
-            raise CurvbenchError(
-                f"--compile failed: {str(cause.inner_exception).strip().splitlines()[0]}. It needs "
-                "a C++ compiler such as g++, on the PATH or named by CXX, and Triton on a GPU. "
-                "Install what is missing, or leave out --compile."
-            ) from cause
+            reason = str(getattr(cause, "inner_exception", cause)).strip().partition("\n")[0]
+            remedy = "Leave out --compile."
+            if re.search("compiler|triton", reason, re.IGNORECASE):
+                remedy = (
+                    "It needs a C++ compiler such as g++, on the PATH or named by CXX, and Triton "
+                    "on a GPU. Install what is missing, or leave out --compile."
+                )
+            raise CurvbenchError(f"--compile failed: {reason.rstrip('.')}. {remedy}") from cause

@@ -78,6 +78,7 @@ class Training:
         self.history, self.best = History(), weights_of(self.network)
         decay = objective.options.weight_decay
         self.optimisation = Optimisation(self.network, lr, schedule.steps, decay)
+        self._parameters = list(self.network.parameters())
         self.device = objective.stepper.device
         self.average = Average(self.optimisation.parameters, objective.options.ema)
         holders = *self.network.modules(), *self.optimisation.optimizers
@@ -136,7 +137,7 @@ class Training:
                 self._require_finite_start(total.item())
             self.optimisation.step(place)
             self.average.update()
-            seen += sum(len(batch.inputs) for batch in batches)
+            seen += sum(len(batch.index) for batch in batches)
         mean = total.item() / seen
         self.history.step_seconds += time.perf_counter() - start
         self.history.samples += seen
@@ -144,18 +145,19 @@ class Training:
 
     def _gradient(self, batches: list[Batch]) -> list[tuple[Tensor, int]]:
         """Of the mean loss. Each batch's loss and size come back."""
-        self.network.zero_grad()
-        losses, count = [], sum(len(batch.inputs) for batch in batches)
+        for parameter in self._parameters:  # `zero_grad` would look for them at every step.
+            parameter.grad = None
+        losses, count = [], sum(len(batch.index) for batch in batches)
         for batch in batches:  # One call of a network sees one shape.
             loss = self.objective(batch, self.rng)
             with without_subnormals():
-                (loss * (len(batch.inputs) / count)).backward()
-            losses.append((loss.detach(), len(batch.inputs)))
+                (loss * (len(batch.index) / count) if batches[1:] else loss).backward()
+            losses.append((loss.detach(), len(batch.index)))
         return losses
 
     def _require_finite_start(self, loss: float) -> None:
         """Later on it would be divergence, but no rate has acted yet."""
-        gradients = (p.grad for p in self.network.parameters() if p.grad is not None)
+        gradients = (p.grad for p in self._parameters if p.grad is not None)
         if math.isfinite(loss) and all(g.is_sparse or g.isfinite().all() for g in gradients):
             return
         what = "has a gradient that is not finite" if math.isfinite(loss) else f"is {loss}"

@@ -17,7 +17,7 @@ from curvbench.training.scaling import Scaling, loss_weights
 
 LEAST_VARIATION = 0.1  # in scaled units, or a nearly uniform frame would outweigh all others
 
-References = Mapping[Hashable, Array]
+References = Mapping[Hashable, Array]  # (sample, …) each: what a loss is relative to
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Frame:
     inputs: Inputs
     truth: Array
     known: Array | None  # 0 where `truth` is masked
-    references: References  # of the loss
+    references: References
 
     def map(self, convert: Callable[[Array], Array]) -> Self:
         return replace(
@@ -41,7 +41,7 @@ class Frame:
 
 class Loss(NamedTuple):
     # Of the error (batch, vertex, channel), in scaled units. With a geometry, of its gradient too.
-    of: Callable[[Tensor, Frame, Scaling, Geometry | None], Tensor]
+    of: Callable[[Tensor, Inputs, References, Geometry | None], Tensor]
     references: Callable[[Batch, Scaling], References] = lambda *_: {}
 
     def frame(self, batch: Batch, scaling: Scaling) -> Frame:
@@ -63,7 +63,7 @@ def mass_weighted_loss(output: Tensor, target: Tensor, mass: Tensor) -> Tensor:
 
 
 def _mean_square(error: Tensor, mass: Tensor) -> Tensor:
-    return (error.square().mean(dim=(0, 2)) * mass).sum()
+    return (error.square() * mass[..., None]).mean() * mass.shape[-1]
 
 
 def relative_loss(error: Tensor, truth: Tensor) -> Tensor:
@@ -86,53 +86,79 @@ def _root_weights(domain: Domain) -> Floats:
     return loss_weights(domain)[:, None] ** 0.5
 
 
-def _squared(error: Tensor, frame: Frame, scaling: Scaling, h1: Geometry | None) -> Tensor:
-    loss = _mean_square(error, constant(error, loss_weights, frame.inputs.domain).float())
+def _squared(
+    error: Tensor,
+    inputs: Inputs,
+    references: References,
+    h1: Geometry | None,
+) -> Tensor:
+    loss = _mean_square(error, constant(error, loss_weights, inputs.domain).float())
     return loss + _slopes(error, h1).square().sum(dim=1).mean() if h1 else loss
 
 
-def _relative(error: Tensor, frame: Frame, scaling: Scaling, h1: Geometry | None) -> Tensor:
-    both = [error * scaling.like(error, "change_scale").float(), frame.truth.float()]
+def _relative(
+    error: Tensor,
+    inputs: Inputs,
+    references: References,
+    h1: Geometry | None,
+) -> Tensor:
+    both = [error * references["scale"].float(), references["truth"].float()]
     if h1:
         both = [torch.cat([x / x.shape[1] ** 0.5, _slopes(x, h1)], dim=1) for x in both]
     return relative_loss(*both)
 
 
-def _variation(error: Tensor, frame: Frame, scaling: Scaling, h1: Geometry | None) -> Tensor:
+def _variation(
+    error: Tensor,
+    inputs: Inputs,
+    references: References,
+    h1: Geometry | None,
+) -> Tensor:
     """One frame's `field_l2`, or `field_h1`."""
-    if "variation" not in frame.references:
-        return _placed_variation(error, frame, h1)
-    roots = constant(error, _root_weights, frame.inputs.domain).float()
-    error, variation = (
-        torch.cat([roots * x, _slopes(x, h1)], dim=1) if h1 else roots * x
-        for x in (error, frame.references["variation"].float())
-    )
-    fields = frame.inputs.target_channels.values()
-    return torch.stack([_ratio(error[..., x], variation[..., x]) for x in fields]).mean()
+    if "variation" not in references:
+        return _placed_variation(error, inputs, references, h1)
+    roots = constant(error, _root_weights, inputs.domain).float()
+
+    def sizes(x: Tensor) -> Tensor:
+        """(batch, field)"""
+        weighted = torch.cat([roots * x, _slopes(x, h1)], dim=1) if h1 else roots * x
+        by_channel = torch.linalg.vector_norm(weighted.mT.contiguous(), dim=2)
+        if x.shape[2] == len(inputs.targets):
+            return by_channel
+        fields = inputs.target_channels.values()
+        return torch.stack([by_channel[:, own].norm(dim=1) for own in fields], dim=1)
+
+    variation = sizes(references["variation"].float()).clamp(min=LEAST_VARIATION)
+    return (sizes(error) / variation).mean()
 
 
-def _placed_variation(error: Tensor, frame: Frame, h1: Geometry | None) -> Tensor:
+def _placed_variation(
+    error: Tensor,
+    inputs: Inputs,
+    references: References,
+    h1: Geometry | None,
+) -> Tensor:
     """The same on each target's own rows, without what is masked."""
-    inputs, ratios = frame.inputs, []
+    ratios = []
     for name, own in inputs.placed(error).items():
-        offset, variation, roots, known = (x.float() for x in _of_target(frame.references, name))
+        offset, variation, roots, known = (x.float() for x in _of_target(references, name))
         pair = own + offset, variation
         both = [roots * x for x in pair]
         if h1 and name not in (*inputs.numbers, *inputs.on_cells):
             is_whole = known[:, h1.faces].amin(dim=2, keepdim=True).expand(-1, -1, 3)
             slopes = (is_whole.flatten(1)[..., None] * _slopes(x, h1) for x in pair)
             both = [torch.cat(parts, dim=1) for parts in zip(both, slopes, strict=True)]
-        ratios.append(_ratio(*both))
+        above, below = (x.flatten(1).norm(dim=1) for x in both)
+        ratios.append(above / below.clamp(min=LEAST_VARIATION))
     return torch.stack(ratios).mean()
-
-
-def _ratio(error: Tensor, variation: Tensor) -> Tensor:
-    above, below = (x.flatten(1).norm(dim=1) for x in (error, variation))
-    return above / below.clamp(min=LEAST_VARIATION)
 
 
 def _of_target(references: References, name: str) -> list[Tensor]:
     return [references[name, part] for part in ("offset", "variation", "roots", "known")]
+
+
+def _truths(batch: Batch, scaling: Scaling) -> References:
+    return {"truth": batch.truth, "scale": np.tile(scaling.change_scale, (len(batch.truth), 1, 1))}
 
 
 def _variations(batch: Batch, scaling: Scaling) -> References:
@@ -157,6 +183,6 @@ def _variations(batch: Batch, scaling: Scaling) -> References:
 
 LOSSES = {  # A protocol names one.
     "squared": Loss(_squared),
-    "relative": Loss(_relative),
+    "relative": Loss(_relative, _truths),
     "variation": Loss(_variation, _variations),
 }

@@ -84,7 +84,7 @@ def _trained(predictor: "NeuralPredictor", train: Samples) -> Fit:
         validation=error if is_sound else math.inf,
         history={"loss": history.loss, "validation": history.validation},
         samples_per_second=history.samples / history.step_seconds,
-        seconds=history.seconds + predictor.compile_seconds + (search_seconds or 0),
+        seconds=history.seconds + predictor.setup_seconds + (search_seconds or 0),
         search_seconds=search_seconds,
         search=[{"lr": rate, main: error} for rate, error in errors.items()],
     )

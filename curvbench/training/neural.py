@@ -35,6 +35,7 @@ from curvbench.training.loop import History, Training
 from curvbench.training.losses import LOSSES
 from curvbench.training.objective import Objective
 from curvbench.training.options import Options
+from curvbench.training.resident import resident
 from curvbench.training.scaling import Guide, Scaling, unguided
 from curvbench.training.schedules import Schedule, schedule_of
 from curvbench.training.search import (
@@ -67,7 +68,7 @@ class NeuralPredictor(Predictor):
         self.guide: Guide = correction or unguided
         self.history: History | None = None
         self.search: Search | None = None
-        self.compile_seconds = 0.0
+        self.setup_seconds = 0.0
         self._earlier = earlier  # the network of the rate before, which this must not train further
 
     def fit(self, problem: Problem, train: Samples) -> None:
@@ -89,19 +90,26 @@ class NeuralPredictor(Predictor):
         build = partial(build_network, self.model, options.model_args, scaling)
         memory.require_room(name, build, len(scaling.input_mean), train, options, self.device)
         self.problem, self.loss = problem, LOSSES[train.header.rules.loss]
-        self.schedule = schedule_of(options, train.unrolled(options.unroll))
         self._start(problem, options.seed)
-        if self.parameter_count:
-            with self._compiled() if options.compile else nullcontext():
-                self.lr = options.lr or self._searched_rate(problem)
-                self.history = self._train(f"Training {name}", self.schedule, self.lr, False)
+        if not self.parameter_count:
+            return
+        start, samples = time.perf_counter(), train.unrolled(options.unroll)
+        if self.objective.is_fixed:
+            samples = resident(samples, self.stepper, self.loss)
+        self.schedule = schedule_of(options, samples)
+        with self._compiled() if options.compile else nullcontext():
+            self.setup_seconds = time.perf_counter() - start
+            self.lr = options.lr or self._searched_rate(problem)
+            self.history = self._train(f"Training {name}", self.schedule, self.lr, False)
 
     def retrained(self, problem: Problem, lr: float) -> Self:
         """Another one, trained afresh at this rate. It shares what is derived from each shape."""
         other, title = copy(self), f"Training {self.model.name} again"
         other.stepper, other.lr, other.search = copy(self.stepper), lr, None
         other._start(problem, self.options.seed)
+        start = time.perf_counter()
         with other._compiled() if self.options.compile else nullcontext():
+            other.setup_seconds = time.perf_counter() - start
             other.history = other._train(title, self.schedule, lr, False)
         return other
 
@@ -112,15 +120,14 @@ class NeuralPredictor(Predictor):
     @contextmanager
     def _compiled(self) -> Iterator[None]:
         """On the first batch, whose sizes steer the compiler: a resumed run gets the same code."""
-        start, rng = time.perf_counter(), np.random.default_rng(self.options.seed)
         from curvbench.training.compilation import compiling
 
+        rng = np.random.default_rng(self.options.seed)
         with compiling():
             with progress(title := f"Compiling {self.model.name}", 1), user_errors(title):
                 _, (batch, *_) = next(self.schedule.round(0, rng))
                 self.network.train()
                 deterministic_if_possible(lambda: self.objective(batch, rng).backward())
-            self.compile_seconds = time.perf_counter() - start
             self._start(self.problem, self.options.seed)
             yield
 

@@ -19,8 +19,9 @@ from curvbench.scoring.stepping import roll_out
 from curvbench.training.devices import uploaded
 from curvbench.training.hooks import hook
 from curvbench.training.loss_batch import LossBatch
-from curvbench.training.losses import Frame, Loss
+from curvbench.training.losses import Frame, Loss, References
 from curvbench.training.options import Options
+from curvbench.training.resident import Scaled
 from curvbench.training.stepper import Call, Stepper
 
 Outcome = tuple[Inputs, Tensor, Tensor]  # what the network saw, its output, and the scaled error
@@ -33,13 +34,14 @@ def random_rotation(rng: Generator, axis: Axis | None) -> Floats:
     return Rotation.from_rotvec(rng.uniform(0, 2 * np.pi) * np.array(axis)).as_matrix()
 
 
-def accelerated(network: nn.Module, options: Options) -> Call:
+def accelerated(network: nn.Module, options: Options, shapes: int) -> Call:
     """As training calls it. Validation and the test call the network itself."""
     call: Call = network
     if options.compile:
         from curvbench.training.compilation import Compiled
 
-        call = Compiled(network)
+        # Fixed sizes compile sooner, and to faster code. A turned shape may get another graph.
+        call = Compiled(network, is_dynamic=shapes > 1 or bool(options.augment))
     return partial(_in_bfloat16, call) if options.precision == "bf16" else call
 
 
@@ -55,14 +57,25 @@ class Objective:
     def __init__(self, stepper: Stepper, options: Options, loss: Loss, problem: Problem) -> None:
         self.stepper, self.options, self.loss, self.problem = stepper, options, loss, problem
         self.own_loss = hook(stepper.network, "loss")
-        self._call = accelerated(stepper.network, options)
+        self._call = accelerated(stepper.network, options, len(problem.domains))
 
-    def __call__(self, batch: Batch, rng: Generator) -> Tensor:
+    @property
+    def is_fixed(self) -> bool:
+        """Whether a sample's x and target are always the same, and are all that it needs of one."""
+        options = self.options
+        return not (self.own_loss or options.noise or options.points or options.unroll > 1)
+
+    def __call__(self, batch: Batch | Scaled, rng: Generator) -> Tensor:
         """The mean over the batch, and over the frames that it is unrolled through."""
+        stepper = self.stepper
+        if isinstance(batch, Scaled):
+            output = stepper.of_scaled(
+                batch.x, batch.inputs.domain, self._rotation(rng), self._call
+            )
+            return self._data_loss((batch.inputs, output, output - batch.target), batch.references)
         if (count := batch.truth.shape[1]) > (points := self.options.points or count):
             batch = batch.subset(np.sort(rng.choice(count, points, replace=False)))
-        stepper, inputs = self.stepper, self.disturbed(batch.inputs, rng)
-        rotation = random_rotation(rng, self.problem.axis) if self.options.augment else None
+        inputs, rotation = self.disturbed(batch.inputs, rng), self._rotation(rng)
         first, *later = (self.loss.frame(one, stepper.scaling) for one in (batch, *batch.later))
         if not later:
             (frame,) = uploaded([replace(first, inputs=stepper.guide(inputs))], stepper.device)
@@ -70,19 +83,26 @@ class Objective:
         frames = uploaded([replace(first, inputs=inputs), *later], stepper.device)
         return torch.stack([*map(self._of_frame, frames, self._unrolled(frames, rotation))]).mean()
 
+    def _rotation(self, rng: Generator) -> Floats | None:
+        return random_rotation(rng, self.problem.axis) if self.options.augment else None
+
     def _of_frame(self, frame: Frame, outcome: Outcome) -> Tensor:
-        (seen, output, error), stepper = outcome, self.stepper
-        if not output.requires_grad:
-            name = type(stepper.network).__name__
-            raise CurvbenchError(f"{name}'s output has no gradient in training. Is it detached?")
-        if h1 := self.options.loss == "h1":  # A gradient would reach the prescribed vertices.
-            error = seen.where_prescribed(torch.zeros_like(error), error)
-        geometry = stepper.geometry(seen.domain) if h1 else None
-        loss = self.loss.of(error, frame, stepper.scaling, geometry)
+        (seen, output, _), loss = outcome, self._data_loss(outcome, frame.references)
         if not self.own_loss:
             return loss
-        batch = LossBatch(stepper, self.problem, seen, frame, output, loss)
-        return batch.loss_by(self.own_loss, asks_h1=h1)
+        batch = LossBatch(self.stepper, self.problem, seen, frame, output, loss)
+        return batch.loss_by(self.own_loss, asks_h1=self.options.loss == "h1")
+
+    def _data_loss(self, outcome: Outcome, references: References) -> Tensor:
+        seen, output, error = outcome
+        if not output.requires_grad:
+            name = type(self.stepper.network).__name__
+            raise CurvbenchError(f"{name}'s output has no gradient in training. Is it detached?")
+        if self.options.loss != "h1":
+            return self.loss.of(error, seen, references, None)
+        # The gradient would reach the prescribed vertices.
+        error = seen.where_prescribed(torch.zeros_like(error), error)
+        return self.loss.of(error, seen, references, self.stepper.geometry(seen.domain))
 
     def disturbed(self, inputs: Inputs, rng: Generator) -> Inputs:
         """The truth stays, so the network learns to undo errors like its own in a rollout."""

@@ -45,7 +45,7 @@ class Epochs:
         seen = done * len(self.samples)
         for batches in self.samples.steps(self.batch_size, rng):
             yield seen // self.batch_size, batches
-            seen += sum(len(batch.inputs) for batch in batches)
+            seen += sum(len(batch.index) for batch in batches)
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,12 @@ class Stepper:
         With a `rotation` the network sees the shape and its vectors turned, and its own vectors
         are turned back. No loss can tell that from turning the truth.
         """
-        x, domain, parts = self.scaling.encode(inputs), inputs.domain, self.parts_of(inputs.domain)
+        return self.of_scaled(self.scaling.encode(inputs), inputs.domain, rotation, call)
+
+    def of_scaled(
+        self, x: Tensor, domain: Domain, rotation: Floats | None, call: Call | None
+    ) -> Tensor:
+        parts = self.parts_of(domain)
         called = partial(self._called, self.network if call is None else call, rotation)
         if not parts[1:]:
             return called(x, domain)

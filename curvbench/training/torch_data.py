@@ -147,7 +147,7 @@ class TorchDataset(torch.utils.data.Dataset):
         frames = uploaded([loss.frame(source, scaling) for source, _ in parts], output.device)
         count = sum(len(error) for _, error in parts)
         losses = [
-            loss.of(error, frame, scaling, None) * (len(error) / count)
+            loss.of(error, frame.inputs, frame.references, None) * (len(error) / count)
             for frame, (_, error) in zip(frames, parts, strict=True)
         ]
         return torch.stack(losses).sum()

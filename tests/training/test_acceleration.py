@@ -1,6 +1,9 @@
 """--ema, --precision and --compile."""
 
+import os
 import shlex
+import subprocess
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -11,9 +14,10 @@ from torch import nn
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import curvbench
-from curvbench import CurvbenchError, Result, TorchDataset, evaluate
+from curvbench import CurvbenchError, Dataset, Result, TorchDataset, evaluate
 from curvbench.leaderboard.commands import command
-from tests.training.test_resuming import Base
+from curvbench.manifolds.surfaces import Torus
+from tests.training.test_resuming import Base, history_of
 
 OPTIONS = {"ema": 0.5, "precision": "bf16", "compile": True}
 
@@ -98,3 +102,80 @@ def test_the_options_are_recorded_and_their_weights_travel(small, cli, graphs):
 def test_a_value_that_means_nothing_is_refused(small, option, value, cause):
     with pytest.raises(CurvbenchError, match=cause):
         evaluate(Base, data=small(), **{option: value})
+
+
+@pytest.fixture(scope="module")
+def sizes(tmp_path_factory):
+    """Every sample has a mesh of another size."""
+
+    def sample(index):
+        mesh = Torus().mesh(18 + 2 * index)
+        x, y, z = mesh.vertices.T
+        return {"vertices": mesh.vertices, "faces": mesh.faces, "f": index * x + z, "u": x * y}
+
+    path = tmp_path_factory.mktemp("sizes") / "d"
+    return Dataset.from_samples(path, map(sample, range(8)), ["f"], ["u"])
+
+
+class Own(Base):
+    """With the ways in which users meet a shape."""
+
+    def forward(self, x, geometry):
+        receivers, senders = geometry.edges
+        sums = torch.zeros_like(x).index_add(1, receivers, x[:, senders])
+        x = x + sums / geometry.derived(degrees) + x[:, geometry.neighbours(3)].mean(2)
+        return super().forward(x) + geometry.normals[:, :1] / geometry.vertex_count**0.5
+
+
+def degrees(geometry):
+    return geometry.tensor(np.bincount(geometry.mesh.faces.ravel()))[:, None]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        (Own, {}),
+        (Own, {"augment": "rotate", "precision": "bf16"}),
+        ("transolver", {"points": 100}),
+        *((name, {}) for name in ("diffusionnet", "gat", "gat-linear-map", "curvformer2")),
+    ],
+)
+def test_all_is_compiled_before_the_first_step_and_trains_alike(sizes, graphs, model, options):
+    counts, asked = [], {"data": sizes, "epochs": 1, "batch_size": 1, "lr": 0.01, **options}
+    with register_optimizer_step_post_hook(lambda *_: counts.append(len(graphs))):
+        compiled = curvbench.validation_score(model, compile=True, **asked)
+    assert len(counts) > 3
+    assert counts[0] == counts[-1] > 0
+    assert counts[0] == 1 or model is not Own
+    assert compiled == pytest.approx(curvbench.validation_score(model, **asked), rel=1e-4)
+
+
+class Dropping(Own):
+    def mix(self, h):
+        return nn.functional.dropout(h, 0.2, self.training)
+
+
+@pytest.mark.slow
+def test_compiled_code_resumes_to_the_same_score(sizes, tmp_path):
+    """The one test that waits for a compiler."""
+    options = {"compile": True, "ema": 0.5, "batch_size": 2}
+    whole = history_of(Dropping, sizes, None, **options)
+    assert history_of(Dropping, sizes, tmp_path, (2,), **options) == whole
+    assert whole[0]["loss"][-1] < whole[0]["loss"][0]
+
+
+@pytest.mark.slow
+def test_a_missing_compiler_is_named(small, tmp_path):
+    absent = {"CXX": str(tmp_path / "g++"), "TORCHINDUCTOR_CACHE_DIR": str(tmp_path)}
+    flags = ["--model", "resnet", "--data", small().path, "--budget", "smoke", "--compile"]
+    ended = subprocess.run(
+        [sys.executable, "-m", "curvbench", "evaluate", *flags, "--device", "cpu"],
+        env=os.environ | absent,
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert ended.returncode
+    assert "It needs a C++ compiler" in " ".join(ended.stderr.split())
+    assert "Traceback" not in ended.stderr

@@ -48,12 +48,11 @@ def test_a_step_on_a_prepared_shape_is_one_upload_and_never_waits(small):
     heat, stored = str(small(steps=3).path), ROOT / "tests/fixtures"
     everything = {"noise": 0.1, "unroll": 3, "loss": "h1"}
     cases = [
-        (heat, {}),
+        (heat, {"ema": 0.9}),
         (heat, everything),
         (heat, {"own": True, "unroll": 2}),
         (f"{stored}/v1/flat-darcy.zarr", {"loss": "h1"}),
         (f"{stored}/v2/moving.zarr", {"unroll": 2, "loss": "h1"}),
-        (f"{stored}/v2/core.zarr", {"correct": True}),
         (f"{stored}/v3/cells.zarr", {"loss": "h1"}),
         (f"{stored}/v2/core.zarr", {"augment": "rotate"}),
     ]

@@ -2,6 +2,7 @@
 
 import importlib
 import pickle
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from torch.utils.data import DataLoader
 from torch_geometric.loader import DataLoader as GraphLoader
 from torch_geometric.nn import SimpleConv
 
-from curvbench import CurvbenchError, Dataset, TorchDataset, as_graph, evaluate
+from curvbench import CurvbenchError, Dataset, Result, TorchDataset, as_graph, evaluate
 from tests.cases import slow_except
 from tests.datasets.parts import INPUTS, TARGETS, part
 
@@ -168,3 +169,39 @@ def test_an_output_that_would_broadcast_is_refused(mixed):
     assert network.training
     with pytest.raises(CurvbenchError, match="x has shape"):
         as_graph(item["x"].T, train.geometry(item["shape"]))
+
+
+def test_a_batch_is_a_plain_dictionary_that_may_be_copied_or_kept(mixed):
+    train = TorchDataset(mixed)
+
+    def outcome(batch):
+        return train.loss(batch["y"] / 2, batch), train.physical(batch["y"], batch)
+
+    met = [(batch, outcome(batch)) for _ in range(3) for step in train.steps(3) for batch in step]
+    for batch, at_once in met:
+        assert type(batch) is dict
+        torch.testing.assert_close(outcome(type(batch)(batch)), at_once)
+
+
+@pytest.mark.slow
+def test_the_lightning_example_takes_the_steps_of_a_plain_loop(mixed, monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", ["", str(mixed.path), "--epochs", "3"])
+    example = runpy.run_path(str(EXAMPLES / "with_lightning.py"), run_name="__main__")
+    torch.manual_seed(0)
+    train = TorchDataset(mixed)
+    network = example["MyModel"](train.in_channels, train.out_channels)
+    optimizer = torch.optim.Adam(network.parameters())
+    for lr in 0.005 * np.cos(np.pi * np.arange(3) / 6) ** 2:
+        optimizer.param_groups[0]["lr"] = lr
+        for step in train.steps(8):
+            optimizer.zero_grad()
+            for batch in step:
+                output = network(batch["x"], batch["geometry"])
+                (batch["share"] * train.loss(output, batch)).backward()
+            nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+            optimizer.step()
+    (run,) = map(Result.load, Path("runs").glob("*.json"))
+    expected = defined(TorchDataset(mixed, "test").score(network))
+    assert defined(run.metrics) == pytest.approx(expected, rel=1e-4)
