@@ -7,10 +7,23 @@ python examples/with_lightning.py sphere/heat --epochs 30
 import argparse
 
 import lightning
+import numpy as np
 import torch
 from my_model import MyModel
 
 import curvbench
+
+
+class Epochs:
+    """`steps` goes through the data once, and Lightning wants to start again for each epoch."""
+
+    def __init__(self, surrogate):
+        self.surrogate = surrogate
+
+    def __iter__(self):
+        own = self.surrogate
+        order = np.random.default_rng([torch.initial_seed(), own.current_epoch])
+        return own.data.steps(own.batch_size, order, own.device)  # Lightning moves no geometry.
 
 
 class Surrogate(lightning.LightningModule):
@@ -21,8 +34,7 @@ class Surrogate(lightning.LightningModule):
         self.network = MyModel(self.data.in_channels, self.data.out_channels)
 
     def train_dataloader(self):
-        """One epoch. Lightning would not move a geometry, so `steps` is told the device."""
-        return self.data.steps(self.batch_size, device=self.device)
+        return Epochs(self)
 
     def training_step(self, batches):
         """A step may gather its samples from several shapes, with a batch for each."""
@@ -46,7 +58,6 @@ def train(data, epochs, seed=0):
     surrogate = Surrogate(data)
     trainer = lightning.Trainer(
         max_epochs=epochs,
-        reload_dataloaders_every_n_epochs=1,  # `steps` goes through the data once.
         gradient_clip_val=1.0,
         devices=1,
         logger=False,

@@ -8,6 +8,7 @@ from scipy.optimize import nnls
 from torch import Tensor, nn
 
 from curvbench.core.limits import require_memory
+from curvbench.core.user_errors import user_errors
 from curvbench.datasets.samples import Samples
 from curvbench.layers.geometry import Geometry
 from curvbench.manifolds.surfaces import Torus
@@ -21,8 +22,15 @@ Build = Callable[[Geometry], nn.Module]
 
 
 def require_room(
-    name: str, build: Build, channels: int, train: Samples, options: Options, device: torch.device
+    name: str,
+    build: Build,
+    channels: int,
+    train: Samples,
+    options: Options,
+    device: torch.device,
+    rehearsed: Callable[[], Geometry],
 ) -> None:
+    """`rehearsed` gives a shape of the data once the network has run on it, or explains a fault."""
     vertices, on_grid = train.domains.most_vertices, train.header.grid_shape is not None
     vertices = min(vertices, options.points or vertices)
     on_one_shape = int(np.bincount(train.shape_index).max()) * train.windows
@@ -32,8 +40,10 @@ def require_room(
         return
     try:
         size = estimate_bytes(build, channels, vertices, held, on_grid)
-    except Exception:  # It runs only on its own mesh, or is faulty, which the dummy batch explains.
-        return
+    except Exception:  # A network need not run on any mesh but those of its data.
+        geometry = rehearsed()
+        with user_errors(f"Calling {name} in training"):
+            size = _step_bytes(build, channels, geometry, held) * vertices / geometry.vertex_count
     flags = "--batch-size or --unroll" if options.unroll > 1 else "--batch-size"
     require_memory(
         f"Training {name} on {vertices:,} vertices in batches of {batch_size}",
@@ -57,15 +67,19 @@ def estimate_bytes(
     for resolution in PROBE_RESOLUTIONS:
         grid_shape = Torus().grid_shape(resolution) if on_grid else None
         geometry = Geometry(Torus().mesh(resolution), grid_shape=grid_shape)
-        network = build(geometry)
-        x = torch.randn(2, geometry.vertex_count, channels)
-        one, two = (_saved_bytes(network, x[:count].clone(), geometry) for count in (1, 2))
-        # Weights, their gradients, Adam's two moments and the best epoch's copy.
-        weights = 5 * sum(parameter.nbytes for parameter in network.parameters())
         sizes.append(geometry.vertex_count)
-        measured.append(weights + HEADROOM * (one + (batch_size - 1) * (two - one)))
+        measured.append(_step_bytes(build, channels, geometry, batch_size))
     powers = (np.array([*sizes, vertices])[:, None] / sizes[-1]) ** np.arange(3)
     return float(powers[-1] @ nnls(powers[:-1], measured)[0])
+
+
+def _step_bytes(build: Build, channels: int, geometry: Geometry, batch_size: int) -> float:
+    network = build(geometry)
+    x = torch.randn(2, geometry.vertex_count, channels, device=geometry.device)
+    one, two = (_saved_bytes(network, x[:count].clone(), geometry) for count in (1, 2))
+    # Weights, their gradients, Adam's two moments and the best epoch's copy.
+    weights = 5 * sum(parameter.nbytes for parameter in network.parameters())
+    return weights + HEADROOM * (one + (batch_size - 1) * (two - one))
 
 
 def _saved_bytes(network: nn.Module, x: Tensor, geometry: Geometry) -> int:

@@ -88,7 +88,8 @@ class NeuralPredictor(Predictor):
             self._start(problem, options.seed)
             return
         build = partial(build_network, self.model, options.model_args, scaling)
-        memory.require_room(name, build, len(scaling.input_mean), train, options, self.device)
+        channels, rehearsed = len(scaling.input_mean), partial(self._start, problem, options.seed)
+        memory.require_room(name, build, channels, train, options, self.device, rehearsed)
         self.problem, self.loss = problem, LOSSES[train.header.rules.loss]
         self._start(problem, options.seed)
         if not self.parameter_count:
@@ -146,13 +147,14 @@ class NeuralPredictor(Predictor):
         self._start(problem, self.options.seed)
         return best_rate(self.search.errors)
 
-    def _start(self, problem: Problem, seed: int) -> None:
-        """With the same weights every time."""
+    def _start(self, problem: Problem, seed: int) -> Geometry:
+        """With the same weights every time. The shape that it was tried on comes back."""
         seed_globals(seed)
         geometry = self._build(problem)
         if (origin := self.options.origin) and origin.file:
             load_weights(self.network, _stored(origin.file)[1])
         self._rehearse(geometry)
+        return geometry
 
     def _train(self, title: str, schedule: Schedule, lr: float, is_trial: bool) -> History:
         name = f"{'search' if is_trial else 'run'}-{lr}.safetensors"

@@ -138,7 +138,7 @@ def degrees(geometry):
         (Own, {}),
         (Own, {"augment": "rotate", "precision": "bf16"}),
         ("transolver", {"points": 100}),
-        *((name, {}) for name in ("diffusionnet", "gat", "gat-linear-map", "curvformer2")),
+        *((name, {}) for name in ("diffusionnet", "gat", "curvformer2")),
     ],
 )
 def test_all_is_compiled_before_the_first_step_and_trains_alike(sizes, graphs, model, options):

@@ -193,9 +193,9 @@ def test_the_lightning_example_takes_the_steps_of_a_plain_loop(mixed, monkeypatc
     train = TorchDataset(mixed)
     network = example["MyModel"](train.in_channels, train.out_channels)
     optimizer = torch.optim.Adam(network.parameters())
-    for lr in 0.005 * np.cos(np.pi * np.arange(3) / 6) ** 2:
-        optimizer.param_groups[0]["lr"] = lr
-        for step in train.steps(8):
+    for epoch in range(3):
+        optimizer.param_groups[0]["lr"] = 0.005 * np.cos(np.pi * epoch / 6) ** 2
+        for step in train.steps(8, np.random.default_rng([0, epoch])):
             optimizer.zero_grad()
             for batch in step:
                 output = network(batch["x"], batch["geometry"])

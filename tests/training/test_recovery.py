@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 import trimesh
 
 import curvbench
@@ -95,3 +96,19 @@ def test_blocks_that_torch_keeps_on_a_gpu_count_as_free(monkeypatch):
     )
     monkeypatch.setattr(memory.torch, "cuda", gpu)
     assert memory._free_on(None) == 7
+
+
+def test_memory_is_checked_for_a_network_that_runs_on_its_own_mesh_alone(small, monkeypatch):
+    class Rigid(torch.nn.Module):
+        def __init__(self, in_channels, out_channels, width):
+            super().__init__()
+            self.shift = torch.nn.Parameter(torch.zeros(625, width))
+
+        def forward(self, x):
+            return (x[..., :1] + self.shift).tanh().mean(dim=-1, keepdim=True)
+
+    monkeypatch.setattr("curvbench.core.limits.free_memory", lambda: 1e7)
+    asked = {"data": small(resolution=25), "epochs": 1, "batch_size": 20}
+    assert evaluate(Rigid, model_args={"width": 10}, **asked).status == "ok"
+    with pytest.raises(CurvbenchError, match="needs about"):  # 20 × 625 × 300 numbers are 15 MB.
+        evaluate(Rigid, model_args={"width": 300}, **asked)
