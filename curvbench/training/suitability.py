@@ -1,13 +1,21 @@
 """Which training options make sense on which data."""
 
+import numpy as np
+
 from curvbench.core.errors import CurvbenchError, NotApplicable
 from curvbench.datasets.reader import Dataset
+from curvbench.datasets.schema import Split
 from curvbench.models.registry import Model
 from curvbench.training.options import Options
 
 
 def require_suited(model: Model, options: Options, dataset: Dataset) -> None:
     header, steps = dataset.header, dataset.samples("train").windows
+    if options.trains and _has_one_solution(dataset):
+        raise NotApplicable(
+            f"{model.name} would score by recall: all the splits of these data hold one solution. "
+            "Generate them with a --param or a random(LOW, HIGH) that varies it."
+        )
     if options.points and {*model.needs} - {"points"}:
         raise NotApplicable(f"{model.name} needs a whole mesh, so it cannot train on --points.")
     if options.points and (options.loss == "h1" or options.correct):
@@ -40,3 +48,11 @@ def require_suited(model: Model, options: Options, dataset: Dataset) -> None:
             "--literature leaves no validation data on which to search for the learning rate. "
             "Run without it first, then give --lr."
         )
+
+
+def _has_one_solution(dataset: Dataset) -> bool:
+    """Generated trajectories are drawn apart, so if two are equal, nothing varies."""
+    rows = [int(np.argmax(dataset.split == split)) for split in (Split.TRAIN, Split.VALIDATION)]
+    return "seed" in dataset.header.recipe and all(
+        np.array_equal(*dataset.values(name, rows)) for name in dataset.header.targets
+    )

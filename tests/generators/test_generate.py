@@ -161,10 +161,11 @@ def test_bad_options_are_refused_and_leave_nothing(tmp_path, options, cause):
     assert not list(tmp_path.iterdir())
 
 
-def test_one_solution_in_all_splits_is_pointed_out(tmp_path):
+def test_one_solution_in_all_splits_trains_no_network(tmp_path):
     options = {"solution": "sin(x + t)", "pde": "double-phase", "coefficient": "k"}
     with pytest.warns(curvbench.CurvbenchWarning, match="three splits"):
-        generate(tmp_path / "d", **TINY, params={"k": (1, 2)}, **options)
+        data = generate(tmp_path / "d", **TINY, params={"k": (1, 2)}, **options)
+    assert "score by recall" in curvbench.evaluate("resnet", data=data).message
 
 
 def test_overwrite_replaces_only_a_dataset_and_only_with_a_whole_one(tmp_path):

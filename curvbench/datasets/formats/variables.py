@@ -23,11 +23,14 @@ class DamagedDataset(CurvbenchError):
         self.fault = fault
 
 
+ZARR_FAULTS = AttributeError, AssertionError  # on metadata of another kind
+
+
 @contextmanager
 def reading(path: Path, what: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, KeyError, TypeError, RuntimeError, AttributeError) as error:
+    except (OSError, ValueError, LookupError, TypeError, RuntimeError, *ZARR_FAULTS) as error:
         cause = "fails its checksum" if "checksum" in str(error) else f"is unreadable ({error!r})"
         raise DamagedDataset(path, f"{what} {cause}") from error
 
