@@ -19,6 +19,7 @@ from curvbench.layers.geometry import Geometry
 
 KEPT_BYTES = 7e8
 MESH_BYTES = 500  # for each vertex, with all that a mesh caches
+GPU_SHARE = 1 / 8  # of its memory, for what is derived from the shapes
 LEFT_FREE = 5e9  # bytes of the disk
 
 
@@ -40,8 +41,7 @@ def geometry_of(
 class Geometries:
     """The latest stay in memory. What was derived from the others waits in a nameless file.
 
-    An eigenbasis takes ten times as long as the training step that uses it, so it must not be
-    computed again in every epoch.
+    Deriving it again in every epoch would cost several training steps: see benchmarks/spill.py.
     """
 
     def __init__(self, device: torch.device) -> None:
@@ -54,7 +54,7 @@ class Geometries:
             return geometry_of(domain, self.device)
         if domain not in self._latest:
             self._vertices += len(domain.mass)
-            while self._latest and self._vertices * self._bytes_per_vertex > KEPT_BYTES:
+            while self._latest and self._vertices > self._most_vertices:
                 self._set_aside(*self._latest.popitem(last=False))
             self._latest[domain] = geometry = geometry_of(domain, self.device)
             if self._aside and domain.fingerprint in self._aside:
@@ -74,10 +74,14 @@ class Geometries:
                     self._aside[domain.fingerprint] = offset, count
 
     @cached_property
-    def _bytes_per_vertex(self) -> float:
-        """Measured on the first shape, once the network has used it."""
+    def _most_vertices(self) -> float:
+        """From the size of the first shape, once the network has used it."""
         first = next(iter(self._latest.values()))
-        return MESH_BYTES + (len(_pickled(first)) / first.vertex_count or MESH_BYTES)
+        derived = len(_pickled(first)) / first.vertex_count or MESH_BYTES
+        if self.device.type != "cuda":
+            return KEPT_BYTES / (MESH_BYTES + derived)
+        room = GPU_SHARE * torch.cuda.get_device_properties(self.device).total_memory
+        return min(KEPT_BYTES / MESH_BYTES, room / derived)
 
     @cached_property
     def _file(self) -> IO[bytes]:
