@@ -2,9 +2,9 @@
 
     python benchmarks/networks_against.py COMMIT [MODEL ...] [--rounds N]
 
-Each network has its `cpu` size, and takes batches of 8 on the wrinkle. "MODEL+vectors" has a vector
-among its inputs and its outputs. The two versions take turns, in processes of their own, and each
-figure is the least that was seen. The first call, which prepares the shape, is timed apart.
+Each network has its `cpu` size, and takes batches of 8 on the wrinkle. "MODEL+paper" has its published
+size, and "MODEL+vectors" takes and gives a vector. The two versions take turns, in processes of
+their own, and each figure is the least that was seen. The first call also prepares the shape.
 """
 
 import argparse
@@ -20,8 +20,8 @@ import numpy as np
 from processes import ROOT, checkout
 
 MODELS = (
-    "gat graph-transformer curv-gat curv-gt curv-gt-local curvformer curvformer2 "
-    "curvformer2+vectors"
+    "gat graph-transformer curv-gat curv-gt curv-gt+paper curv-gt-local curvformer "
+    "curvformer2 curvformer2+vectors"
 )
 BATCH, CHANNELS, REPEATS = 8, 3, 8
 
@@ -43,10 +43,11 @@ def measure(name: str) -> list[float]:
     except ModuleNotFoundError:  # where the first releases had it
         from curvbench.evaluation.registry import find_model
 
-    name, _, has_vectors = name.partition("+")
+    name, _, variant = name.partition("+")
     model, geometry = find_model(name), Geometry(SURFACES["wrinkle"].mesh())
     told = {"geometry": geometry} if "fixed-mesh" in model.needs else {}
-    told |= dict.fromkeys(["in_vectors", "out_vectors"] if has_vectors else [], ((0, 1, 2),))
+    vectors = dict.fromkeys(["in_vectors", "out_vectors"], ((0, 1, 2),))
+    told |= {"": {}, "vectors": vectors, "paper": model.cls.paper_size}[variant]
     torch.manual_seed(0)
     network = model.cls(in_channels=CHANNELS, out_channels=CHANNELS, **told)
     x = torch.randn(BATCH, geometry.vertex_count, CHANNELS)

@@ -54,7 +54,8 @@ def as_channels(vectors: Tensor) -> Tensor:
 
 def in_space(vectors: Tensor, geometry: Geometry) -> Tensor:
     """Their x, y and z, as channels (batch, vertex, 3 · head)."""
-    xyz = geometry.frames.mT @ vectors.transpose(0, 1).flatten(2)
+    u, v = vectors.flatten(2)[:, :, None]
+    xyz = torch.addcmul(geometry.frames[:, 0, :, None] * u, geometry.frames[:, 1, :, None], v)
     return xyz.view(xyz.shape[0], -1, vectors.shape[-1]).permute(2, 0, 1)
 
 

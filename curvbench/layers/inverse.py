@@ -81,7 +81,7 @@ def _levels(lower: sparse.csc_array) -> Indices:
     """Each unknown's level, from L without its diagonal. None depends on a higher one."""
     count = lower.shape[0]
     rows, columns = lower.tocoo().coords
-    parents = np.full(count, count)
+    parents = np.full(count, count, rows.dtype)
     np.minimum.at(parents, columns, rows)
     level, size = [0] * (count + 1), [0] * (count + 1)  # of the branch beneath each unknown
     for child, parent in enumerate(parents.tolist()):
