@@ -1,6 +1,6 @@
 """Speed of `curv-gt` at its published size, against a plain two-layer GAT of torch_geometric's.
 
-Run from the repository's root: python benchmarks/curv_gt.py
+Run from the repository's root: OMP_NUM_THREADS=1 python benchmarks/curv_gt.py
 """
 
 import resource
@@ -48,15 +48,15 @@ def curv_gt(geometry):
 
 
 def stepper(build, resolution=None):
-    """A function that runs forwards and backwards once, and returns the seconds that took."""
+    """A function that runs forwards and backwards once, and returns its CPU seconds."""
     geometry = Geometry(SURFACES["wrinkle"].mesh(resolution))
     model, x = build(geometry), torch.randn(BATCH, geometry.vertex_count, CHANNELS)
 
     def step():
-        start = time.perf_counter()
+        start = time.process_time()
         model.zero_grad()
         (model(x, geometry) - x[..., :1]).square().mean().backward()
-        return time.perf_counter() - start
+        return time.process_time() - start
 
     return step
 
