@@ -2,9 +2,10 @@
 
     python benchmarks/networks_against.py COMMIT [MODEL ...] [--rounds N]
 
-Each network has its `cpu` size, and takes batches of 8 on the wrinkle. "MODEL+paper" has its published
-size, and "MODEL+vectors" takes and gives a vector. The two versions take turns, in processes of
-their own, and each figure is the least that was seen. The first call also prepares the shape.
+Each network has its `cpu` size, and takes batches of 8 on the wrinkle. "MODEL+paper" has its
+published size, and "MODEL+vectors" takes and gives a vector. The two versions take turns, in
+processes of their own, and each figure is the least that was seen. The first call on a shape also
+prepares it.
 """
 
 import argparse

@@ -220,3 +220,11 @@ def test_a_vertex_with_many_neighbours_has_the_right_gradients():
     cone = Geometry(Mesh(np.vstack([rim, [0, 0, 1]]), np.array(faces)), dtype=torch.float64)
     layer = randomised(CurvatureAwareAttention(cone, heads=2))
     assert torch.autograd.gradcheck(lambda h: layer(h, cone), random(2, 21, 2, 2), fast_mode=True)
+
+
+def test_the_mixer_can_be_differentiated_twice():
+    geometry = Geometry(MESH, dtype=torch.float64)
+    torch.manual_seed(0)
+    mixer = CurvatureAwareMixer(3, geometry, heads=2).double()
+    h = torch.randn(2, MESH.vertex_count, 3, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradgradcheck(lambda h: mixer(h, geometry), h, fast_mode=True)

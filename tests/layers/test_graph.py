@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -123,3 +124,16 @@ def test_torch_shows_no_warning():
     )
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
     assert run.stderr == b""
+
+
+@pytest.mark.slow
+def test_no_network_compiles_anything():
+    """So none depends on numba's version, nor waits for it."""
+    script = """
+from numba.core.dispatcher import Dispatcher
+Dispatcher.compile = None
+from tests.networks import built, outcome
+for name in "graph-transformer curv-gat curv-gt curv-gt-local curvformer curvformer2".split():
+    outcome(*built(name, resolution=6))
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2], check=True)
