@@ -22,6 +22,7 @@ from curvbench.layers.sparse import (
     from_table,
     require_rows,
     sparse_operation,
+    table_product,
 )
 from curvbench.solvers.linalg.superlu import superlu
 
@@ -69,7 +70,7 @@ class _Solve(torch.autograd.Function):
         ctx.inverse = inverse
         x = as_table(b).index_select(0, inverse.order)
         for rows, factor in inverse.steps:
-            x[rows] = factor.product(x)
+            x[rows] = table_product(factor, x)
         return from_table(x.index_select(0, inverse.places), b)
 
     @staticmethod

@@ -102,17 +102,18 @@ class SparseMatrix:
         require_rows(x, self.column_count)
         return _Product.apply(x, self)
 
-    @wrap_torch_function(lambda self, table: (table,))
-    def product(self, table: Tensor) -> Tensor:
-        """`self @ table` without gradients."""
-        return row_sums(table.detach(), self.columns, self.starts, self.values)
+
+@wrap_torch_function(lambda matrix, table: (table,))
+def table_product(matrix: SparseMatrix, table: Tensor) -> Tensor:
+    """`matrix @ table` without gradients."""
+    return row_sums(table.detach(), matrix.columns, matrix.starts, matrix.values)
 
 
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, matrix: SparseMatrix) -> Tensor:
         ctx.matrix = matrix
-        return from_table(matrix.product(as_table(x)), x)
+        return from_table(table_product(matrix, as_table(x)), x)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:

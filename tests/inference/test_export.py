@@ -162,6 +162,16 @@ def test_the_legacy_onnx_exporter_is_refused_where_it_would_be_wrong(name):
         torch.onnx.export(network, (x,), BytesIO(), dynamo=False)
 
 
+def test_a_direction_is_refused_since_its_axes_are_found_outside_torch(tmp_path):
+    given = [x | {"fibre": np.tile([0, 0, 1.0], (80, 1))} for x in cars(subdivisions=1)]
+    given = [x | {"vertices": given[0]["vertices"]} for x in given]
+    inputs = ["speed", "fibre"]
+    data = Dataset.from_samples(tmp_path / "d", given, inputs, ["heat"], directions=["fibre"])
+    result = evaluate(Plain, data=data, out=tmp_path / "run", **QUICK)
+    with pytest.raises(CurvbenchError, match="main axes of fibre"):
+        export(result, tmp_path / "step.pt2", model=Plain)
+
+
 def test_what_cannot_be_exported_is_refused_with_the_cause(small, cli):
     evaluate("fem", data=small(), out="fem")
     Path("mine.pt2").write_text("mine")

@@ -1,6 +1,7 @@
 """The layers' sparse operations as gathers and scatters, which every format of file has.
 
-Their own kernels keep index arrays for each size of batch, and a file must take any size.
+Their own kernels keep index arrays for each size of batch, and a file must take any size. Each is
+marked with `wrap_torch_function`, which lets a mode stand in for it.
 """
 
 from collections.abc import Callable, Iterator
@@ -14,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 
 from curvbench.layers.blocks import number_in
 from curvbench.layers.graph import Graph
-from curvbench.layers.sparse import SparseMatrix
+from curvbench.layers.sparse import SparseMatrix, table_product
 
 
 class Lowering(TorchFunctionMode):
@@ -24,7 +25,7 @@ class Lowering(TorchFunctionMode):
         self._rows = cache(lambda matrix: torch.repeat_interleave(matrix.starts.diff().long()))
         self._numbers: list[float] = []
         self._lowered: dict[Callable, Callable] = {
-            SparseMatrix.product: self._product,
+            table_product: self._product,
             Graph.products: _products,
             Graph.aggregate: _aggregate,
             number_in: self._number,
