@@ -36,8 +36,7 @@ from curvbench.scoring.predictions import Predictions, digest_of, load_predictio
 from curvbench.scoring.recording import is_rollout, require_rolled_out
 from curvbench.scoring.stepping import Forecast, looked_up
 from curvbench.training.budgets import BUDGETS
-from curvbench.training.fit import Fit
-from curvbench.training.fitting import fit_model
+from curvbench.training.fitting import Fit, fit_model
 from curvbench.training.options import TRAINING, Options
 
 

@@ -24,7 +24,7 @@ class Round:
         step: The number of optimiser steps so far.
         loss: The mean training loss in this round.
         validation: The main metric on validation data, or None with `--literature`.
-        weights: A copy of the network's `state_dict`.
+        weights: A copy of the network's `state_dict`. With `--ema`, it holds the average.
     """
 
     run: str

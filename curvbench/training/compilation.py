@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch._dynamo.exc import TorchDynamoException
 from torch.fx.experimental import _config as shapes
 
+from curvbench.core import torch_settings
 from curvbench.core.entry_points import isolated
 from curvbench.core.errors import CurvbenchError
 from curvbench.layers import blocks
@@ -96,8 +97,8 @@ def compiling() -> Iterator[None]:
         # Sizes that happen to be equal on the first shape need not stay so.
         stack.enter_context(shapes.patch(use_duck_shape=False))  # type: ignore[attr-defined]
         if torch.get_num_threads() > 1 and not torch.are_deterministic_algorithms_enabled():
-            torch.use_deterministic_algorithms(True)  # Compiled threads would add in any order.
-            stack.callback(torch.use_deterministic_algorithms, False)
+            stack.enter_context(torch_settings.restored())  # Threads would add in any order.
+            torch_settings.apply({"deterministic": 2, "fill_uninitialized_memory": False})
         try:
             yield
         except CurvbenchError as error:

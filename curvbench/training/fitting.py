@@ -3,11 +3,11 @@
 import math
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from inspect import signature
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,15 +23,31 @@ from curvbench.datasets.samples import Samples
 from curvbench.generators.tasks import required_samples
 from curvbench.models.needs import require_applicable
 from curvbench.models.registry import Model, find_model
+from curvbench.scoring.metrics import METRICS
 from curvbench.scoring.scores import main_score
+from curvbench.training.budgets import BUDGETS
 from curvbench.training.correction import COARSEST, SOLVER, Correction
-from curvbench.training.fit import Fit
 from curvbench.training.guard import Guarded, copied
-from curvbench.training.networks import train_networks
+from curvbench.training.networks import filled_in, require_suited
 from curvbench.training.options import Options
 from curvbench.training.origin import require_transferable
+from curvbench.training.search import second_rate
 from curvbench.training.subsets import with_train_size
-from curvbench.training.suitability import require_suited
+
+if TYPE_CHECKING:
+    from curvbench.training.neural import NeuralPredictor
+
+
+@dataclass
+class Fit:
+    predictor: Predictor
+    chosen: Mapping[str, Any]
+    validation: float  # the main metric (of all it saw, with `literature`); infinite if diverged
+    history: dict[str, Any] | None = None
+    samples_per_second: float | None = None
+    seconds: float = 0.0  # with the candidates that lost
+    search_seconds: float | None = None  # the share of those that all seeds have in common
+    search: list[dict[str, Any]] = field(default_factory=list)
 
 
 def fit_model(
@@ -69,8 +85,56 @@ def _fit_network(
     checkpoints: Path | None,
     correction: Correction | None = None,
 ) -> Fit:
-    fits = train_networks(model, dataset, options, checkpoints, correction)
+    fits = _train_networks(model, dataset, options, checkpoints, correction)
     return next(fits) if options.literature else _best(model, dataset, fits)
+
+
+def _train_networks(
+    model: Model,
+    dataset: Dataset,
+    options: Options,
+    checkpoints: Path | None,
+    correction: Correction | None = None,
+) -> Iterator[Fit]:
+    # Imported here, so that classical models and `verify` start without torch.
+    from curvbench.training.neural import NeuralPredictor
+
+    problem, rules = dataset.problem, dataset.header.rules
+    train = dataset.samples("train", *["validation"] * options.literature)
+    validation = None if options.literature else dataset.samples("validation")
+    options = filled_in(options, model, train.domains.most_vertices, rules)
+    earlier = None
+    for lr in BUDGETS[options.budget].searched_rates if options.tune else [options.lr]:
+        predictor = NeuralPredictor(
+            model, replace(options, lr=lr, tune=False), validation, checkpoints, correction, earlier
+        )
+        predictor.fit(problem, train)
+        if predictor.history is None:  # There was nothing to train.
+            yield Fit(predictor, {}, main_score(predictor.predict, validation or train))
+            return
+        fit, earlier = _trained(predictor, train), predictor.network
+        if predictor.search and (lower := second_rate(predictor.search.errors, fit.validation)):
+            yield replace(fit, search=[*fit.search, {**fit.chosen, rules.main: fit.validation}])
+            fit = _trained(predictor.retrained(problem, lower), train)
+        yield fit
+
+
+def _trained(predictor: "NeuralPredictor", train: Samples) -> Fit:
+    history, schedule, main = predictor.history, predictor.schedule, train.header.rules.main
+    assert history is not None
+    error = history.least_error if predictor.validation else main_score(predictor.predict, train)
+    is_sound = error <= METRICS[main].diverged and not history.diverged
+    errors, search_seconds = predictor.search or ({}, None)
+    return Fit(
+        predictor,
+        chosen={"lr": predictor.lr, schedule.unit: schedule.after(history.best_round) or None},
+        validation=error if is_sound else math.inf,
+        history={"loss": history.loss, "validation": history.validation},
+        samples_per_second=history.samples / history.step_seconds,
+        seconds=history.seconds + predictor.setup_seconds + (search_seconds or 0),
+        search_seconds=search_seconds,
+        search=[{"lr": rate, main: error} for rate, error in errors.items()],
+    )
 
 
 def _best(model: Model, dataset: Dataset, fits: Iterator[Fit]) -> Fit:

@@ -1,25 +1,17 @@
-"""A network's options in full, and its training at each rate that they ask for."""
+"""A network's options in full, and which of them make sense on which data."""
 
-import math
-from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
+
+from curvbench.core.errors import CurvbenchError, NotApplicable
 from curvbench.datasets.protocols import Protocol
 from curvbench.datasets.reader import Dataset
-from curvbench.datasets.samples import Samples
+from curvbench.datasets.schema import Split
 from curvbench.models.registry import Model
-from curvbench.scoring.metrics import METRICS
-from curvbench.scoring.scores import main_score
 from curvbench.training.budgets import BUDGETS
-from curvbench.training.correction import Correction
-from curvbench.training.fit import Fit
 from curvbench.training.options import Options
-from curvbench.training.search import second_rate
-
-if TYPE_CHECKING:
-    from curvbench.training.neural import NeuralPredictor
 
 
 def filled_in(options: Options, model: Model, vertices: int, rules: Protocol) -> Options:
@@ -42,49 +34,50 @@ def filled_in(options: Options, model: Model, vertices: int, rules: Protocol) ->
     )
 
 
-def train_networks(
-    model: Model,
-    dataset: Dataset,
-    options: Options,
-    checkpoints: Path | None,
-    correction: Correction | None = None,
-) -> Iterator[Fit]:
-    # Imported here, so that classical models and `verify` start without torch.
-    from curvbench.training.neural import NeuralPredictor
-
-    problem, rules = dataset.problem, dataset.header.rules
-    train = dataset.samples("train", *["validation"] * options.literature)
-    validation = None if options.literature else dataset.samples("validation")
-    options = filled_in(options, model, train.domains.most_vertices, rules)
-    earlier = None
-    for lr in BUDGETS[options.budget].searched_rates if options.tune else [options.lr]:
-        predictor = NeuralPredictor(
-            model, replace(options, lr=lr, tune=False), validation, checkpoints, correction, earlier
+def require_suited(model: Model, options: Options, dataset: Dataset) -> None:
+    header, steps = dataset.header, dataset.samples("train").windows
+    if options.trains and _has_one_solution(dataset):
+        raise NotApplicable(
+            f"{model.name} would score by recall: all the splits of these data hold one solution. "
+            "Generate them with a --param or a random(LOW, HIGH) that varies it."
         )
-        predictor.fit(problem, train)
-        if predictor.history is None:  # There was nothing to train.
-            yield Fit(predictor, {}, main_score(predictor.predict, validation or train))
-            return
-        fit, earlier = _trained(predictor, train), predictor.network
-        if predictor.search and (lower := second_rate(predictor.search.errors, fit.validation)):
-            yield replace(fit, search=[*fit.search, {**fit.chosen, rules.main: fit.validation}])
-            fit = _trained(predictor.retrained(problem, lower), train)
-        yield fit
+    if options.points and {*model.needs} - {"points"}:
+        raise NotApplicable(f"{model.name} needs a whole mesh, so it cannot train on --points.")
+    if options.points and (options.loss == "h1" or options.correct):
+        raise CurvbenchError("--points leaves no faces, which --loss h1 and --correct need.")
+    if options.noise and not header.order:
+        raise CurvbenchError("--noise disturbs the input state, and these data have none.")
+    if options.unroll > 1 and not header.order:
+        raise CurvbenchError("--unroll steps through time, and these data are steady.")
+    if options.unroll > steps:
+        raise CurvbenchError(
+            f"--unroll {options.unroll} needs as many steps in each trajectory, and these data "
+            f"have {steps}. Lower it, or generate data with more --steps."
+        )
+    if options.augment and header.rules.is_planar:
+        raise CurvbenchError("--augment cannot rotate these data: they are posed in a fixed plane.")
+    if options.augment and not header.inputs:
+        raise CurvbenchError(
+            "--augment cannot rotate these data: their only inputs are the coordinates, so the "
+            "targets may depend on how the shape lies. Give them an input, such as a direction."
+        )
+    if options.loss == "h1" and not len(dataset.domains[0].mesh.faces):
+        raise CurvbenchError("--loss h1 needs faces, and these data are a point cloud.")
+    if options.correct and not dataset.problem.has_simulator:
+        raise CurvbenchError(
+            "--correct needs the model simulator, which solves only the core suite's equations, "
+            "posed problems and those of --equation. These data state none of them."
+        )
+    if options.literature and header.rules.counts_steps and not options.lr:
+        raise CurvbenchError(
+            "--literature leaves no validation data on which to search for the learning rate. "
+            "Run without it first, then give --lr."
+        )
 
 
-def _trained(predictor: "NeuralPredictor", train: Samples) -> Fit:
-    history, schedule, main = predictor.history, predictor.schedule, train.header.rules.main
-    assert history is not None
-    error = history.least_error if predictor.validation else main_score(predictor.predict, train)
-    is_sound = error <= METRICS[main].diverged and not history.diverged
-    errors, search_seconds = predictor.search or ({}, None)
-    return Fit(
-        predictor,
-        chosen={"lr": predictor.lr, schedule.unit: schedule.after(history.best_round) or None},
-        validation=error if is_sound else math.inf,
-        history={"loss": history.loss, "validation": history.validation},
-        samples_per_second=history.samples / history.step_seconds,
-        seconds=history.seconds + predictor.setup_seconds + (search_seconds or 0),
-        search_seconds=search_seconds,
-        search=[{"lr": rate, main: error} for rate, error in errors.items()],
+def _has_one_solution(dataset: Dataset) -> bool:
+    """Generated trajectories are drawn apart, so if two are equal, nothing varies."""
+    rows = [int(np.argmax(dataset.split == split)) for split in (Split.TRAIN, Split.VALIDATION)]
+    return "seed" in dataset.header.recipe and all(
+        np.array_equal(*dataset.values(name, rows)) for name in dataset.header.targets
     )

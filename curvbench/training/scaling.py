@@ -11,10 +11,14 @@ from curvbench.core.arrays import Array, Floats, Indices, constant
 from curvbench.datasets.fields import channels_of
 from curvbench.datasets.inputs import Inputs
 from curvbench.datasets.samples import Samples
+from curvbench.datasets.schema import Header
 from curvbench.datasets.shapes import Domain
-from curvbench.training.placement import columns_for, moments, placement
+from curvbench.pdes.problem import BoundaryValueProblem
 
 ROUND_OFF = 1e-13  # of a mean: a deviation below this is none
+POSITION, NORMAL, SIZE = [0, 1, 2], [3, 4, 5], [6]  # the columns of `placement`
+READ_SHAPES = 64
+LEAST_SPREAD = 0.05  # of the size
 
 Guide = Callable[[Inputs], Inputs]  # from what a predictor is given to what its network sees
 
@@ -88,7 +92,7 @@ class Scaling:
             in_vectors = np.r_[in_vectors, len(mean) + out_vectors]
             mean, scale = np.r_[mean, change_mean], np.r_[scale, change_scale]
         if len(placed):
-            middles, scales = moments(train)
+            middles, scales = _placement_moments(train)
             mean, scale = np.r_[mean, middles[placed]], np.r_[scale, scales[placed]]
         return cls(mean, scale, change_scale, change_mean, in_vectors, out_vectors, placed)
 
@@ -121,6 +125,35 @@ def loss_weights(domain: Domain) -> Floats:
     """Each vertex's share of what is not prescribed."""
     free = domain.weights * ~domain.dirichlet
     return free / (free.sum() or 1)
+
+
+def placement(domain: Domain) -> Floats:
+    """(vertex, 7): where it lies, which way it faces (zero in a cloud), and its shape's size.
+
+    A user's results may depend on any of these, and many networks are blind to them by design.
+    """
+    points = domain.mesh.vertices
+    return np.c_[points, domain.vertex_normals, np.full(len(points), domain.mass.sum() ** 0.5)]
+
+
+def columns_for(header: Header, is_rotated: bool = False) -> Indices:
+    """What a network gets of `placement`. One that is trained on turned shapes gets the size."""
+    position = POSITION * bool(header.inputs and not is_rotated)  # Else it is the input itself.
+    if header.protocol == "fields":
+        return np.array(position + NORMAL * (not is_rotated) + SIZE, int)
+    is_placed = header.posed and BoundaryValueProblem.of(header.posed).depends_on_position
+    return np.array(position * bool(is_placed), int)
+
+
+def _placement_moments(train: Samples) -> tuple[Floats, Floats]:
+    """The centre and the scale of each column."""
+    shapes = np.unique(train.shape_index)
+    each = (placement(train.domains[k]) for k in shapes[:: 1 + len(shapes) // READ_SHAPES])
+    means, variances = np.swapaxes([(x.mean(axis=0), x.var(axis=0)) for x in each], 0, 1)
+    mean, variance = means.mean(axis=0), variances.mean(axis=0) + means.var(axis=0)
+    size = np.maximum(variance[SIZE], (LEAST_SPREAD * mean[SIZE]) ** 2)
+    mean[NORMAL] = 0
+    return mean, np.sqrt(np.r_[[variance[POSITION].mean() or 1] * 3, [1 / 3] * 3, size])
 
 
 def _vector_channels(names: Sequence[str], vectors: Container[str]) -> Indices:

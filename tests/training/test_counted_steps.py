@@ -14,7 +14,7 @@ from curvbench.evaluation.results.identity import blank_result
 from curvbench.layers import geometry
 from curvbench.leaderboard.commands import command
 from curvbench.models.registry import find_model
-from curvbench.training import loop, networks
+from curvbench.training import fitting, loop
 from curvbench.training.options import Options
 from curvbench.training.search import search_rates
 from tests.datasets.parts import INPUTS, TARGETS, part
@@ -140,7 +140,7 @@ def test_the_search_and_both_runs_count_in_the_training_time(core, monkeypatch):
 @pytest.mark.parametrize("saves", [2, pytest.param(7, marks=pytest.mark.slow), 11])
 def test_an_interrupted_run_repeats_no_step(core, tmp_path, rates, monkeypatch, saves):
     """Within the search, the run, and the second run."""
-    monkeypatch.setattr(networks, "second_rate", lambda *_: 2e-4)
+    monkeypatch.setattr(fitting, "second_rate", lambda *_: 2e-4)
     asked = {"models": ["resnet"], "tasks": [core.path], "train_steps": 10, **SMALL}
     (whole,) = curvbench.sweep(tmp_path / "whole", **asked)
     expected, save, left = rates.copy(), loop.Training._save, iter(range(saves - 1, -99, -1))

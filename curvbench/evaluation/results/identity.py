@@ -18,7 +18,7 @@ from curvbench.models.revisions import stored_arguments
 from curvbench.training.budgets import BUDGETS
 from curvbench.training.networks import filled_in
 from curvbench.training.options import Options
-from curvbench.training.placement import columns_for
+from curvbench.training.scaling import columns_for
 from curvbench.training.search import SEARCH_SEED
 
 # Any other option stays out of the settings at its default, so that it changes no run's identity.
