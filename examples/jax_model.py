@@ -35,12 +35,13 @@ def features(state, mesh):
 @jax.jit
 def network(layers, x):
     for layer in layers[:-1]:  # The last row of each is its bias.
-        x = jax.nn.gelu(x @ layer[:-1] + layer[-1])
+        x = jnp.tanh(x @ layer[:-1] + layer[-1])
     return x @ layers[-1][:-1] + layers[-1][-1]
 
 
 def step(layers, state, mesh):
-    return state + np.asarray(network(layers, features(state, mesh)))
+    """The next state itself, and not its change, so that tanh keeps a rollout bounded."""
+    return np.asarray(network(layers, features(state, mesh)), float)
 
 
 class JaxModel(curvbench.Predictor):
@@ -66,7 +67,7 @@ def trajectories(data, split, most=None):
 
 def train(data):
     """On single steps, by Adam with a falling rate."""
-    pairs = [(features(u[:-1], mesh), np.diff(u, axis=0)) for u, mesh in trajectories(data, 0, 100)]
+    pairs = [(features(u[:-1], mesh), u[1:]) for u, mesh in trajectories(data, 0, 100)]
     x, y = (
         np.concatenate([a.reshape(-1, a.shape[-1]) for a in side])
         for side in zip(*pairs, strict=True)
