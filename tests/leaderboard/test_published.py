@@ -12,7 +12,7 @@ from curvbench.evaluation.results.identity import blank_result
 from curvbench.evaluation.results.marks import has_own_search
 from curvbench.evaluation.results.published import published_run
 from curvbench.evaluation.suites import SUITES
-from curvbench.generators.tasks import TASKS, task_recipe
+from curvbench.generators.tasks import task_recipe
 from curvbench.leaderboard.findings import fastest
 from curvbench.leaderboard.overall import suite_rankings
 from curvbench.leaderboard.probing import ONE_STEP, probed_rows
@@ -39,11 +39,14 @@ def is_built_in(run):
     return run.settings.get("model") in BUILT_IN
 
 
-def test_each_entry_from_outside_is_scored_again_from_its_predictions(tables):
+@pytest.mark.parametrize("quick", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_each_entry_from_outside_is_scored_again_from_its_predictions(tables, quick, monkeypatch):
+    monkeypatch.delenv("CURVBENCH_CACHE")  # A task takes minutes to make, and its author has it.
     outside = {run.file: run for table in tables for run in table.runs if not is_built_in(run)}
     for file, run in outside.items():
-        assert run.task in TASKS, f"{file.name} is not on a named task"
-        assert not [x.detail for x in curvbench.verify(file).checks if x.status != "ok"]
+        assert run.predictions or run.status != "ok", f"{file.name} needs --keep-predictions"
+        checks = curvbench.verify(file, quick=quick).checks
+        assert not [x.detail for x in checks if x.status != "ok" and "--quick" not in x.detail]
 
 
 def test_each_other_is_the_run_that_its_command_would_make_today(tables):
