@@ -18,8 +18,8 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from curvbench.cli.leaderboard import print_tables
 from curvbench.leaderboard.contents import Contents
 from curvbench.leaderboard.figures import draw, figure_files
-from curvbench.leaderboard.report import documents
-from tests.leaderboard.fabricated import LAYOUTS, many_runs, save
+from curvbench.leaderboard.report import documents, without_full_collections
+from tests.leaderboard.fabricated import LAYOUTS, many_runs
 
 
 def terminal(contents: Contents) -> bytes:
@@ -32,10 +32,12 @@ def figures(contents: Contents) -> bytes:
     return b"".join(output.render() for output in figure_files(draw(contents)).values())
 
 
+@without_full_collections()
 def measured(layout: str, count: int) -> dict[str, tuple[float, int]]:
     """Each stage's seconds and bytes."""
     with tempfile.TemporaryDirectory() as folder:
-        save(many_runs(layout, count), Path(folder))
+        for run in many_runs(layout, count):
+            Path(folder, f"{run.stem}.json").write_text(run.to_json(), "utf-8")
         start = time.process_time()
         contents = Contents.gather(Path(folder), with_published=False)
         found = {"read and rank": (time.process_time() - start, count)}

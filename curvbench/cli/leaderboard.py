@@ -41,14 +41,14 @@ def leaderboard(
     from curvbench.evaluation.filming import record_films
     from curvbench.leaderboard.contents import Contents
     from curvbench.leaderboard.files import write_outputs
-    from curvbench.leaderboard.report import FILES, documents
+    from curvbench.leaderboard.report import FILES, documents, without_full_collections
 
     folder, out = results and results.expanduser(), out.expanduser()
     if model and not films:
         raise CurvbenchError("--model names your code for --films. To choose rows, use --models.")
-    with guarding_files():
-        if films:
-            record_films(folder, model)
+    if films:
+        record_films(folder, model)
+    with guarding_files(), without_full_collections():
         contents = Contents.gather(folder, with_published, models or (), tasks or (), metric or ())
         outputs, said = documents(contents), []
         if figures:
@@ -57,7 +57,7 @@ def leaderboard(
             outputs |= figure_files(drawings := draw(contents))
             said += summary(drawings, out)
         write_outputs(outputs, out, overwrite)
-    print_tables(contents)
+        print_tables(contents)
     page, *tables = FILES
     print(f"Wrote {out / page}, with {', '.join(tables)} beside it.", *said, sep="\n")
 

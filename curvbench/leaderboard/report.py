@@ -1,6 +1,8 @@
 """`curvbench leaderboard`, as a function."""
 
-from collections.abc import Callable, Sequence
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -54,8 +56,9 @@ def write_leaderboard(
     folder = None if results is None else Path(results)
     if films:
         record_films(folder, None if films is True else films)
-    contents = Contents.gather(folder, with_published, models, tasks, metric)
-    write_outputs(documents(contents), Path(out), overwrite)
+    with without_full_collections():
+        contents = Contents.gather(folder, with_published, models, tasks, metric)
+        write_outputs(documents(contents), Path(out), overwrite)
     return contents.tables
 
 
@@ -64,3 +67,14 @@ def documents(contents: Contents) -> dict[str, Output]:
         return render(contents).encode()
 
     return {name: Output(partial(encoded, x.render), x.SIGNATURE) for name, x in FILES.items()}
+
+
+@contextmanager
+def without_full_collections() -> Iterator[None]:
+    """Nearly all that a report builds stays in use, so searching it again for garbage is waste."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(*thresholds[:2], 2**30)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)

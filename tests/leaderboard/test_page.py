@@ -62,12 +62,12 @@ def test_each_machine_has_its_own_chart_of_times(visit, site):
 
 def test_the_picture_shows_the_truth_and_the_chosen_error_and_turns(visit, site):
     page = visit(site)
-    truth, _, error = page.locator(f"{TASK} canvas").all()
+    truth, _, error, *_ = page.locator(f"{TASK} canvas").all()
     assert colour(truth, 70)[0] < 50 < 200 < colour(truth, 490)[0]  # dark blue, then yellow
-    assert colour(error, 280) == [165, 20, 40, 255]  # the top of the scale
     page.get_by_label("Model", exact=True).select_option(label="gcn")
+    assert colour(error, 280) == [165, 20, 40, 255]  # the top of the scale
     numbers = page.locator(f"{TASK} .bar span").all_inner_texts()
-    assert numbers == ["3", "5", "7", "3", "5", "7", "−10", "0", "10"]
+    assert numbers[:9] == ["3", "5", "7", "3", "5", "7", "−10", "0", "10"]
     truth.hover(position={"x": 50, "y": 100})
     box = truth.bounding_box()
     page.mouse.down()

@@ -10,6 +10,7 @@ from curvbench.leaderboard.findings import fastest, verdict
 from curvbench.leaderboard.probing import Probed
 from curvbench.leaderboard.ranking import Table
 from curvbench.leaderboard.rows import Row
+from curvbench.leaderboard.sweeps import Sweep, sweeps_on
 from curvbench.leaderboard.timing import is_on_gpu, solver_name, tag_of
 
 Data = dict[str, Any]
@@ -17,6 +18,11 @@ Data = dict[str, Any]
 
 def page_data(contents: Contents, anchors: Sequence[str]) -> Data:
     scenes, pictured = pictures(contents)
+    swept = sweeps_on(contents.tables, contents)
+    # A dataset's sweeps stand once, however many budgets share them.
+    datasets = {
+        x: index for index, x in enumerate(dict.fromkeys(t.scored_as for t in contents.tables))
+    }
     tables = {
         anchor: {
             "task": printable(table.task),
@@ -24,6 +30,7 @@ def page_data(contents: Contents, anchors: Sequence[str]) -> Data:
             "probed": table.rules.probed,
             "curve": table.rules.curve,
             "scene": table.fingerprint,
+            "sweeps": datasets[table.scored_as],
             "floor": table.floor,
             "levels": [_level(table, name) for name in table.clock.levels],
             "verdicts": [printable(verdict(table, cold)) for cold in (False, True)],
@@ -33,7 +40,31 @@ def page_data(contents: Contents, anchors: Sequence[str]) -> Data:
         }
         for anchor, table in zip(anchors, contents.tables, strict=True)
     }
-    return {"tables": tables, "scenes": scenes}
+    sweeps = [list(map(_sweep, swept[dataset])) for dataset in datasets]
+    return {"tables": tables, "scenes": scenes, "sweeps": sweeps}
+
+
+def _sweep(sweep: Sweep) -> Data:
+    curves = [
+        _identity(curve.rows[0])
+        | {
+            "label": printable(curve.label),
+            "amounts": curve.amounts,
+            "scores": [{x: row.mean(x) for x in row.runs[0].metrics} for row in curve.rows],
+        }
+        for curve in sweep.curves
+    ]
+    return {"unit": sweep.unit, "machine": printable(sweep.machine), "curves": curves}
+
+
+def _identity(row: Row) -> Data:
+    return {
+        "label": printable(row.label),
+        "model": printable(row.model),
+        "yours": row.is_yours,
+        "ours": row.is_ours,
+        "reference": row.is_reference,
+    }
 
 
 def _leader(table: Table, cold: bool) -> str | None:
@@ -60,12 +91,7 @@ def _row(table: Table, row: Row) -> Data:
     curve = probed.curve
     # Where the probe timed any row, a run's own time has no place on the same axis.
     is_comparable = time and (time.is_probed or not table.clock.solvers)
-    return {
-        "label": printable(row.label),
-        "model": printable(row.model),
-        "yours": row.is_yours,
-        "ours": row.is_ours,
-        "reference": row.is_reference,
+    return _identity(row) | {
         "oneSeed": row.has_one_seed,
         "isLevel": solver_name(row) in table.clock.levels,
         "gpu": is_on_gpu(row),

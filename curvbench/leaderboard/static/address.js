@@ -1,6 +1,6 @@
 // The reader's choices live in the address, so that a link shares them and Back undoes them.
 
-const CHOICES = ["suite", "task", "paper", "metric", "shapes", "at"];
+const CHOICES = ["suite", "task", "paper", "metric", "shapes", "cost", "budget", "played", "shown", "beside", "runs", "at"];
 
 // The choices with which this element shows: a section, a panel, or something within one.
 function choicesFor(element) {

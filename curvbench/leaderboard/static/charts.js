@@ -1,6 +1,6 @@
 // Charts in SVG, with errors on a logarithmic axis. Each comes with its readout.
 
-const LINE_HEIGHT = 13, NAMED_LINES = 5, LONGEST_LABEL = 24;
+const LINE_HEIGHT = 13, NAMED_LINES = 5, NAMED_POINTS = 100, LONGEST_LABEL = 24;
 
 const ruler = html("canvas").getContext("2d");
 
@@ -52,9 +52,20 @@ function chartFrame(width, height, x, y, titles, right = 12) {
   return frame;
 }
 
+// A model's colour is its own throughout the page. The golden angle keeps apart the hues of those met in turn.
+const colours = new Map();
+
+function colourOf(model) {
+  const count = colours.size, hue = 95 + 200 * ((0.72 + 0.618 * count) % 1);  // neither yours nor ours
+  if (!colours.has(model)) colours.set(model, `oklch(calc(var(--lightness) + ${0.11 * (count % 2)}) 0.14 ${hue.toFixed()})`);
+  return colours.get(model);
+}
+
 function series(row, kind) {
   const marks = ["reference", "ours", "yours", "floor"].filter(name => row[name]);
-  return svg("g", { class: ["series", kind, ...marks, row.oneSeed && "one-seed"].filter(Boolean).join(" "), "data-label": row.label });
+  const group = svg("g", { class: ["series", kind, ...marks, row.oneSeed && "one-seed"].filter(Boolean).join(" "), "data-label": row.label });
+  if (!marks.length) group.style.color = colourOf(row.model);
+  return group;
 }
 
 // From the middle, since a label's end tells it from its namesakes.
@@ -104,7 +115,7 @@ function scatterChart(width, height, { points, levels, flats, y }, titles) {
     // A level, or a model that beats one, is named on the side away from the curve.
     const isInside = dot.row.tag || curve.some(([u, v]) => u > x && v < y);
     const inside = length => (isInside ? [[x - 6 - length, y + (dot.row.tag ? 2 : -6)]] : []);
-    label(group, dot.row, length => [...inside(length), ...spots(length)], dot.row.yours || dot.leads);
+    if (marks.length < NAMED_POINTS) label(group, dot.row, length => [...inside(length), ...spots(length)], dot.row.yours || dot.leads);
     marks.push({ ...dot, group, places: [[x, y]] });
   }
   for (const { row, score } of flats) {
@@ -153,21 +164,19 @@ function stripChart(width, strips, metric) {
   return withReadout(chart, marks);
 }
 
-// `lines` hold a row and its `points`, best first. Those beyond the first few stay grey.
-// `coloured` is the set of rows that have a colour, which they keep from chart to chart.
-function lineChart(width, lines, x, titles, coloured) {
+// `lines` hold a row and its `points`, best first. Those beyond the first few are faint.
+function lineChart(width, lines, x, titles) {
   const others = lines.filter(({ row }) => !row.reference && !row.yours).slice(0, NAMED_LINES);
-  const isNamed = line => line.row.reference || line.row.yours || others.includes(line);
-  const named = lines.filter(isNamed), most = width < 480 ? 12 : LONGEST_LABEL;
+  const named = lines.filter(line => line.row.reference || line.row.yours || others.includes(line)).slice(0, 4 * NAMED_LINES);
+  const isNamed = line => named.includes(line), most = width < 480 ? 12 : LONGEST_LABEL;
   const room = 14 + Math.max(...named.map(({ row }) => labelWidth(shortened(row.label, most), row)));
   const y = logAxis(lines.flatMap(line => line.points.map(point => point[1])));
   const frame = chartFrame(width, 340, x, y, titles, room), ends = [], marks = [];
   for (const line of [...lines.filter(line => !isNamed(line)), ...named]) {
-    const group = series(line.row, isNamed(line) && "named");
+    const group = series(line.row, isNamed(line) ? "named" : "faint");
     const places = line.points.map(([u, v]) => [frame.x(u), frame.y(v)]), end = places.at(-1);
-    if (others.includes(line)) group.style.color = `var(--series-${[...coloured.add(line.row)].indexOf(line.row)})`;
     group.append(svg("path", { d: "M" + places.join("L") }));
-    if (places.length === 1) group.append(svg("circle", { cx: end[0], cy: end[1], r: 3 }));
+    if (line.isMarked || places.length === 1) group.append(...places.map(([cx, cy]) => svg("circle", { cx, cy, r: 3 })));
     if (line.broken) group.append(svg("text", { x: end[0], y: end[1] + 5, "text-anchor": "middle", "font-size": 17 }, "×"));
     if (isNamed(line)) ends.push({ group, end, y: end[1], label: shortened(line.row.label, most) });
     frame.element.append(group);

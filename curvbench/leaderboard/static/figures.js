@@ -1,4 +1,4 @@
-// The figures. Each adds itself to `holder` if it has anything to show. A `view` is a metric, the picked models and, in the race, the shapes.
+// The figures. Each adds itself to `holder` if it has anything to show. A `view` is the reader's choices, with the metric that they come to there.
 
 const COSTS = {
   warm: { title: "milliseconds to predict a frame", unit: 1e-3, machine: "warm" },
@@ -6,14 +6,10 @@ const COSTS = {
   parameters: { title: "parameters", unit: 1 },
   fit: { title: "seconds to train", unit: 1, machine: "fit" },
 };
-// What the reader chose within the figures, which outlasts a change of task or of models.
-const chosen = { cost: null, played: null, model: null };
-const drawers = new WeakMap();
 
 // The holder keeps its height meanwhile, or the page would scroll. The control in use keeps the focus.
-function redraw(holder, draw = drawers.get(holder)) {
+function redraw(holder, draw) {
   const focused = holder.contains(document.activeElement) && document.activeElement.ariaLabel;
-  drawers.set(holder, draw);
   holder.style.minHeight = `${holder.offsetHeight}px`;
   holder.replaceChildren();
   draw();
@@ -21,13 +17,11 @@ function redraw(holder, draw = drawers.get(holder)) {
   [...holder.querySelectorAll("select")].find(control => control.ariaLabel === focused)?.focus({ preventScroll: true });
 }
 
-function menu(holder, label, entries, current, choose) {
+// It sets the choice of this `name` in the address.
+function menu(holder, label, name, entries, current) {
   const select = html("select", { "aria-label": label }, ...entries.map(([value, text]) => html("option", { value }, text)));
   select.value = current;
-  select.addEventListener("change", () => {
-    choose(select.value);
-    if (select.isConnected) redraw(holder);  // A choice that goes into the address has redrawn it already.
-  });
+  select.addEventListener("change", () => choose({ ...choicesFor(holder), [name]: select.value }, holder));
   return html("label", {}, `${label} `, select);
 }
 
@@ -42,7 +36,7 @@ const pickedRows = (table, view) => table.rows.filter(row => isPicked(row, view.
 
 // Says why a model is not in a figure. `shown` are the rows that are, and `needs` is what the others lack.
 function leftOut(table, view, shown, needs) {
-  const lacking = pickedRows(table, view).filter(row => !row.reference && !shown.includes(row)).map(row => row.label);
+  const drawn = new Set(shown), lacking = pickedRows(table, view).filter(row => !row.reference && !drawn.has(row)).map(row => row.label);
   const failed = table.failures.filter(([model]) => isPicked({ model }, view.models));
   const known = [...table.rows.map(row => row.model), ...failed.map(([model]) => model)];
   const reasons = [
@@ -55,10 +49,10 @@ function leftOut(table, view, shown, needs) {
 
 function key(rows, ...more) {
   const marks = [
-    ["network", "network", rows.some(row => !row.reference && !row.ours && !row.yours)],
+    ["network", "networks, each in its colour", rows.some(row => !row.reference && !row.ours && !row.yours)],
     ["ours", "ours", rows.some(row => row.ours)],
     ["yours", "yours", rows.some(row => row.yours)],
-    ["network one-seed", "hollow: one seed", rows.some(row => row.oneSeed)],
+    ["one-seed", "hollow: one seed", rows.some(row => row.oneSeed)],
     ["reference", "classical", true],
     ...more,
   ];
@@ -68,9 +62,8 @@ function key(rows, ...more) {
 function drawRace(holder, tables, view) {
   const shapes = [["warm", "already prepared"], ["cold", "new: their preparation counts"]];
   const isMain = view.metric === tables[0].metrics[0], cost = view.shapes === "cold" ? "cold" : "warm";
-  const chooseShapes = value => choose({ at: "race", shapes: value === "cold" ? value : null }, holder);
   const caption = isMain ? "" : `Speed-ups are measured only in ${tables[0].metrics[0]}.`;
-  const body = addFigure(holder, "wide race", "", caption, menu(holder, "Shapes", shapes, cost, chooseShapes));
+  const body = addFigure(holder, "wide race", "", caption, menu(holder, "Shapes", "shapes", shapes, cost));
   body.parentElement.firstElementChild.append(key(tables.flatMap(table => pickedRows(table, view))));
   body.append(...tables.map(table => html("div", {}, html("h3", {}, html("a", { href: `#${table.id}` }, table.task)))));
   tables.forEach((table, i) => {
@@ -81,9 +74,9 @@ function drawRace(holder, tables, view) {
   });
   const pictured = tables.filter(table => table.rows.some(row => row.error));
   const filmed = pictured.filter(table => table.rows.some(row => row.frames));
-  const played = pictured.find(table => table.id === chosen.played) ?? filmed[0] ?? pictured[0];
+  const played = pictured.find(table => table.id === view.played) ?? filmed[0] ?? pictured[0];
   if (!played) return;
-  const tasks = menu(holder, "Task", pictured.map(table => [table.id, table.task]), played.id, id => (chosen.played = id));
+  const tasks = menu(holder, "Task", "played", pictured.map(table => [table.id, table.task]), played.id);
   surfaceFigure(holder, played, view, tasks);
 }
 
@@ -99,25 +92,31 @@ function drawOneStep(holder, tables, view) {
 }
 
 function drawTask(holder, table, view) {
-  const coloured = new Set();
   costFigure(holder, table, view);
+  budgetFigure(holder, table, view);
   surfaceFigure(holder, table, view);
-  rolloutFigure(holder, table, view, coloured);
-  curvatureFigure(holder, table, view, coloured);
+  rolloutFigure(holder, table, view);
+  curvatureFigure(holder, table, view);
 }
 
 function surfaceFigure(holder, table, view, ...controls) {
   const scene = report.scenes[table.scene], pictured = pickedRows(table, view).filter(row => row.error);
   if (!pictured.length) return;
-  const networks = pictured.filter(row => !row.reference);
-  const row = pictured.find(row => row.label === chosen.model) ?? pictured.find(row => row.yours) ??
-    networks.find(row => row.frames && row.label === table.leaders[0]) ?? networks.find(row => row.frames) ?? networks[0] ?? pictured[0];
-  const models = menu(holder, "Model", pictured.map((row, i) => [i, row.label]), pictured.indexOf(row), i => (chosen.model = pictured[i].label));
+  const named = (rows, label) => rows.find(row => row.label === label);
+  const favourite = rows => {
+    const networks = rows.filter(row => !row.reference), filmed = networks.filter(row => row.frames);
+    return rows.find(row => row.yours) ?? named(filmed, table.leaders[0]) ?? filmed[0] ?? networks[0] ?? rows[0];
+  };
+  const row = named(pictured, view.shown) ?? favourite(pictured);
+  const alike = pictured.filter(other => other !== row && other.frames === row.frames && other.field === row.field);
+  const rival = named(alike, view.beside) ?? favourite(alike), entries = rows => rows.map(({ label }) => [label, label]);
+  controls.push(menu(holder, "Model", "shown", entries(pictured), row.label));
+  if (rival) controls.push(menu(holder, "Beside", "beside", entries(alike), rival.label));
   const [title, caption] = row.frames
     ? ["A rollout on the surface", "One test trajectory, the same for every model, which gets the first frame and then steps on its own output."]
     : ["Truth and error", `One test sample, the same for every model.${scene.film ? " This run has no recorded rollout." : ""}`];
-  const body = addFigure(holder, "wide surface", title, `${caption} The error has its own colour scale. Drag to turn.`, ...controls, models);
-  showOnSurface(body, scene, row);
+  const body = addFigure(holder, "wide surface", title, `${caption}${rival ? " Both errors have one colour scale." : ""} Drag to turn.`, ...controls);
+  showOnSurface(body, scene, rival ? [row, rival] : [row]);
   body.parentElement.append(leftOut(table, view, pictured, "no picture"));
 }
 
@@ -150,15 +149,34 @@ function costFigure(holder, table, view) {
   const rows = pickedRows(table, view), has = name => rows.filter(row => row.cost[name] > 0);
   const costs = Object.keys(COSTS).filter(name => has(name).length);
   if (!costs.length) return;
-  const cost = [chosen.cost, table.levels.length && "warm", "parameters", ...costs].find(name => costs.includes(name));
+  const cost = [view.cost, table.levels.length && "warm", "parameters", ...costs].find(name => costs.includes(name));
   const machineOf = row => row.machines[COSTS[cost].machine] ?? "", machines = [...new Set(has(cost).map(machineOf))].sort();
   const body = addFigure(holder, "wide cost", "Error against cost",
     `Down and left is better. ${machines.length > 1 ? "Each machine has its own panel, since their times cannot be compared. " : ""}A classical method with no place on this axis is a dashed line.`,
-    menu(holder, "Cost", costs.map(name => [name, COSTS[name].title]), cost, name => (chosen.cost = name)), key(rows));
+    menu(holder, "Cost", "cost", costs.map(name => [name, COSTS[name].title]), cost), key(rows));
   const y = logAxis([...[...rows, ...table.levels].map(row => row.scores[view.metric]), table.floor[view.metric]]);
   body.append(...machines.map(machine => html("div", {}, ...(machine ? [html("h5", {}, machine)] : []))));
   machines.forEach((machine, i) => costChart(body.children[i], table, view, cost, rows.filter(row => machineOf(row) === machine), 360, y));
   body.after(leftOut(table, view, has(cost), COSTS[cost].machine === "warm" ? "not timed by --probe cost" : "not recorded"));
+}
+
+// A sweep's models along the amount that was swept. A model that has no such amount is a level line.
+function budgetFigure(holder, table, view) {
+  const sweeps = report.sweeps[table.sweeps], titleOf = ({ unit, machine }) => (machine ? `${unit}, on ${machine}` : unit);
+  const sweep = sweeps.find(sweep => titleOf(sweep) === view.budget) ?? sweeps[0];
+  if (!sweep) return;
+  const amounts = [...new Set(sweep.curves.flatMap(curve => curve.amounts))].sort((a, b) => a - b);
+  const lines = sweep.curves.filter(row => isPicked(row, view.models) && row.scores.every(scores => scores[view.metric] > 0)).map(row => {
+    const errors = row.scores.map(scores => scores[view.metric]), isFlat = !row.amounts.length;
+    const points = isFlat ? [[amounts[0], errors[0]], [amounts.at(-1), errors[0]]] : row.amounts.map((x, i) => [x, errors[i]]);
+    const words = isFlat ? spelled(errors[0]) : points.map(([x, error]) => `${spelled(error)} at ${spelled(x)}`).join(", ");
+    return { row, points, words, isMarked: !isFlat };
+  });
+  lines.sort((a, b) => b.row.amounts.length - a.row.amounts.length || a.points.at(-1)[1] - b.points.at(-1)[1]);
+  const body = addFigure(holder, "wide budget", "Error against budget", "The runs of every budget on these data. A level line is a method that has no such budget.",
+    menu(holder, "Budget", "budget", sweeps.map(sweep => [titleOf(sweep), titleOf(sweep)]), titleOf(sweep)));
+  const axis = logAxis(amounts, body.clientWidth / 110);
+  if (lines.length) body.append(html("div", {}, ...lineChart(body.clientWidth, lines, axis, { x: sweep.unit, y: view.metric })));
 }
 
 // A probe records one metric, whichever the reader chose.
@@ -169,7 +187,7 @@ function probeFigure(holder, table, view, lines, { kind, title, caption, metric 
   body.after(leftOut(table, view, lines.map(line => line.row), `run without --probe ${kind}`));
 }
 
-function rolloutFigure(holder, table, view, coloured) {
+function rolloutFigure(holder, table, view) {
   const hasRollout = row => row.rollout?.length;
   if (!table.rows.some(hasRollout)) return;
   const lines = pickedRows(table, view).filter(hasRollout).map(row => (
@@ -179,10 +197,10 @@ function rolloutFigure(holder, table, view, coloured) {
   const ticks = Array.from({ length: Math.floor(steps / stride) + 1 }, (_, i) => [i * stride, `${i * stride}`]);
   const about = { kind: "rollout", title: "Error through a rollout", caption: "Each model steps on its own output; × marks where one diverges.", metric: table.curve };
   probeFigure(holder, table, view, lines, about, width =>
-    lineChart(width, lines, { ticks, place: step => step / steps }, { x: "steps", y: table.curve }, coloured));
+    lineChart(width, lines, { ticks, place: step => step / steps }, { x: "steps", y: table.curve }));
 }
 
-function curvatureFigure(holder, table, view, coloured) {
+function curvatureFigure(holder, table, view) {
   const names = table.rows.find(row => row.bands.length)?.bands.map(([name]) => name) ?? [];
   if (names.length < 2) return;
   const lines = pickedRows(table, view).map(row => {
@@ -192,5 +210,5 @@ function curvatureFigure(holder, table, view, coloured) {
   const x = { ticks: names.map((name, i) => [i, name]), place: i => (i + 0.2) / (names.length - 0.8) };
   const caption = "The error within each band of Gaussian curvature, from saddles on the left to peaks and pits on the right.";
   probeFigure(holder, table, view, lines, { kind: "curvature", title: "Error by curvature", caption, metric: table.probed }, width =>
-    lineChart(width, lines, x, { x: "Gaussian curvature", y: table.probed }, coloured));
+    lineChart(width, lines, x, { x: "Gaussian curvature", y: table.probed }));
 }

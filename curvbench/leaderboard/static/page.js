@@ -28,13 +28,13 @@ function showPanel(tabs) {
     makeSortable(table);
   }
   filterRows(panel, state.models);
-  if (holder) redraw(holder, () => drawTask(holder, report.tables[panel.id], { metric, models: state.models }));
+  if (holder) redraw(holder, () => drawTask(holder, report.tables[panel.id], { ...state, metric }));
 }
 
 function show() {
   all(".tabs").forEach(showPanel);
   for (const section of all(".overview")) {
-    const holder = section.querySelector(".figures"), view = { metric: showMetric(section), models: state.models, shapes: state.shapes };
+    const holder = section.querySelector(".figures"), view = { ...state, metric: showMetric(section) };
     const tables = section.dataset.tables.split(" ").map(id => ({ id, ...report.tables[id] }));
     redraw(holder, () => (section.id === "race" ? drawRace : drawOneStep)(holder, tables, view));
   }
@@ -43,6 +43,19 @@ function show() {
     picker.querySelector("summary span").textContent = state.models.length ? ` (${state.models.length})` : "";
   }
   fitTables();
+  showRuns();
+}
+
+// The dialog shows the row that the address names, with its scores in the metric of the table that opened it.
+function showRuns(chosen = state.metric) {
+  const runs = document.getElementById(state.runs);
+  if (!runs?.matches(".commands > div")) return dialog.close();
+  const { metrics } = report.tables[runs.closest(".panel").id], metric = metricAmong(metrics, chosen);
+  dialog.lastElementChild.replaceChildren(...runs.cloneNode(true).childNodes);
+  for (const score of all("[data-scores]", dialog)) {
+    score.textContent = `${metric} ${score.dataset.scores.split(" ")[metrics.indexOf(metric)]}`;
+  }
+  if (!dialog.open) dialog.showModal();
 }
 
 // What is above the screen may grow or shrink. This keeps `anchor` where it is.
@@ -61,12 +74,16 @@ function partInView() {
   return parts.find(part => top(part) >= 0 && top(part) < innerHeight / 2) ?? parts.findLast(part => top(part) < 0) ?? parts[0];
 }
 
-// Without an `anchor` to keep in place, it scrolls to the section chosen.
-function choose(changes, anchor = null) {
+function record(changes) {
   const next = { ...state, ...changes };
   history.replaceState({ scrolled: scrollY }, "");
   if (addressOf(next) !== addressOf(state)) history.pushState(null, "", addressOf(next));
   state = next;
+}
+
+// Without an `anchor` to keep in place, it scrolls to the section chosen.
+function choose(changes, anchor = null) {
+  record(changes);
   if (anchor) return steadily(anchor, show);
   show();
   document.getElementById(state.at)?.scrollIntoView();
@@ -102,8 +119,8 @@ document.addEventListener("click", event => {
   if (event.ctrlKey || event.metaKey || event.shiftKey) return;
   if (link) event.preventDefault();
   if (link?.matches(".runs")) {
-    dialog.lastElementChild.replaceChildren(...target(link).cloneNode(true).childNodes);
-    dialog.showModal();
+    record({ runs: target(link).id });
+    showRuns(link.closest(".panel").querySelector(".metric select").value);
   } else if (link) {
     choose(choicesFor(target(link)), link.closest(".tabs"));
   } else if (heading) {
@@ -131,6 +148,10 @@ picker?.addEventListener("keydown", event => {
   picker.open = false;
   picker.firstElementChild.focus();
 });
+// Closing takes the dialog out of the address, and Back must not open it again.
+dialog.addEventListener("close", () => {
+  if (state.runs && !dialog.open) history.replaceState(history.state, "", addressOf(state = { ...state, runs: null }));
+});
 addEventListener("popstate", followAddress);
 addEventListener("scroll", pinHeadings, { passive: true });
 addEventListener("pagehide", () => history.replaceState({ scrolled: scrollY }, ""));
@@ -140,6 +161,8 @@ addEventListener("resize", () => {
   if (drawnWidth !== innerWidth) steadily(partInView(), show);  // A phone's height changes as it scrolls.
   drawnWidth = innerWidth;
 });
+// In the order of the tables, so that no choice of the reader's changes a colour.
+for (const row of Object.values(report.tables).flatMap(table => table.rows)) if (!row.reference && !row.ours) colourOf(row.model);
 history.scrollRestoration = "manual";
 document.documentElement.classList.add("js");
 followAddress();

@@ -1,34 +1,36 @@
-// Truth, prediction and error side by side: a still, or a film that plays.
+// The truth, and some models' predictions and errors on shared scales: a still, or a film that plays.
 
 const FRAME_MILLISECONDS = 450, PAUSED_FRAMES = 2;
-const playback = { isOn: !matchMedia("(prefers-reduced-motion: reduce)").matches };
+// The frame outlasts a change of models. At first it is the last one.
+const playback = { isOn: !matchMedia("(prefers-reduced-motion: reduce)").matches, frame: Infinity };
 
-function showOnSurface(body, scene, row) {
-  const surface = (scene.surface ??= new Surface(scene)), frames = row.frames ?? 1;
-  const truth = unpacked(row.frames ? scene.film : scene.truth), error = unpacked(row.error);
-  const prediction = { ...truth, values: truth.values.map((value, i) => value + error.values[i]) };
-  const views = [
-    [row.field ? `Truth: ${row.field}` : "Truth", truth, SEQUENTIAL],
-    [row.reference ? row.label : `${row.label}, seed ${row.seed}`, prediction, SEQUENTIAL],
-    ["Prediction − truth", error, DIVERGING],
-  ].map(([title, field, stops]) => ({ title, field, stops, canvas: html("canvas", { ...VIEW, role: "img", "aria-label": title }) }));
+// The `rows` have the same field and frames.
+function showOnSurface(body, scene, rows) {
+  const surface = (scene.surface ??= new Surface(scene)), { frames = 1, field: name } = rows[0];
+  const truth = unpacked(rows[0].frames ? scene.film : scene.truth), peak = Math.max(...rows.map(row => row.error.high));
+  const views = [[name ? `Truth: ${name}` : "Truth", truth, SEQUENTIAL], ...rows.flatMap(row => {
+    const { values } = unpacked(row.error), prediction = { ...truth, values: truth.values.map((value, i) => value + values[i]) };
+    return [
+      [row.reference ? row.label : `${row.label}, seed ${row.seed}`, prediction, SEQUENTIAL],
+      [`${row.label} − truth`, { low: -peak, high: peak, values }, DIVERGING],
+    ];
+  })].map(([title, field, stops]) => ({ title, field, stops, canvas: html("canvas", { ...VIEW, role: "img", "aria-label": title }) }));
   body.append(...views.map(({ title, field, stops, canvas }) =>
     html("div", { class: "view" }, html("h5", {}, title), canvas, colourBar(field, stops))));
-  let frame = frames - 1;
+  let frame = Math.min(playback.frame, frames - 1);
   const draw = () => views.forEach(({ canvas, field, stops }) => surface.draw(canvas, field, frame, stops));
   for (const { canvas } of views) makeTurnable(canvas, surface, draw);
   draw();
-  if (frames > 1) body.after(playerControls(body, frames, next => draw(frame = next)));
+  if (frames > 1) body.after(playerControls(body, frames, frame, next => draw(playback.frame = frame = next)));
 }
 
-function playerControls(stage, frames, show) {
-  const slider = html("input", { type: "range", min: 0, max: frames - 1, value: frames - 1, "aria-label": "Frame" });
+function playerControls(stage, frames, tick, show) {
+  const slider = html("input", { type: "range", min: 0, max: frames - 1, value: tick, "aria-label": "Frame" });
   const button = html("button", { type: "button" }), words = html("span", {});
   const say = () => {
     button.textContent = playback.isOn ? "Pause" : "Play";
     words.textContent = `Frame ${slider.value} of ${frames - 1}`;
   };
-  let tick = frames - 1;
   const timer = setInterval(() => {
     const { top, bottom } = stage.getBoundingClientRect();
     if (!stage.isConnected) clearInterval(timer);
