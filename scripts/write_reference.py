@@ -1,6 +1,7 @@
 """Write docs/reference/ from the docstrings of the public names and the commands' own help.
 
-Run it after changing either. An argument or a listed member without a description is an error.
+It also stores what `curvbench list` shows. Run it after changing any of these.
+An argument or a listed member without a description is an error.
 """
 
 import importlib
@@ -14,6 +15,7 @@ from typing import Any
 from docstring_parser import Docstring, DocstringStyle, parse
 from typer.main import get_command
 
+from curvbench.cli import stored_catalogue
 from curvbench.cli.main import app
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -271,3 +273,4 @@ def pages() -> dict[Path, str]:
 if __name__ == "__main__":
     for path, text in pages().items():
         path.write_text(text, "utf-8")
+    stored_catalogue.FILE.write_text(stored_catalogue.current_text(), "utf-8")

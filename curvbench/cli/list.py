@@ -12,9 +12,9 @@ def list_names(
     as_json: AsJson = False,
 ) -> None:
     """Show what there is to choose from."""
-    import curvbench
+    from curvbench.cli.stored_catalogue import entries_of
 
-    entries = curvbench.catalogue(kind)
+    entries = entries_of(kind)
     if as_json:
         print(json.dumps(entries, indent=1))
     else:

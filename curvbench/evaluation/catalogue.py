@@ -30,14 +30,7 @@ def catalogue(kind: str) -> Entries:
     Returns:
         A list of dictionaries, each with a "name" and further details.
     """
-    listings: dict[str, Callable[[], Entries]] = {
-        "surfaces": _surfaces,
-        "pdes": _pdes,
-        "tasks": _tasks,
-        "models": _models,
-        "suites": _suites,
-    }
-    return lookup("kind", kind, listings)()
+    return lookup("kind", kind, LISTINGS)()
 
 
 def _surfaces() -> Entries:
@@ -116,3 +109,12 @@ def _model(name: str) -> dict[str, Any]:
 
 def _summary(documented: object) -> str:
     return " ".join((getdoc(documented) or "").partition("\n\n")[0].split())
+
+
+LISTINGS: dict[str, Callable[[], Entries]] = {
+    "surfaces": _surfaces,
+    "pdes": _pdes,
+    "tasks": _tasks,
+    "models": _models,
+    "suites": _suites,
+}

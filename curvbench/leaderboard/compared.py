@@ -67,6 +67,8 @@ def compared_models(
     runs = [[run for row in own for run in (firsts[row], *row.runs[1:])] for own in models]
     names = labels(runs, (*ignored, "trained", "origin", "fine_tune"))
     usual = plainest(budgets)
+    if varied and set(budgets) - {usual, ()}:  # No title will say what the plainest is.
+        usual = usual[:1]
     return [
         ComparedModel(name + _departure(name, budget, usual), budget, own)
         for name, budget, own in zip(_distinct(names, budgets), budgets, models, strict=True)

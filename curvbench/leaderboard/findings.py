@@ -178,7 +178,7 @@ def _error(standing: Standing) -> float:
 def _accuracy(tables: Sequence[Table]) -> Finding:
     kind = KINDS.get(tables[0].rules.title, "task")
     if not (solved := [table for table in tables if _classical(table)]):
-        where = _share(len(tables), tables, kind).removeprefix("all of ")
+        where = _share(len(tables), tables, kind).removeprefix("all of ").replace("both", "the two")
         return Finding(f"No classical method has a score on {where}.", [*_among_networks(tables)])
     won = {table: name for table in solved if (name := _winner(table))}
     best = [(table, _classical(table)[0]) for table in solved]
@@ -199,7 +199,9 @@ def _accuracy(tables: Sequence[Table]) -> Finding:
         details.append(f"Too close to call: {counted(close, 'task')}.")
     if unsolved := sum({x.model for x in _classical(table)} == {"linear"} for table in solved):
         on = f"On {counted(unsolved, 'task')} the" if unsolved < len(solved) else "The"
-        details.append(f"{on} only one is linear, which is a regression and no solver.")
+        details.append(f"{on} only classical method is linear, a regression and no solver.")
+    if others := [table.task for table in tables if not _classical(table)]:
+        details.append(f"No classical method has a score on {listed(others, NAMED)}.")
     return Finding(claim, details)
 
 
@@ -264,6 +266,8 @@ def _name(entry: Row | Standing) -> str:
 def _share(count: int, tables: Sequence[Table], kind: str) -> str:
     if not tables[1:]:
         return tables[0].task
+    if count == len(tables) == 2:
+        return f"both {kind}s"
     share = "any" if not count else "all" if count == len(tables) else count
     return f"{share} of the {counted(len(tables), kind)}"
 

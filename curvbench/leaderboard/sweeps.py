@@ -122,13 +122,16 @@ AXES = {
 }
 
 
-def sweeps_on(tables: Sequence[Table], contents: Contents) -> dict[Hashable, list[Sweep]]:
-    """By `scored_as`, for the datasets of these tables."""
+def sweeps_on(
+    tables: Sequence[Table], contents: Contents, share_names: bool
+) -> dict[Hashable, list[Sweep]]:
+    """By `scored_as`, for the datasets of these tables. A shared legend needs shared names."""
     found = defaultdict(list)
     for name, axis in AXES.items():
         rows = [row for row in rows_on(tables, contents, sizes_too=name == "data") if row.rank]
-        for dataset, models in by_dataset(_models_along(axis, rows)).items():
-            found[dataset] += _sweeps(name, models)
+        for some in group(rows, lambda row: share_names or row.runs[0].scored_as):
+            for dataset, models in by_dataset(_models_along(axis, some)).items():
+                found[dataset] += _sweeps(name, models)
     return found
 
 

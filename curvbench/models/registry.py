@@ -18,6 +18,7 @@ from curvbench.baselines.predictor import Predictor
 from curvbench.core.errors import CurvbenchError, lookup, unknown
 from curvbench.core.limits import MAX_SEED, require_count, require_positive
 from curvbench.core.user_errors import user_errors
+from curvbench.models import ENTRY_POINT_GROUP
 from curvbench.models.provenance import Imported, provenance_of
 from curvbench.models.provenance.importing import import_file, search_too
 from curvbench.models.provenance.opened import watching
@@ -26,7 +27,6 @@ from curvbench.models.revisions import LATEST
 if TYPE_CHECKING:
     from curvbench.layers.geometry import Geometry
 
-ENTRY_POINT_GROUP = "curvbench.models"
 FROM_THE_HARNESS = (
     "in_channels",
     "out_channels",

@@ -112,7 +112,7 @@ def test_linear_counts_as_classical_where_it_loses_as_where_it_wins(words):
     assert words(runs) == [
         "A network was clearly more accurate than the best classical method, on 1 of the 2 "
         "one-step tasks. Ahead of linear: a on y. Ahead of every network: linear on 1 task. The "
-        "only one is linear, which is a regression and no solver."
+        "only classical method is linear, a regression and no solver."
     ]
 
 

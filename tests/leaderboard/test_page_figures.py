@@ -142,6 +142,6 @@ def test_a_sweep_is_drawn_against_each_budget(visit, tmp_path):
 
     assert {"a (width=16): 2 at 500, 0.5 at 2,000", "fem: 0.1"} < set(readings())
     select(page, figure, "Budget", label="parameters")
-    assert "a [train steps 500]: 2 at 256, 1 at 1,024" in set(readings())
+    assert "a [train steps 500]: 2 at 256, 1 at 1,020" in set(readings())
     select(page, figure, "Budget", label="seconds to train, on Slow with 2 cores")
     assert "a (width=32): 1 at 16, 0.25 at 64" in set(readings())

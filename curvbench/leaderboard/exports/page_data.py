@@ -18,7 +18,7 @@ Data = dict[str, Any]
 
 def page_data(contents: Contents, anchors: Sequence[str]) -> Data:
     scenes, pictured = pictures(contents)
-    swept = sweeps_on(contents.tables, contents)
+    swept = sweeps_on(contents.tables, contents, share_names=False)
     # A dataset's sweeps stand once, however many budgets share them.
     datasets = {
         x: index for index, x in enumerate(dict.fromkeys(t.scored_as for t in contents.tables))

@@ -36,7 +36,7 @@ def tasks_of(contents: Contents) -> list[Task]:
     models = compared_models(rows_on(tables, contents, sizes_too=True), lambda _: ["train_size"])
     if not contents.selection.models:  # The user's own get the first colours.
         models.sort(key=lambda model: not model.rows[0].is_yours)
-    entered, swept, tasks = by_dataset(models), sweeps_on(tables, contents), []
+    entered, swept, tasks = by_dataset(models), sweeps_on(tables, contents, share_names=True), []
     for table in tables:
         entries = [
             Entry(model.name, max(reversed(rows), key=lambda row: train_size(row) or math.inf))

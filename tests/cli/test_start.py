@@ -1,0 +1,56 @@
+"""`--help` and `list` answer at once, because they import nothing heavy."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from typer.main import get_command
+
+from curvbench.cli import stored_catalogue
+from curvbench.cli.main import app
+from curvbench.evaluation.catalogue import LISTINGS
+from curvbench.evaluation.suites import SUITES, Suite
+
+HEAVY = {
+    *("numpy", "scipy", "sympy", "torch", "numba", "zarr", "pandas", "matplotlib", "pydantic"),
+    *("pyvista", "trimesh", "jinja2", "distributed"),
+}
+REMEDY = "Run `python scripts/write_reference.py`."
+PROGRAM = """
+import json, sys
+from curvbench.cli.main import main
+for arguments in json.loads(sys.argv[1]):
+    try:
+        main(arguments)
+    except SystemExit as ending:
+        assert not ending.code, arguments
+print(*sys.modules, file=sys.stderr)
+"""
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        [["--help"], ["--version"], *([name, "--help"] for name in get_command(app).commands)],
+        [["list", kind, *form] for kind in LISTINGS for form in ([], ["--json"])],
+    ],
+    ids=["help", "list"],
+)
+def test_nothing_heavy_is_imported(commands):
+    command = [sys.executable, "-c", PROGRAM, json.dumps(commands)]
+    modules = set(
+        subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
+    )
+    assert "typer" in modules
+    assert modules & HEAVY == set(), REMEDY * (commands[0][0] == "list")
+
+
+def test_the_stored_list_is_what_the_code_gives_today():
+    assert stored_catalogue.FILE.read_text("utf-8") == stored_catalogue.current_text(), REMEDY
+
+
+def test_a_name_that_was_added_since_is_listed(cli, monkeypatch):
+    monkeypatch.setitem(SUITES, "newest", Suite())
+    monkeypatch.setattr(stored_catalogue, "TABLES", stored_catalogue.TABLES[1:])
+    assert "newest" in cli("list", "suites").out
