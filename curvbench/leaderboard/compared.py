@@ -53,9 +53,8 @@ def compared_models(
 
     Rows that differ only in the settings that are `varied` for their runs are one model.
     """
-    firsts = {row: row.runs[0] for row in rows}
-    if varied:
-        firsts = {row: _without(run, varied(run)) for row, run in firsts.items()}
+    seeds = {row: [_without(x, varied(x)) if varied else x for x in row.runs] for row in rows}
+    firsts = {row: runs[0] for row, runs in seeds.items()}
     ignored = (*OF_THE_TASK, *OF_THE_BUDGET)
     keys: dict[Row, Hashable] = {}
     for alike in group(rows, lambda row: firsts[row].division):
@@ -64,7 +63,7 @@ def compared_models(
         keys |= {row: (key(firsts[row]), firsts[row].division) for row in alike}
     models = group(rows, keys.__getitem__)
     budgets = [tuple(firsts[own[0]].division_parts) for own in models]
-    runs = [[run for row in own for run in (firsts[row], *row.runs[1:])] for own in models]
+    runs = [[run for row in own for run in seeds[row]] for own in models]
     names = labels(runs, (*ignored, "trained", "origin", "fine_tune"))
     usual = plainest(budgets)
     if varied and set(budgets) - {usual, ()}:  # No title will say what the plainest is.
@@ -103,7 +102,8 @@ def _without(run: Result, names: Container[str]) -> Result:
     if not is_trained and "train_size" in run.settings and "train_size" in names:
         stated = None  # A classical model has a class only where it was fitted on less data.
     settings = rest(run.settings) | {"model_args": rest(arguments)}
-    return replace(run, settings=settings, overrides=rest(run.overrides), budget_class=stated)
+    run = replace(run, settings=settings, overrides=rest(run.overrides), budget_class=stated)
+    return replace(run, declared=None) if "train_steps" in names and run.declared else run
 
 
 def _departure(name: str, own: Parts, common: Parts) -> str:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from curvbench.evaluation.results.grouping import OF_THE_TASK, group, is_named, model_key
+from curvbench.evaluation.results.grouping import OF_THE_TASK, group, model_key
 from curvbench.evaluation.results.identity import row_identity
 from curvbench.evaluation.suites import SUITES
 from curvbench.leaderboard import legends
@@ -301,9 +301,8 @@ def _datasets_of_each_model(tables: Sequence[Table]) -> Mapping[Hashable, set[st
     """By either kind of `model_key`. On some it may have passed the ceiling, and so rank apart."""
     datasets: dict[Hashable, set[str]] = defaultdict(set)
     for run in (row.runs[0] for table in tables for row in table.rows):
-        datasets[row_identity(run, OF_THE_TASK)].add(run.fingerprint)
-        if is_named(run):
-            datasets[run.model,].add(run.fingerprint)
+        for key in row_identity(run, OF_THE_TASK), (run.model,):
+            datasets[key].add(run.fingerprint)
     return datasets
 
 

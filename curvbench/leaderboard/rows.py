@@ -1,6 +1,7 @@
 """Runs into rows: one model with one set of settings, over its seeds."""
 
 import math
+from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -59,8 +60,14 @@ class Row:
 
     def values(self, metric: str) -> list[float]:
         """One a seed, or none at all."""
-        found = [value for run in self.runs if (value := run.metrics.get(metric)) is not None]
-        return found if len(found) == len(self.runs) and not self.failure else []
+        return self._values.get(metric, [])
+
+    @cached_property
+    def _values(self) -> dict[str, list[float]]:
+        found: dict[str, list[float]] = defaultdict(list)
+        for metric, value in (entry for run in self.runs for entry in run.metrics.items()):
+            found[metric] += [] if value is None or self.failure else [value]
+        return {metric: own for metric, own in found.items() if len(own) == len(self.runs)}
 
     def mean(self, metric: str) -> float | None:
         return mean(self.values(metric))
@@ -91,11 +98,6 @@ class Row:
     @property
     def machine(self) -> str | None:
         return next(map(machine_of, self.timed_runs), None)
-
-    @property
-    def parameters(self) -> float | None:
-        """As counted, or else as declared."""
-        return self.cost("parameters") or (self.runs[0].declared or {}).get("parameters")
 
     def cost(self, name: str) -> float | None:
         return mean([x for run in self.timed_runs if (x := run.cost.get(name)) is not None])
@@ -142,7 +144,7 @@ def labels(models: Sequence[Sequence[Result]], ignored: Container[str] = ()) -> 
             and (value is not None or key in unusual)
             and ((key in unusual and not is_named(run)) or key in differing[run.model])
         ]
-        notes += dict.fromkeys(mark for seed in runs for mark in marks(seed, has_less_data))
+        notes += marks(runs, has_less_data)
         named.append(run.model + (f" ({', '.join(notes)})" if notes else ""))
     return named
 

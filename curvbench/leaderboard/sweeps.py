@@ -104,7 +104,7 @@ def _steps(rows: Sequence[Row]) -> dict[Row, Place]:
 
 
 def _parameters(rows: Sequence[Row]) -> dict[Row, Place]:
-    counts = ((row, row.parameters) for row in rows if not row.is_reference)
+    counts = ((row, row.cost("parameters")) for row in rows if not row.is_reference)
     return {row: Place(count, "parameters") for row, count in counts if count}
 
 

@@ -137,8 +137,8 @@ def test_the_budget_counts_steps_and_searches_for_the_rate(tmp_path):
     )
     assert (result.settings["train_steps"], result.settings["epochs"]) == (5, None)
     assert len(result.search) >= 3
-    assert not [*marks(result, False)]
-    assert [*marks(replace(result, settings={"epochs": 30}), False)] == ["earlier protocol"]
+    assert not marks([result], False)
+    assert marks([replace(result, settings={"epochs": 30})], False) == ["earlier protocol"]
 
 
 def test_a_network_trains_on_some_points_and_is_scored_on_all(tmp_path):

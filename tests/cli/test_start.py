@@ -13,7 +13,7 @@ from curvbench.evaluation.catalogue import LISTINGS
 from curvbench.evaluation.suites import SUITES, Suite
 
 HEAVY = {
-    *("numpy", "scipy", "sympy", "torch", "numba", "zarr", "pandas", "matplotlib", "pydantic"),
+    *("numpy", "scipy", "sympy", "torch", "numba", "zarr", "pandas", "matplotlib"),
     *("pyvista", "trimesh", "jinja2", "distributed"),
 }
 REMEDY = "Run `python scripts/write_reference.py`."

@@ -69,7 +69,7 @@ def is_model(run: Result, name: str) -> bool:
     notes = name[len(run.model) + 2 : -1]
     settings = arguments_of(run.settings) | run.settings
     # A value may hold commas, so each note that is true of the run is struck out in turn.
-    true = [f"{key}={value}" for key, value in settings.items()] + list(marks(run, True))
+    true = [f"{key}={value}" for key, value in settings.items()] + marks([run], True)
     for note in sorted(true, key=len, reverse=True):
         notes = re.sub(rf"(^|,) *{re.escape(note)} *(?=,|$)", "", notes)
     return not notes.strip(" ,")

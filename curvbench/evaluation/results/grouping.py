@@ -42,10 +42,14 @@ def model_key(firsts: Iterable[Result], ignored: Container[str]) -> Callable[[Re
     `firsts` has one run of each row. A name that has two rows on one task does not say which is
     meant, so its settings must.
     """
-    counts = Counter((run.model, run.fingerprint) for run in firsts if is_named(run))
+
+    def has_name(run: Result) -> bool:
+        return is_named(run) or bool(run.declared)  # What it declares may follow from the task.
+
+    counts = Counter((run.model, run.fingerprint) for run in firsts if has_name(run))
     ambiguous = {name for (name, _), count in counts.items() if count > 1}
     return lambda run: (
-        (run.model,) if is_named(run) and run.model not in ambiguous else row_identity(run, ignored)
+        (run.model,) if has_name(run) and run.model not in ambiguous else row_identity(run, ignored)
     )
 
 

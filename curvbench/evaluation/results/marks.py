@@ -1,6 +1,7 @@
 """What a reader must know of a run, whatever its model is called."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 from curvbench.evaluation.results.record import Result
 from curvbench.models.registry import CORE_REFERENCES, FITTED, REFERENCES
@@ -8,7 +9,13 @@ from curvbench.models.registry import CORE_REFERENCES, FITTED, REFERENCES
 EDITED = "edited"  # the message of a run whose scores do not follow from its samples
 
 
-def marks(run: Result, beside_less_data: bool) -> Iterator[str]:
+def marks(runs: Sequence[Result], beside_less_data: bool) -> list[str]:
+    """Of the runs of one model."""
+    declared = list(_declared(runs))
+    return list(dict.fromkeys(x for run in runs for x in _marks(run, declared, beside_less_data)))
+
+
+def _marks(run: Result, declared: list[str], beside_less_data: bool) -> Iterator[str]:
     if run.settings.get("correct"):
         yield "knows the equation"
     if has_own_search(run) or _counted_epochs(run):
@@ -17,7 +24,7 @@ def marks(run: Result, beside_less_data: bool) -> Iterator[str]:
         yield f"pretrained {where}" if run.settings.get("fine_tune") else f"trained {where}"
     if run.self_reported:
         yield "self-reported"
-    yield from _declared(run)
+    yield from declared
     if run.split != "test":
         yield "validation split"
     if run.budget_class is None and not is_reference(run):
@@ -28,10 +35,16 @@ def marks(run: Result, beside_less_data: bool) -> Iterator[str]:
         yield EDITED
 
 
-def _declared(run: Result) -> Iterator[str]:
-    for place, (name, amount) in enumerate((run.declared or {}).items()):
-        figure = f"{amount:,}" if isinstance(amount, int) else f"{amount:g}"
-        yield "declared " * (not place) + f"{figure} {name.replace('_', '-')}"
+def _declared(runs: Sequence[Result]) -> Iterator[str]:
+    """With a range for an amount that differs between seeds or tasks."""
+    amounts = defaultdict(list)
+    for name, amount in (entry for run in runs for entry in (run.declared or {}).items()):
+        amounts[name].append(amount)
+    for place, (name, own) in enumerate(amounts.items()):
+        ends = (f"{x:,}" if isinstance(x, int) else f"{x:g}" for x in (min(own), max(own)))
+        yield (
+            "declared " * (not place) + f"{'–'.join(dict.fromkeys(ends))} {name.replace('_', '-')}"
+        )
 
 
 def has_own_search(run: Result) -> bool:

@@ -41,7 +41,7 @@ ONLY_ALONE = r"""% The papers' own figures follow, unless this file is input.
 """
 # What fits on a page. Cells and titles must also keep TeX within its largest length.
 MOST_LINES, MOST_TASKS = 45, 4
-LONGEST_CELL, LONGEST_TITLE, LONGEST_NOTE = 70, 200, 1500
+LONGEST_CELL, LONGEST_TITLE, LONGEST_NOTE = 100, 200, 1500
 SECOND_METRICS = {
     "paper_l2": ("paper_h1", "rel_l2"),
     "field_l2": ("field_h1",),
