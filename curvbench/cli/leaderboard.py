@@ -50,7 +50,7 @@ def leaderboard(
         record_films(folder, model)
     with guarding_files(), without_full_collections():
         contents = Contents.gather(folder, with_published, models or (), tasks or (), metric or ())
-        outputs, said = documents(contents), []
+        outputs, said = documents(contents), list[str]()
         if figures:
             from curvbench.leaderboard.figures import draw, figure_files, summary
 

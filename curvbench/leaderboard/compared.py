@@ -76,7 +76,7 @@ def compared_models(
 
 def by_dataset(models: Iterable[ComparedModel]) -> dict[Hashable, list[ComparedModel]]:
     """By `scored_as`: the models that were run there, each with just those rows."""
-    found = defaultdict(list)
+    found: dict[Hashable, list[ComparedModel]] = defaultdict(list)
     for model in models:
         for rows in group(model.rows, lambda row: row.runs[0].scored_as):
             found[rows[0].runs[0].scored_as].append(replace(model, rows=rows))

@@ -126,7 +126,7 @@ def sweeps_on(
     tables: Sequence[Table], contents: Contents, share_names: bool
 ) -> dict[Hashable, list[Sweep]]:
     """By `scored_as`, for the datasets of these tables. A shared legend needs shared names."""
-    found = defaultdict(list)
+    found: dict[Hashable, list[Sweep]] = defaultdict(list)
     for name, axis in AXES.items():
         rows = [row for row in rows_on(tables, contents, sizes_too=name == "data") if row.rank]
         for some in group(rows, lambda row: share_names or row.runs[0].scored_as):

@@ -86,14 +86,13 @@ def ties_among(ranks: Sequence[int], scores: Sequence[NoisyScore]) -> Iterator[T
     counts = np.searchsorted(np.sort(low), high, "right") - np.searchsorted(np.sort(high), low) - 1
     firsts = np.searchsorted(np.maximum.accumulate(high), low)
     ends = np.searchsorted(np.minimum.accumulate(low[::-1])[::-1], high, "right")
-    for own, (score, count, first, end) in enumerate(
-        zip(scores, counts, firsts, ends, strict=True)
-    ):
+    found = np.c_[counts, firsts, ends].tolist()
+    for own, (score, (count, first, end)) in enumerate(zip(scores, found, strict=True)):
         others = range(first, end) if count else ()
         tied = (ranks[x] for x in others if x != own and score.is_tied_with(scores[x]))
         is_listed = len(scores) <= MOST_LISTED or not count
         between = ranks[first], ranks[end - 1]
-        yield Ties(score, int(count), between, list(tied) if is_listed else None)
+        yield Ties(score, count, between, list(tied) if is_listed else None)
 
 
 def _without_each_unit(metric: str, terms: Floats, units: Indices) -> Floats:

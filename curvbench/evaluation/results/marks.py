@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from curvbench.evaluation.results.record import Result
 from curvbench.models.registry import CORE_REFERENCES, FITTED, REFERENCES
@@ -37,7 +38,7 @@ def _marks(run: Result, declared: list[str], beside_less_data: bool) -> Iterator
 
 def _declared(runs: Sequence[Result]) -> Iterator[str]:
     """With a range for an amount that differs between seeds or tasks."""
-    amounts = defaultdict(list)
+    amounts: dict[str, list[Any]] = defaultdict(list)
     for name, amount in (entry for run in runs for entry in (run.declared or {}).items()):
         amounts[name].append(amount)
     for place, (name, own) in enumerate(amounts.items()):
