@@ -3,10 +3,11 @@
 import math
 import os
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
+from threadpoolctl import ThreadpoolController
 
 MEMBERSHIP, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 THREAD_VARIABLES = "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"
@@ -35,6 +36,21 @@ def affinity() -> int:
 def stated_threads() -> list[int]:
     """The limits that the environment puts on a library's threads."""
     return _counts(*THREAD_VARIABLES)
+
+
+def unheeded_limit() -> int | None:
+    """Left to themselves, libraries heed the affinity, but neither a cgroup's quota nor Slurm's."""
+    return allowed if not stated_threads() and (allowed := cores()) < affinity() else None
+
+
+@contextmanager
+def blas_within_cores() -> Iterator[None]:
+    with ExitStack() as stack:
+        if limit := unheeded_limit():
+            for pool in ThreadpoolController().select(user_api="blas").lib_controllers:
+                stack.callback(pool.set_num_threads, threads := pool.num_threads)
+                pool.set_num_threads(min(threads, limit))
+        yield
 
 
 def total_memory() -> int:

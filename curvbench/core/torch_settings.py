@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from curvbench.core.resources import affinity, cores, stated_threads
+from curvbench.core.resources import cores, stated_threads, unheeded_limit
 
 
 class Switch(NamedTuple):
@@ -122,6 +122,5 @@ def _defaults() -> dict[str, Any]:
 
 
 def keep_within_cores() -> None:
-    """By default torch heeds the affinity, but neither a cgroup's quota nor Slurm's."""
-    if (threads := _value("threads")) and not stated_threads() and cores() < affinity():
-        apply({"threads": min(threads, cores())})
+    if (threads := _value("threads")) and (limit := unheeded_limit()):
+        apply({"threads": min(threads, limit)})

@@ -10,6 +10,7 @@ from typing import Any
 from curvbench.core.arguments import File
 from curvbench.core.entry_points import seed_globals
 from curvbench.core.errors import CurvbenchError
+from curvbench.core.resources import blas_within_cores
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.samples import Samples
 from curvbench.evaluation.config import configurable
@@ -115,6 +116,7 @@ def evaluate(
         return carry_out(entry, blank, dataset, names, out, checkpoints, keep_predictions)
 
 
+@blas_within_cores()
 def carry_out(
     entry: Entry,
     blank: Result,

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 import torch
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import curvbench
 from curvbench import CurvbenchError
@@ -96,6 +97,21 @@ def test_a_run_keeps_within_its_job_and_records_it(small, node, monkeypatch):
         used = curvbench.evaluate("resnet", data=data, epochs=1).hardware
         assert torch.get_num_threads() == 2
     assert (used["threads"], used["cores"], used["memory_bytes"]) == (1, 1, 40 * GB)
+
+
+def test_so_does_a_solvers_blas(small, node):
+    def threads():
+        return {x["num_threads"] for x in threadpool_info() if x["user_api"] == "blas"}
+
+    class Counting(curvbench.Predictor):
+        def predict(self, inputs):
+            return inputs.current * max(threads())
+
+    data = small()
+    node("0::/", {"cpu.max": "100000 100000"})
+    with threadpool_limits(2, "blas"):
+        assert curvbench.evaluate(Counting, data=data).metrics["paper_l2"] == 100
+        assert threads() == {2}
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs Linux")
