@@ -98,7 +98,8 @@ def sweep(
 
 def _values(entry: Field, typed: Sequence[Any]) -> list[Any]:
     """Of the type that `evaluate` gives its one value, so that both make the same run."""
-    if (kind := (*get_args(entry.type), entry.type)[0]) is bool:
+    kind: Any = (*get_args(entry.type), entry.type)[0]
+    if kind is bool:
         return list(typed)
     try:
         return [None if x.lower() == "none" else kind(x) for x in shared.items(list(typed))]

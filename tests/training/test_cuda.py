@@ -1,5 +1,8 @@
 """A GPU gives what a CPU gives. Without one these are skipped, unless `make gpu` rehearses."""
 
+import subprocess
+import sys
+
 import pytest
 import torch
 
@@ -13,6 +16,7 @@ from curvbench.training.devices import choose_device
 from tests.networks import NETWORKS, built, data_for, outcome
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+on_real_cuda = pytest.mark.skipif(torch.version.cuda is None, reason="the stand-in cannot do it")
 
 
 @pytest.mark.parametrize("name", NETWORKS)
@@ -72,7 +76,40 @@ def test_interrupted_training_goes_on(small, tmp_path, monkeypatch):
     assert resumed.history == whole.history
 
 
-@pytest.mark.skipif(torch.version.cuda is None, reason="the stand-in has no memory of its own")
+@on_real_cuda
 def test_what_would_not_fit_in_the_gpu_is_refused(small):
     with pytest.raises(CurvbenchError, match="needs about"):
         evaluate("resnet", data=small(resolution=400), model_args={"width": 8192}, device="cuda")
+
+
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [("ema", 0.5), ("precision", "bf16"), pytest.param("compile", True, marks=on_real_cuda)],
+)
+def test_a_training_option_scores_as_on_a_cpu(option, value, small):
+    asked = {"data": small(), "epochs": 2, "lr": 1e-3}
+    cpu = evaluate("diffusionnet", device="cpu", ema=value if option == "ema" else 0, **asked)
+    gpu = evaluate("diffusionnet", device="cuda:0", **{option: value}, **asked)
+    assert gpu.score == pytest.approx(cpu.score, rel=5e-2 if option == "precision" else 1e-2)
+
+
+PAST_THE_END = """
+import torch
+
+class PastTheEnd(torch.nn.Linear):
+    def __init__(self, in_channels, out_channels):
+        super().__init__(in_channels, out_channels)
+
+    def forward(self, x, geometry):
+        index = torch.full([1], 10**6 * x.is_cuda, device=x.device)
+        return super().forward(x) + x[:, index, :1]
+"""
+
+
+@on_real_cuda
+def test_an_assertion_in_a_kernel_fails_only_its_own_run(small, tmp_path):
+    (tmp_path / "m.py").write_text(PAST_THE_END)
+    flags = f"--models m.py:PastTheEnd,resnet --tasks {small().path} --budget smoke --device cuda"
+    command = [sys.executable, "-m", "curvbench", "sweep", *flags.split()]
+    said = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert "1 failed, 1 ok" in said.stdout, said.stderr
