@@ -4,6 +4,7 @@ Dask blames a worker's death on every job that was queued there. So each job not
 when it starts, and only one that has twice started and not ended is held to have killed its worker.
 """
 
+import logging
 import threading
 import uuid
 from collections import Counter, deque
@@ -32,11 +33,25 @@ Work = Callable[[Any], Any]
 
 def on_cluster(work: Work, jobs: Sequence[Any], on_death: Work, address: str) -> Iterator[Any]:
     """`work(job)` for each job as it finishes, or `on_death(job)` if it kills its worker."""
-    with _connected(address) as client:
+    with _without_tracebacks(), _connected(address) as client:
         for job, outcome, error in _as_finished(client, work, jobs, address):
             if error and not isinstance(error, Died):
                 raise error
             yield on_death(job) if error else outcome
+
+
+@contextmanager
+def _without_tracebacks() -> Iterator[None]:
+    """A client logs its attempts to reach a lost scheduler, of which our message says enough."""
+
+    def is_brief(record: logging.LogRecord) -> bool:
+        return not record.exc_info
+
+    (logger := logging.getLogger("distributed.client")).addFilter(is_brief)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_brief)
 
 
 def _connected(address: str) -> Any:
