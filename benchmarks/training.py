@@ -1,6 +1,6 @@
 """What the training loop costs, and what its options and devices gain, in CPU time.
 
-    OMP_NUM_THREADS=1 python benchmarks/training.py overhead|options|allocator|spill|memory [CASE …]
+    OMP_NUM_THREADS=1 python benchmarks/training.py overhead|options|allocator|memory [CASE …]
 
 A case is MODEL:TASK, and `paper:` before it gives the network its published size. Each timing is
 the median over paired rounds of the same steps, on shapes that are already prepared.
@@ -12,7 +12,6 @@ import sys
 import time
 from copy import deepcopy
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import psutil
@@ -23,7 +22,7 @@ from curvbench.evaluation.results import machine
 from curvbench.generators.tasks import task_or_dataset
 from curvbench.manifolds.surfaces import Torus
 from curvbench.models.registry import find_model
-from curvbench.training import compilation, geometries, loop, memory
+from curvbench.training import compilation, loop, memory
 from curvbench.training.neural import NeuralPredictor
 from curvbench.training.options import Options
 from curvbench.training.schedules import Steps
@@ -126,19 +125,6 @@ def allocator(case):
     return f"{without / paired([run], 5)[0]:.2f}× as fast with mallopt"
 
 
-def spill(case):
-    """With room for no shape but the latest, as if there were thousands."""
-    geometries.KEPT_BYTES, runs = 0, []
-
-    def run(steps, left_free):
-        geometries.LEFT_FREE = left_free
-        steps()
-
-    for left_free in 0, np.inf:
-        runs.append(partial(run, harness(started(case), 6), left_free))
-    return f"{paired(runs, 2)[1]:.1f}× as fast with the spill"
-
-
 def memory_forecast(case):
     """Of a step on 10,082 vertices. The task is not read."""
     model, channels = find_model(case.split(":")[0]), {"in_channels": 3, "out_channels": 1}
@@ -169,7 +155,6 @@ PARTS = {
     ),
     "options": (options, [f"{model}:blobs/poisson" for model in FIVE]),
     "allocator": (allocator, [f"{model}:wrinkle/heat" for model in ("resnet", "transolver")]),
-    "spill": (spill, [f"{model}:blobs/poisson" for model in ("diffusionnet", "curvformer2")]),
     "memory": (memory_forecast, ["resnet", "transolver", "meshgraphnet"]),
 }
 

@@ -5,13 +5,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 import torch
 from sympy import Add, Expr, Mul, Pow, Symbol
 from torch import Tensor
 
+from curvbench.core.arrays import Indices
 from curvbench.core.errors import CurvbenchError
 from curvbench.layers.geometry import Geometry
+from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.operators import hat_gradients
+from curvbench.manifolds.triangulations import grid_faces
 from curvbench.pdes.base import Equation, State
 from curvbench.pdes.named import COEFFICIENT
 
@@ -28,11 +32,16 @@ class LossOperators:
     vertex_areas: Tensor
 
     @classmethod
-    def of(cls, geometry: Geometry, unit: float) -> Self:
+    def of(cls, geometry: Geometry, unit: float, is_joined: bool) -> Self:
         if not len((mesh := geometry.mesh).faces):
             raise CurvbenchError("A gradient needs faces, and these data are a point cloud.")
-        arrays = hat_gradients(mesh) / unit, mesh.face_areas * unit**2, mesh.vertex_areas * unit**2
-        return cls(geometry.faces, *(torch.tensor(x, device=geometry.device) for x in arrays))
+        faces, areas = geometry.faces, mesh.vertex_areas
+        if is_joined and geometry.grid_shape:
+            mesh, originals = _with_seams(mesh, geometry.grid_shape)
+            faces = geometry.tensor(originals[mesh.faces])
+            areas = np.bincount(originals, mesh.vertex_areas)
+        arrays = hat_gradients(mesh) / unit, mesh.face_areas * unit**2, areas * unit**2
+        return cls(faces, *(torch.tensor(x, device=geometry.device) for x in arrays))
 
     def on_faces(self, u: Tensor) -> Tensor:
         """From (batch, vertex, …) to (batch, face, …): the value at each face's centre."""
@@ -91,9 +100,19 @@ class LossOperators:
         return (sums.movedim(1, -1) / self.vertex_areas).movedim(-1, 1)
 
 
-def calculus_of(geometry: Geometry, unit: float = 1.0) -> LossOperators:
-    """`unit` is the physical length of one unit of the geometry."""
-    return geometry.derived(LossOperators.of, unit)
+def calculus_of(geometry: Geometry, unit: float = 1.0, *, is_joined: bool = False) -> LossOperators:
+    """`unit` is the physical length of one unit of the geometry. A grid's sides may be joined."""
+    return geometry.derived(LossOperators.of, unit, is_joined)
+
+
+def _with_seams(grid: Mesh, shape: tuple[int, ...]) -> tuple[Mesh, Indices]:
+    """With one more row and column, and the vertex that each of its own stands for."""
+    more = [(0, 1), (0, 1)]
+    points = np.pad(
+        grid.vertices.reshape(*shape, 3), [*more, (0, 0)], "reflect", reflect_type="odd"
+    )
+    originals = np.pad(np.arange(grid.vertex_count).reshape(shape), more, "wrap")
+    return Mesh(points.reshape(-1, 3), grid_faces(originals.shape)), originals.ravel()
 
 
 def _value(formula: Expr, values: Mapping[Symbol, Tensor]) -> Tensor | float:

@@ -140,7 +140,7 @@ class LossBatch:
         """From `flux` (batch, face, …, xyz) to its divergence (batch, vertex, …).
 
         This is the weak divergence over the lumped mass. It assumes that nothing flows through the
-        boundary, and does not join the sides of a periodic grid.
+        boundary. On a periodic grid, further faces join the opposite sides.
         """
         return self._calculus.divergence(flux)
 
@@ -167,7 +167,8 @@ class LossBatch:
 
     @property
     def _calculus(self) -> LossOperators:
-        return calculus_of(self.geometry, self._seen.domain.length_unit or 1.0)
+        domain = self._seen.domain
+        return calculus_of(self.geometry, domain.length_unit or 1.0, is_joined=domain.periodic)
 
     def _by_name(self, frame: Tensor) -> dict[str, Tensor]:
         return {

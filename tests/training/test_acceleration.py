@@ -15,6 +15,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import curvbench
 from curvbench import CurvbenchError, Dataset, Result, TorchDataset, evaluate
+from curvbench.core import torch_settings
 from curvbench.leaderboard.commands import command
 from curvbench.manifolds.surfaces import Torus
 from tests.training.test_resuming import Base, history_of
@@ -160,8 +161,11 @@ class Dropping(Own):
 def test_compiled_code_resumes_to_the_same_score(sizes, tmp_path):
     """The one test that waits for a compiler."""
     options = {"compile": True, "ema": 0.5, "batch_size": 2}
-    whole = history_of(Dropping, sizes, None, **options)
-    assert history_of(Dropping, sizes, tmp_path, (2,), **options) == whole
+    with torch_settings.restored():
+        torch.set_num_threads(2)
+        whole = history_of(Dropping, sizes, None, **options)
+        assert history_of(Dropping, sizes, tmp_path, (2,), **options) == whole
+        assert not torch.are_deterministic_algorithms_enabled()
     assert whole[0]["loss"][-1] < whole[0]["loss"][0]
 
 

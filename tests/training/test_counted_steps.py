@@ -3,6 +3,8 @@
 import math
 from collections import Counter
 from dataclasses import replace
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -14,7 +16,7 @@ from curvbench.evaluation.results.identity import blank_result
 from curvbench.layers import geometry
 from curvbench.leaderboard.commands import command
 from curvbench.models.registry import find_model
-from curvbench.training import fitting, loop
+from curvbench.training import fitting, loop, neural
 from curvbench.training.options import Options
 from curvbench.training.search import search_rates
 from tests.datasets.parts import INPUTS, TARGETS, part
@@ -133,8 +135,9 @@ def test_the_search_and_both_runs_count_in_the_training_time(core, monkeypatch):
         return history
 
     monkeypatch.setattr(loop.Training, "run", lasting_a_second)
+    monkeypatch.setattr(neural, "time", SimpleNamespace(perf_counter=count().__next__))
     result = evaluate(Own, data=core, budget="smoke")
-    assert result.cost["training_seconds"] == 3 + 2
+    assert result.cost["training_seconds"] == 3 + 2 * (1 + 1)  # Each run is set up first.
 
 
 @pytest.mark.parametrize("saves", [2, pytest.param(7, marks=pytest.mark.slow), 11])

@@ -198,6 +198,20 @@ def test_the_operators_converge_on_the_sphere():
     assert errors(4).max() < 0.02
 
 
+def test_the_operators_join_the_sides_of_a_periodic_grid():
+    data, seen = Dataset(Path(__file__).parents[1] / "fixtures/v1/flat-navier-stokes.zarr"), []
+
+    def loss(_, output, target, batch):
+        u = batch.truth["u"][:1]
+        seen.extend(x.view(data.header.grid_shape).numpy() for x in (u, batch.laplacian(u)))
+        return batch.data_loss
+
+    evaluate(hooked(loss=loss), data=data, train_steps=1, lr=0.01)
+    (u, laplacian), spacing = seen[:2], np.ptp(data.domains[0].mesh.vertices[:2], axis=0).max()
+    neighbours = sum(np.roll(u, shift, axis) for shift in (1, -1) for axis in (0, 1))
+    np.testing.assert_allclose(laplacian * spacing**2, neighbours - 4 * u, atol=1e-9)
+
+
 @pytest.mark.parametrize("pde", [*EQUATIONS, "formulas"])
 def test_the_spatial_terms_are_those_of_the_finite_elements(pde):
     own = {"conductivity": "a * exp(-abs(u)) + 2^slope", "reaction": "sin(u) * sqrt(a) - 1"}
