@@ -24,7 +24,7 @@ from curvbench.leaderboard.text import figure
 
 ROOT = Path(__file__).parents[1]
 PAGES = ("README.md", "docs/results.md")
-PROBED_TASK = "shapes/heat"
+PROBED = "shapes/heat", "cpu"
 TABLE = re.compile(r"^\| Model \| (?:`|Test split).*\n(?:\|.*\n)+", re.M)
 ABSENT = math.inf, "–"
 RACE = {
@@ -55,7 +55,7 @@ def cells_of(tables: list[Table]) -> Cells:
         for row in table.rows:
             score = row.mean(table.ranked_by), row.metric_text(table.ranked_by).removesuffix(" ± 0")
             cells[row.label, heading] = (math.inf, "n/a") if row.failure else score
-        for entry in probed_rows(table.rows) if table.task == PROBED_TASK else []:
+        for entry in probed_rows(table.rows) if (table.task, table.budget_class) == PROBED else []:
             ratio = (speedup := table.clock.over_fem(entry.row)) and 1 / speedup
             time = Reading(f"{figure(ratio)}×" if ratio else "", ratio)
             readings = entry.readings | {"Test split": entry.unchanged, "Time": time}

@@ -13,6 +13,7 @@ from curvbench.evaluation.results.identity import row_identity
 from curvbench.evaluation.results.lookup import Run
 from curvbench.evaluation.results.record import Result
 from curvbench.evaluation.saved import SavedRun
+from curvbench.generators.tasks import open_data
 from curvbench.models.provenance import provenance_of
 from curvbench.models.registry import Model, ModelLike, find_model, is_plain
 from curvbench.training.options import Options
@@ -82,8 +83,8 @@ def _trained_in(saved: SavedRun) -> Origin:
         raise CurvbenchError(f"--weights takes a network's run, and {run.model} is no network.")
     if run.data and not (data := saved.path.resolve().parent / run.data).exists():
         raise CurvbenchError(f"These weights' dataset is no longer at {data}. Put it back there.")
-    home = saved.dataset()
-    saved.predictor(home, "cpu")  # They must still score as they did.
+    home = open_data(None if run.data else run.task, data if run.data else None, with_test=False)
+    saved.predictor(saved.excerpt_or_dataset(None), "cpu")  # They must still answer as they did.
     return Origin(
         where=f"on {run.task}",
         budget_class=run.budget_class,

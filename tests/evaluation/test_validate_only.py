@@ -42,6 +42,13 @@ def test_damage_to_the_test_split_goes_unnoticed(model, small, tmp_path):
     assert curvbench.verify(tmp_path / "a").ok
 
 
+def test_weights_are_validated_without_the_test_split_that_they_were_scored_on(own_copy, tmp_path):
+    run = evaluate("resnet", data=own_copy, epochs=1, out=tmp_path / "runs")
+    zarr.open_array(own_copy / "u", mode="r+")[24:] = np.nan
+    again = evaluate(weights=run, data=own_copy, validate_only=True)
+    assert again.score == pytest.approx(min(run.history["validation"]), rel=1e-5)
+
+
 def test_no_number_of_the_test_split_is_read(tmp_path):
     data = Dataset.from_samples(tmp_path / "d.zarr", cars(12, subdivisions=1), targets=["cost"])
     before = evaluate("nearest", data=data, validate_only=True).score

@@ -127,7 +127,7 @@ def test_the_manual_quotes_their_scores(tables, page):
 
 
 def test_the_manual_quotes_their_probes(tables):
-    (table,) = (table for table in tables if table.task == "shapes/heat")
+    (table,) = (x for x in tables if (x.task, x.budget_class) == ("shapes/heat", "cpu"))
     published = {}
     for entry in probed_rows(table.rows):
         readings = {"Test split": entry.unchanged, "rollout": entry.rollout}
@@ -139,7 +139,7 @@ def test_the_manual_quotes_their_probes(tables):
 
 
 def test_the_manual_quotes_the_solvers_levels(tables):
-    table = next(x for x in tables if x.task == "blobs/barkley" and not is_at_published_size(x))
+    table = next(x for x in tables if (x.task, x.budget_class) == ("blobs/barkley", "cpu"))
     text = (ROOT / "docs/results.md").read_text("utf-8")
     for row in (x for x in table.rows if x.model in ("simulator", "calibrated") and not x.failure):
         error, milliseconds = row.metric_text("field_l2"), 1000 * table.clock.time(row).seconds
@@ -168,7 +168,7 @@ def test_the_manual_quotes_our_speedups(tables):
         fastest(table).times
         for task in SUITES["core"].tasks
         for table in tables
-        if table.task == task and not is_at_published_size(table)
+        if (table.task, table.budget_class) == (task, "cpu")
     ]
     assert f"| Speed-up | {' | '.join(best)} |" in (ROOT / "README.md").read_text("utf-8").replace(
         "*", ""
