@@ -26,7 +26,9 @@ def perceptron(seed=0, width=4):
 
 
 def tables(runs):
-    return {t.division: sorted((row.label, len(row.runs)) for row in t.rows) for t in rank(runs)}
+    return {
+        t.budget_class: sorted((row.label, len(row.runs)) for row in t.rows) for t in rank(runs)
+    }
 
 
 def test_a_trained_network_is_scored_and_probed_as_it_is(small, tmp_path):
