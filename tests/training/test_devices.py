@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ import torch
 
 from curvbench import CurvbenchError, CurvbenchWarning, evaluate
 from curvbench.core.entry_points import isolated
-from curvbench.training import devices
+from curvbench.training import devices, resident
 
 ROOT = Path(__file__).parents[2]
 # The transfers of each step, found as the difference between the ends of two steps.
@@ -63,6 +64,16 @@ def test_a_step_on_a_prepared_shape_is_one_upload_and_never_waits(small):
         assert 1 <= uploads <= (3 if "augment" in options else 1), options
         assert (downloads, waits) == (0, 0), options
         assert on_device == pytest.approx(on_cpu, rel=1e-3), options
+
+
+@pytest.mark.parametrize("name", ["v1/flat-darcy", "v2/moving", "v2/core", "v3/cells"])
+def test_samples_that_stay_on_the_device_train_as_those_that_are_read(name, monkeypatch):
+    data = ROOT / f"tests/fixtures/{name}.zarr"
+    train = partial(evaluate, "resnet", data=data, epochs=2, lr=0.01, batch_size=3, device="cpu")
+    kept = train()
+    monkeypatch.setattr(resident, "KEPT_BYTES", 0)
+    monkeypatch.setattr(resident, "Scaled", None)
+    assert train().history["loss"] == pytest.approx(kept.history["loss"], rel=1e-5)
 
 
 @pytest.fixture

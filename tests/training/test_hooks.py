@@ -198,8 +198,8 @@ def test_the_operators_converge_on_the_sphere():
     assert errors(4).max() < 0.02
 
 
-def test_the_operators_join_the_sides_of_a_periodic_grid():
-    data, seen = Dataset(Path(__file__).parents[1] / "fixtures/v1/flat-navier-stokes.zarr"), []
+def test_the_operators_join_the_sides_of_a_periodic_grid(small):
+    data, seen = small("flat", "navier-stokes", trajectories=3, resolution=8), []
 
     def loss(_, output, target, batch):
         u = batch.truth["u"][:1]

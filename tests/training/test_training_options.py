@@ -19,7 +19,7 @@ from curvbench.leaderboard.commands import command
 from curvbench.leaderboard.rows import labels
 from curvbench.models.registry import BUILT_IN, find_model
 from curvbench.pdes.physics import Physics
-from curvbench.training import correction
+from curvbench.training import correction, resident
 from curvbench.training.fitting import fit_model
 from curvbench.training.objective import random_rotation
 from curvbench.training.options import Options
@@ -216,6 +216,7 @@ def test_samples_are_solved_once_in_training_and_always_afterwards(steady, coars
     assert count == 2 * 1 + 5 + 1  # each candidate's validation, and then each sample
     assert solves(lambda: once.predictor.predict(steady.samples("train").batch(0).inputs))[1] == 1
     monkeypatch.setattr(correction, "KEPT_BYTES", 0)
+    monkeypatch.setattr(resident, "KEPT_BYTES", 0)
     again, count = solves(fit)
     assert (again.history, count > 4 * 5) == (once.history, True)
 
