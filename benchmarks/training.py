@@ -147,11 +147,10 @@ PARTS = {
     "overhead": (
         overhead,
         [
-            f"{model}:{task}"
-            for task in ("wrinkle/heat", "blobs/poisson", "blobs/barkley")
-            for model in ("geo-fno", "resnet", "diffusionnet", "paper:transolver")
-        ]
-        + ["deeponet:wrinkle/heat"],
+            *(f"{x}:wrinkle/heat" for x in ("deeponet", "diffusionnet", "paper:transolver")),
+            *(f"{x}:blobs/barkley" for x in ("geo-fno", "diffusionnet", "paper:transolver")),
+            "resnet:shapes/heat",
+        ],
     ),
     "options": (options, [f"{model}:blobs/poisson" for model in FIVE]),
     "allocator": (allocator, [f"{model}:wrinkle/heat" for model in ("resnet", "transolver")]),
