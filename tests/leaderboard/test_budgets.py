@@ -69,7 +69,7 @@ def test_times_of_two_machines_share_no_panel(tmp_path):
 @pytest.mark.slow
 def test_real_sweeps_are_drawn_at_their_steps_parameters_and_times(small, tmp_path):
     options = {"models": "resnet", "tasks": small(), "model_args": {"width": [4, 8]}}
-    results = [x for n in (2, 6) for x in sweep(tmp_path, budget="smoke", train_steps=n, **options)]
+    results = sweep(tmp_path, budget="smoke", train_steps=[2, 6], **options)
     figures = draw_results(tmp_path)
     for name, amount in {
         "steps": lambda run: run.settings["train_steps"],
