@@ -35,7 +35,7 @@ TABLE_2 = {
     "gat-linear-map": SMALL_GAT,
     "curv-gat": SMALL_GAT,
     "graph-transformer": NARROW,
-    "curv-gt": NARROW,
+    "curv-gt": NARROW | {"revision": 1},
     "gnot": NARROW | {"revision": 1},
     "curv-gnot": NARROW | {"revision": 1},
 }
@@ -138,11 +138,12 @@ def table_2_long(runs):
 
 def figure_8(runs):
     task = curvbench.load_task("torus/p-laplacian")
-    lr = runs.searched_rate("curv-gt", task, NARROW)
+    size = TABLE_2["curv-gt"]
+    lr = runs.searched_rate("curv-gt", task, size)
     row("Heads", "Depth", "Parameters", "Rate", "paper_l2")
     for heads, depth in FIGURE_8:
         seeds_row(
-            [heads, depth], runs, "curv-gt", task, NARROW | {"heads": heads, "depth": depth}, lr
+            [heads, depth], runs, "curv-gt", task, size | {"heads": heads, "depth": depth}, lr
         )
 
 

@@ -57,7 +57,9 @@ class TangentGT(GraphTransformer):
 class CurvGT(TangentGT):
     """`graph-transformer` with curvature-aware attention in place of its graph attention.
 
-    `heads` and `depth` belong to the curvature-aware attention, and leave the rest as it is.
+    What that attention reads out has a gain and a bias for each vertex, as in the authors' norms.
+    Revision 1 lacks them, and so differs from `graph-transformer` in its attention alone. `heads`
+    and `depth` belong to the curvature-aware attention, and leave the rest as it is.
 
     Liao, Guan and Li, Curvature-aware Graph Attention for PDEs on Manifolds, 2025.
     """
@@ -78,6 +80,7 @@ class CurvGT(TangentGT):
         heads: int = 3,
         depth: int = 4,
         partition_seed: int = 0,
+        revision: int = 2,
     ) -> None:
         channels = IntrinsicChannels(in_channels, out_channels, in_vectors, out_vectors)
         super().__init__(channels, width, layers, heads)
@@ -87,3 +90,19 @@ class CurvGT(TangentGT):
             )
             for _ in range(layers)
         )
+        if revision > 1:
+            for mixer in self.attend:
+                project = mixer.get_submodule("project")
+                mixer.project = nn.Sequential(VertexAffine(geometry.vertex_count), project)
+
+
+class VertexAffine(nn.Module):
+    """hᵢ ← gᵢhᵢ + bᵢ on (vertex, batch, channel), starting as the identity."""
+
+    def __init__(self, vertex_count: int) -> None:
+        super().__init__()
+        self.gain = nn.Parameter(torch.ones(vertex_count, 1, 1))
+        self.bias = nn.Parameter(torch.zeros(vertex_count, 1, 1))
+
+    def forward(self, h: Tensor) -> Tensor:
+        return self.gain * h + self.bias

@@ -18,3 +18,5 @@ class Network(nn.Module):
 
     needs: ClassVar[tuple[Need, ...]] = ("points",)
     paper_size: ClassVar[Mapping[str, Any]] = {}
+    # What the flat benchmarks change in the "cpu" size, and in the "paper" size.
+    flat_sizes: ClassVar[Mapping[str, Mapping[str, Any]]] = {}

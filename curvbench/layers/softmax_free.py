@@ -19,13 +19,18 @@ def kernel_integral(queries: Tensor, keys: Tensor, values: Tensor, mass: Tensor)
 
 
 class SoftmaxFreeAttention(nn.Module):
-    """Z = QKᵀV/N, with two of Q, K and V normalised, and the coordinates appended to each head."""
+    """Z = QKᵀV/N, with two of Q, K and V normalised, and the coordinates appended to each head.
 
-    def __init__(self, width: int, heads: int, kind: Literal["fourier", "galerkin"]) -> None:
+    If `scaled`, Z is divided by the square root of a head's width, which counts the coordinates.
+    """
+
+    def __init__(
+        self, width: int, heads: int, kind: Literal["fourier", "galerkin"], scaled: bool = False
+    ) -> None:
         super().__init__()
         channels = head_width(width, heads)
         normalised = {"fourier": "qk", "galerkin": "kv"}[kind]
-        self.heads = heads
+        self.heads, self.scale = heads, (channels + 3) ** -0.5 if scaled else 1.0
         self.projections = nn.ModuleList(_nearly_diagonal(width) for _ in "qkv")
         self.norms = nn.ModuleList(
             nn.LayerNorm(channels) if name in normalised else nn.Identity() for name in "qkv"
@@ -33,7 +38,8 @@ class SoftmaxFreeAttention(nn.Module):
         self.out = nn.Linear(width + 3 * heads, width)
 
     def forward(self, h: Tensor, geometry: Geometry) -> Tensor:
-        return self.out(merge_heads(kernel_integral(*self.factors(h, geometry), geometry.weights)))
+        z = kernel_integral(*self.factors(h, geometry), geometry.weights)
+        return self.out(merge_heads(self.scale * z))
 
     def factors(self, h: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor, Tensor]:
         """Q, K and V, each (batch, head, point, channel)."""
@@ -68,11 +74,12 @@ class SoftmaxFreeEncoder(nn.Module):
         layers: int,
         heads: int,
         kind: Literal["fourier", "galerkin"],
+        scaled: bool = False,
     ) -> None:
         super().__init__()
         self.lift = mlp(in_channels + 3, width, width)
         self.attention = nn.ModuleList(
-            SoftmaxFreeAttention(width, heads, kind) for _ in range(layers)
+            SoftmaxFreeAttention(width, heads, kind, scaled) for _ in range(layers)
         )
         self.feed_forward = nn.ModuleList(mlp(width, 2 * width, width) for _ in range(layers))
         self.project = mlp(width, width, out_channels)

@@ -155,6 +155,16 @@ class Model:
             return {}
         return {key: x for key, x in plain_defaults(self.cls).items() if key not in self.bound}
 
+    def size_for(self, budget: str, is_flat: bool) -> dict[str, Any]:
+        """The arguments that a network has at this budget, on flat or on curved data."""
+        if not self.is_network:
+            return {}
+        size = "paper" if budget == "paper" else "cpu"
+        published = getattr(self.cls, "paper_size", {}) if size == "paper" else {}
+        # A user's subclass inherits them, but its constructor may not take them.
+        flat = self.cls.flat_sizes if is_flat and self.reference in BUILT_IN else {}
+        return {**self.default_size, **published, **flat.get(size, {})}
+
     def build(self, /, **arguments: Any) -> Any:
         """A list is passed as a tuple where the default is one, since JSON and TOML have none."""
         defaults = plain_defaults(self.cls)

@@ -9,20 +9,30 @@ from collections.abc import Mapping
 from typing import Any
 
 # Those past their first. The constructors' defaults say the same, but reading them needs torch.
-LATEST = dict.fromkeys(
-    ["meshgraphnet", "geo-fno", "diffusionnet", "gnot", "transolver", "ono", "curv-gnot"], 2
-)
+LATEST = {
+    "meshgraphnet": 2,
+    "geo-fno": 2,
+    "diffusionnet": 2,
+    "fourier-transformer": 2,
+    "gnot": 2,
+    "transolver": 2,
+    "oformer": 2,
+    "ono": 2,
+    "curv-gt": 2,
+    "curv-gnot": 2,
+}
+# Arguments that a network gained later, with the values that build it as it first was.
+AS_AT_FIRST = {name: {"revision": 1} for name in LATEST} | {"gino": {"dimension": 3}}
 
 
 def stored_arguments(reference: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    is_first = reference in LATEST and arguments.get("revision") == 1
-    return {key: x for key, x in arguments.items() if not (is_first and key == "revision")}
+    unsaid = AS_AT_FIRST.get(reference, {}).items()
+    return {key: x for key, x in arguments.items() if (key, x) not in unsaid}
 
 
 def arguments_of(settings: Mapping[str, Any]) -> dict[str, Any]:
     """What builds the model of a run with these settings."""
-    first = {"revision": 1} if settings.get("model") in LATEST else {}
-    return {**first, **settings.get("model_args", {})}
+    return {**AS_AT_FIRST.get(str(settings.get("model")), {}), **settings.get("model_args", {})}
 
 
 def is_superseded(settings: Mapping[str, Any]) -> bool:

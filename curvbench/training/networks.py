@@ -20,7 +20,7 @@ def filled_in(options: Options, model: Model, vertices: int, rules: Protocol) ->
     The rate stays None where it is to be searched for.
     """
     budget, is_paper = BUDGETS[options.budget], options.budget == "paper"
-    size = getattr(model.cls, "paper_size", {}) if is_paper and not options.origin else {}
+    size = model.default_size if options.origin else model.size_for(options.budget, rules.is_planar)
     usual: dict[str, Any] = {"batch_size": budget.batch_size_on(vertices)}
     if not (options.epochs or options.train_steps):
         usual |= budget.length(rules.counts_steps)
@@ -28,7 +28,7 @@ def filled_in(options: Options, model: Model, vertices: int, rules: Protocol) ->
         usual["lr"] = (not is_paper and model.searched_rate) or budget.default_rate
     return replace(
         options,
-        model_args={**model.default_size, **size, **options.model_args},
+        model_args={**size, **options.model_args},
         tune=options.tune and not rules.counts_steps,  # There it asks for what happens anyway.
         **{name: getattr(options, name) or value for name, value in usual.items()},
     )

@@ -1,13 +1,16 @@
 """What a model's authors had and its first revision lacked. Each claim is tried on both."""
 
 from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
 import curvbench
 from curvbench.core.errors import CurvbenchError
+from curvbench.datasets.protocols import PROTOCOLS
 from curvbench.layers.geometry import Geometry
 from curvbench.layers.grid import with_landmarks
 from curvbench.leaderboard.commands import command
@@ -15,9 +18,12 @@ from curvbench.manifolds.mesh import Mesh
 from curvbench.manifolds.surfaces import SURFACES
 from curvbench.models.registry import BUILT_IN, find_model
 from curvbench.models.revisions import LATEST
+from curvbench.training.networks import filled_in
+from curvbench.training.options import Options
 
 pytestmark = pytest.mark.usefixtures("seeded_in_float64")
 
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 MESH = SURFACES["wrinkle"].mesh(8)
 X = torch.randn(1, 64, 2, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
 
@@ -110,6 +116,31 @@ def has_a_nonlinear_trunk(build):
     return differ(trunk(x) + trunk(-x), 2 * trunk(0 * x))
 
 
+def divides_by_the_root_of_a_heads_width(build):
+    layer, h, geometry = build(width=6).attention[0], torch.randn(1, 64, 6), on(mass=np.ones(64))
+    queries, keys, values = (factor[:, 0] for factor in layer.factors(h, geometry))
+    return not differ(layer(h, geometry), layer.out(queries @ keys.mT @ values / 64 / 3))
+
+
+def ignores_the_scale_of_its_lift(build):
+    network = build()
+
+    def output_after(factor):
+        for parameter in network.lift[-1].parameters():
+            parameter.data *= factor
+        return network(X, on())
+
+    return not differ(output_after(1e4), output_after(3))
+
+
+def has_weights_that_act_round_one_vertex(build):
+    network = build(layers=1)
+    network(X, on())[0, 0].sum().backward()
+    per_vertex = [x.grad.flatten() for x in network.parameters() if len(x) == MESH.vertex_count]
+    near = {0, *MESH.adjacency[[0]].indices}
+    return [set(np.flatnonzero(gradient)) for gradient in per_vertex] == [near, near]
+
+
 OF_GNOT = [has_wide_experts, ignores_the_scale_of_its_function_and_experts, has_a_nonlinear_trunk]
 MENDS = {
     "ono": [evaluates_as_it_trains, tells_places_in_a_grid_apart],
@@ -117,7 +148,10 @@ MENDS = {
     "meshgraphnet": [knows_the_prescribed_vertices, standardises_each_edge_feature],
     "diffusionnet": [ignores_a_turn_of_the_shape],
     "geo-fno": [deforms_by_the_whole_shape],
+    "fourier-transformer": [divides_by_the_root_of_a_heads_width],
+    "oformer": [ignores_the_scale_of_its_lift],
     "gnot": OF_GNOT,
+    "curv-gt": [has_weights_that_act_round_one_vertex],
     "curv-gnot": OF_GNOT,
 }
 
@@ -153,6 +187,35 @@ def test_two_revisions_are_never_averaged_and_each_has_its_command(small, tmp_pa
     assert "--model-arg revision=1" in command(old)
     assert f"--lr {old.settings['lr']}" in command(old)
     assert "revision" not in command(new)
+
+
+@pytest.mark.parametrize(
+    ("name", "budget", "protocol", "dimension"),
+    [
+        ("gino", "cpu", "flat", 2),
+        ("gino", "paper", "flat", 2),
+        ("gino", "cpu", "surface", 3),
+        ("geo-fno", "paper", "flat", 2),
+        ("geo-fno", "paper", "core", 3),
+    ],
+)
+def test_a_latent_grid_has_the_dimension_of_the_data(name, budget, protocol, dimension):
+    options = filled_in(Options(budget=budget), find_model(name), 64, PROTOCOLS[protocol])
+    with torch.device("meta"):
+        assert len(builder(name)(**options.model_args).grid_shape) == dimension
+
+
+def test_gino_on_flat_data_saves_and_loads_either_grid(tmp_path):
+    torch.set_default_dtype(torch.float32)
+    options = {"data": FIXTURES / "v1/flat-darcy.zarr", "budget": "smoke", "out": tmp_path}
+    plane = curvbench.evaluate("gino", **options)
+    box = curvbench.evaluate("gino", **options, model_args={"dimension": 3, "modes": 2, "grid": 5})
+    assert (plane.overrides, box.overrides["dimension"]) == ({}, 3)
+    assert "dimension" not in box.settings["model_args"]  # as it was stored before there was one
+    assert "--model-arg dimension=3" in command(box)
+    for run in plane, box:
+        again = curvbench.evaluate("gino", **options, weights=tmp_path / f"{run.stem}.json")
+        assert again.metrics == pytest.approx(run.metrics)
 
 
 def test_a_revision_that_does_not_exist_is_refused(small):

@@ -177,18 +177,20 @@ def test_geo_fno_sums_are_the_fft_on_an_undeformed_grid():
     assert_close(field, layer(v).flatten(1, 2))
 
 
-def test_gino_nodes_hear_exactly_the_points_within_the_radius():
-    geometry, model = on(patch()), gino.GINO(**CHANNELS, width=1, grid=6)
-    balls, nodes = gino._onto_grid(geometry, 6, 1.2)
+@pytest.mark.parametrize("dimension", [2, 3])
+def test_gino_nodes_hear_exactly_the_points_within_the_radius(dimension):
+    geometry, model = on(patch()), gino.GINO(**CHANNELS, width=1)
+    balls, nodes, _ = gino._latent_grid(geometry, (6,) * dimension, 1.2)
     heard = model.encoder(torch.eye(120)[..., None], balls)[..., 0] != 0
-    within = torch.cdist(geometry.unit_positions, nodes[:, :3]) < 1.2 * gino.grid_nodes(6)[1]
-    assert torch.equal(heard, within)
+    distances = torch.cdist(geometry.unit_positions[:, :dimension], nodes[:, :dimension])
+    assert heard.shape == (120, 6**dimension)
+    assert torch.equal(heard, distances < 1.2 * 2 / 3)
 
 
 def test_gino_reaches_any_query_at_the_least_radius():
     queries = np.random.default_rng(0).uniform(-1, 1, (500, 3))
     cloud = on(Mesh(queries, np.zeros((0, 3), int)), mass=np.ones(500))
-    balls = gino._off_grid(cloud, 12, 0.87)
+    balls = gino._latent_grid(cloud, (12, 12, 12), 0.87)[2]
     assert_close(balls.graph.sum(balls.weights), torch.ones(500, 1))
     with pytest.raises(CurvbenchError, match="reaches no grid node"):
         gino.GINO(**CHANNELS, radius=0.8)
@@ -243,7 +245,7 @@ def test_fourier_attention_is_the_quadratic_product_with_signed_weights():
     geometry = on(patch(), mass=np.ones(120))
     layer, h = FourierTransformer(**CHANNELS, heads=2).attention[0], inputs(geometry, channels=32)
     queries, keys, values = layer.factors(h, geometry)
-    weights = queries @ keys.mT / 120
+    weights = queries @ keys.mT / 120 / (16 + 3) ** 0.5
     assert weights.min() < 0 < weights.max()
     assert_close(layer(h, geometry), layer.out(merge_heads(weights @ values)))
 

@@ -6,10 +6,11 @@ from curvbench.layers.softmax_free import SoftmaxFreeEncoder
 
 
 class FourierTransformer(SoftmaxFreeEncoder, Network):
-    """Attention with no softmax, and with queries and keys normalised: Z = LN(Q) LN(K)ᵀ V / N.
+    """Attention with no softmax, and normalised queries and keys: Z = LN(Q) LN(K)ᵀ V / N√d.
 
-    The product is taken from the right, which gives the paper's result at linear cost. Vertex
-    areas stand for 1/N, and the decoder is pointwise, since the paper's spectral one needs a grid.
+    Here d is a head's width, and revision 1 lacks that factor. The product is taken from the right,
+    which gives the paper's result at linear cost. Vertex areas stand for 1/N, and the decoder is
+    pointwise, since the paper's spectral one needs a grid.
 
     Cao, Choose a Transformer: Fourier or Galerkin, 2021.
     """
@@ -24,5 +25,6 @@ class FourierTransformer(SoftmaxFreeEncoder, Network):
         width: int = 32,
         layers: int = 3,
         heads: int = 1,
+        revision: int = 2,
     ) -> None:
-        super().__init__(in_channels, out_channels, width, layers, heads, "fourier")
+        super().__init__(in_channels, out_channels, width, layers, heads, "fourier", revision > 1)

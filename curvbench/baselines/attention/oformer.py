@@ -22,7 +22,8 @@ class OFormer(Network):
 
     Z = R(x)Q · (R(x)LN(K))ᵀ LN(V) / N, where R turns pairs of channels by angles proportional to
     the coordinates. Queries, embedded by random Fourier features, attend to the encoded input, and
-    one step z ← z + MLP(z) advances time. Vertex areas stand for 1/N.
+    one step z ← z + MLP(z) advances time. Vertex areas stand for 1/N. The encoder normalises its
+    residual stream before each sublayer, and the step its input; revision 1 has no such norms.
 
     Li, Meidani and Barati Farimani, Transformer for Partial Differential Equations' Operator
     Learning, 2023.
@@ -40,27 +41,33 @@ class OFormer(Network):
         latent: int = 48,
         layers: int = 2,
         heads: int = 1,
+        revision: int = 2,
     ) -> None:
         super().__init__()
+        norm = nn.LayerNorm if revision > 1 else nn.Identity
         self.lift = mlp(in_channels + 3, width, width)
         self.attention = nn.ModuleList(RotaryAttention(width, width, heads) for _ in range(layers))
         self.feed_forward = nn.ModuleList(mlp(width, width, width) for _ in range(layers))
+        self.norms = nn.ModuleList(norm(width) for _ in range(2 * layers))
         self.register_buffer("wave_vectors", math.pi * torch.randn(3, latent))
         self.embed = mlp(2 * latent, latent, latent)
         self.cross_attention = RotaryAttention(latent, width, heads)
+        self.latent_norm = norm(latent)
         self.propagate = mlp(latent, latent, latent)
         self.project = mlp(latent, latent // 2, out_channels)
 
     def forward(self, x: Tensor, geometry: Geometry) -> Tensor:
         positions, mass = geometry.unit_positions, geometry.weights
         h = self.lift(with_positions(x, geometry))
+        norms = iter(self.norms)
         for attention, feed_forward in zip(self.attention, self.feed_forward, strict=True):
-            h = h + attention(h, h, positions, mass)
+            h = next(norms)(h)
+            h = next(norms)(h + attention(h, h, positions, mass))
             h = h + feed_forward(h)
         angles = positions @ self.wave_vectors
         z = self.embed(torch.cat([angles.cos(), angles.sin()], dim=-1))[None]
         z = z + self.cross_attention(z, h, positions, mass)
-        return self.project(z + self.propagate(z))
+        return self.project(z + self.propagate(self.latent_norm(z)))
 
 
 class RotaryAttention(nn.Module):

@@ -20,7 +20,7 @@ class LSM(GridNetwork):
     Wu et al., Solving High-Dimensional PDEs with Latent Spectral Models, 2023.
     """
 
-    paper_size: ClassVar[Mapping[str, Any]] = {"width": 32, "max_width": 256, "heads": 8}
+    paper_size: ClassVar[Mapping[str, Any]] = {"width": 64, "max_width": 512, "heads": 8}
 
     def __init__(
         self,

@@ -24,7 +24,8 @@ class GeoFNO(Network):
 
     v̂(k) = Σⱼ μⱼ v(xⱼ) exp(−2πi k·ξ(xⱼ)) carries the input to a grid, Fourier layers follow, and
     the inverse sum is taken at ξ(x). The weights μ are vertex areas. A closed surface has no flat
-    chart, so the box has three dimensions at the `cpu` size; the published one has two.
+    chart, so the box has three dimensions. The published one has two, as has the `paper` size on
+    the flat benchmarks.
 
     The deformation also sees a code of the whole shape, except in revision 1. The authors take the
     numbers that generated it; here it is Σⱼ μⱼ exp(−2πi k·xⱼ), which any shape has.
@@ -33,12 +34,9 @@ class GeoFNO(Network):
     2023.
     """
 
-    paper_size: ClassVar[Mapping[str, Any]] = {
-        "width": 32,
-        "layers": 5,
-        "modes": 12,
-        "grid": 40,
-        "dimension": 2,
+    paper_size: ClassVar[Mapping[str, Any]] = {"width": 32, "layers": 5, "modes": 5, "grid": 12}
+    flat_sizes: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "paper": {"dimension": 2, "modes": 12, "grid": 40}
     }
 
     def __init__(

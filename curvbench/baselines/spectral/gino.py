@@ -1,6 +1,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, ClassVar
 
 import numpy as np
@@ -23,7 +24,8 @@ class GINO(Network):
 
     v(z) = Σ κ(z, xⱼ) fⱼ μⱼ over |xⱼ − z| < r, with μ the vertex areas, scaled to sum to one in each
     ball. κ acts on each channel alone. The grid also sees its distance from the surface, unsigned
-    because an open surface has no inside. `radius` is r in grid cells.
+    because an open surface has no inside. `radius` is r in grid cells. With `dimension=2` the grid
+    lies in the xy plane, and the points are projected onto it.
 
     Li et al., Geometry-Informed Neural Operator for Large-Scale 3D PDEs, 2023.
     """
@@ -34,6 +36,10 @@ class GINO(Network):
         "modes": 8,
         "grid": 32,
         "radius": 1.05,
+    }
+    flat_sizes: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "cpu": {"dimension": 2, "modes": 6, "grid": 32},
+        "paper": {"dimension": 2},
     }
 
     def __init__(
@@ -46,6 +52,7 @@ class GINO(Network):
         modes: int = 3,
         grid: int = 12,
         radius: float = 1.2,
+        dimension: int = 3,
     ) -> None:
         super().__init__()
         if radius <= math.sqrt(3) / 2:
@@ -55,20 +62,21 @@ class GINO(Network):
             )
         if grid < 4:
             raise CurvbenchError(f"GINO's grid needs at least 4 nodes a side, not {grid}.")
-        self.grid, self.radius = grid, radius
+        if dimension not in (2, 3):
+            raise CurvbenchError(f"GINO's grid has a dimension of 2 or 3, not {dimension}.")
+        self.grid_shape, self.radius = (grid,) * dimension, radius
         self.lift = nn.Linear(in_channels, width)
         self.encoder = KernelIntegral(width)
         self.lift_grid = nn.Linear(4, width)
-        self.layers = nn.Sequential(*(FourierLayer(width, modes, 3) for _ in range(layers)))
+        self.layers = nn.Sequential(*(FourierLayer(width, modes, dimension) for _ in range(layers)))
         self.decoder = KernelIntegral(width)
         self.project = mlp(width, 4 * width, out_channels)
 
     def forward(self, x: Tensor, geometry: Geometry) -> Tensor:
-        balls, nodes = geometry.derived(_onto_grid, self.grid, self.radius)
-        v = self.encoder(self.lift(x), balls) + self.lift_grid(nodes)
-        v = self.layers(v.unflatten(1, (self.grid,) * 3)).flatten(1, 3)
-        v = self.decoder(v, geometry.derived(_off_grid, self.grid, self.radius))
-        return self.project(v)
+        onto_grid, nodes, off_grid = geometry.derived(_latent_grid, self.grid_shape, self.radius)
+        v = self.encoder(self.lift(x), onto_grid) + self.lift_grid(nodes)
+        v = self.layers(v.unflatten(1, self.grid_shape)).flatten(1, -2)
+        return self.project(self.decoder(v, off_grid))
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,23 +114,19 @@ class KernelIntegral(nn.Module):
         return balls.graph.aggregate(weights, v.permute(1, 2, 0)).permute(2, 0, 1)
 
 
-def grid_nodes(grid: int) -> tuple[Floats, float]:
-    """(node, xyz) and their spacing. A cell's margin round [−1, 1]³ keeps its ends apart."""
-    spacing = 2 / (grid - 3)
-    axis = spacing * np.arange(grid) - spacing - 1
-    return np.stack(np.meshgrid(axis, axis, axis, indexing="ij"), -1).reshape(-1, 3), spacing
-
-
-def _onto_grid(geometry: Geometry, grid: int, radius: float) -> tuple[Balls, Tensor]:
-    """The balls round the nodes, and each node's position and distance from the surface."""
-    nodes, spacing = grid_nodes(grid)
+def _latent_grid(
+    geometry: Geometry, shape: tuple[int, ...], radius: float
+) -> tuple[Balls, Tensor, Balls]:
+    """The balls round the nodes, each node's position and distance from the surface, and the balls
+    round the vertices. A cell's margin round [−1, 1]³ keeps the grid's ends apart."""
+    spacing, is_spanned = 2 / (shape[0] - 3), np.arange(3) < len(shape)
+    axis = spacing * np.arange(shape[0]) - spacing - 1
+    nodes = np.array(list(product(*(axis if spanned else [0.0] for spanned in is_spanned))))
     points, mass = (t.double().cpu().numpy() for t in (geometry.unit_positions, geometry.weights))
+    points = points * is_spanned
     distances, _ = KDTree(points).query(nodes)
-    balls = Balls.around(nodes, points, mass, radius * spacing, geometry)
-    return balls, geometry.tensor(np.column_stack([nodes, distances]))
-
-
-def _off_grid(geometry: Geometry, grid: int, radius: float) -> Balls:
-    nodes, spacing = grid_nodes(grid)
-    points = geometry.unit_positions.double().cpu().numpy()
-    return Balls.around(points, nodes, np.ones(len(nodes)), radius * spacing, geometry)
+    return (
+        Balls.around(nodes, points, mass, radius * spacing, geometry),
+        geometry.tensor(np.column_stack([nodes, distances])),
+        Balls.around(points, nodes, np.ones(len(nodes)), radius * spacing, geometry),
+    )

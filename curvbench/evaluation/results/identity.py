@@ -139,7 +139,7 @@ def _mended(model: Model, header: Header | None) -> dict[str, int]:
 
 def _overrides(model: Model, asked: Options, rules: Protocol) -> dict[str, Any]:
     """How this run differs from the model's usual one, for its name on a leaderboard."""
-    size = {} if asked.budget == "paper" else model.default_size
+    size = {} if asked.budget == "paper" else model.size_for(asked.budget, rules.is_planar)
     changed = {
         k: x
         for k, x in asked.model_args.items()
