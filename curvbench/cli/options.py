@@ -44,8 +44,15 @@ Probes = Annotated[
 ]
 
 
+SETTINGS = "out", "name", "budget", "device", "dtype"
+NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?", re.I)
+
+
 class Command(TyperCommand):
-    """It refuses two values for a flag that takes one, where typer would keep the last."""
+    """A second formula, file or model is refused, where typer would drop the first.
+
+    A later number or setting overrides an earlier one, as scripts expect of any command.
+    """
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         parser = self.make_parser(ctx)
@@ -54,11 +61,11 @@ class Command(TyperCommand):
             each.multiple = True
             each.add_to_parser(parser, ctx)
         typed = parser.parse_args(list(args))[0]
-        for each in singles:
-            if len(values := dict.fromkeys(typed.get(str(each.name), ()))) > 1:
+        for each in (x for x in singles if x.name not in SETTINGS):
+            values = dict.fromkeys(map(str, typed.get(str(each.name), ())))
+            if len(values) > 1 and not all(map(NUMBER.fullmatch, values)):
                 raise CurvbenchError(
-                    f"{each.opts[0]} takes one value here, but is given "
-                    f"{' and '.join(map(str, values))}."
+                    f"{each.opts[0]} takes one value here, but is given {' and '.join(values)}."
                 )
         return super().parse_args(ctx, args)
 

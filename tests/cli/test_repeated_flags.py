@@ -2,17 +2,25 @@ import pytest
 from typer.main import get_command
 
 from curvbench.cli.main import app
+from curvbench.cli.options import SETTINGS
 
 COMMANDS = get_command(app).commands
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-def test_no_flag_drops_a_value(cli, name):
-    for option in COMMANDS[name].params:
-        if (flag := option.opts[0]).startswith("--") and not (option.is_flag or option.multiple):
-            outcome = cli(name, flag, "1", f"{flag}=2")
+def test_no_flag_drops_a_formula_or_a_file(cli, name):
+    for option in (x for x in COMMANDS[name].params if x.opts[0].startswith("--")):
+        if not (option.is_flag or option.multiple or option.name in SETTINGS):
+            flag = option.opts[0]
+            outcome = cli(name, flag, "x", f"{flag}=y")
             assert outcome.code == 1
-            assert f"{flag} takes one value here, but is given 1 and 2" in outcome.err
+            assert f"{flag} takes one value here, but is given x and y" in outcome.err
+
+
+def test_a_later_number_overrides_an_earlier_one(cli):
+    command = "generate --surface sphere --resolution 1 --trajectories 9 --out a --trajectories 3"
+    assert "Wrote b: sphere/heat@" in (out := cli(*command.split(), "--out", "b").out)
+    assert "3 trajectories" in out
 
 
 def test_the_same_value_twice_is_one(cli, small):

@@ -40,9 +40,9 @@ def home(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("blocked", "place"),
     [
-        ([], "install/__pycache__"),
-        (["install/__pycache__"], "home/.cache/curvbench/numba/*"),
-        (["install/__pycache__", "home/.cache"], "tmp/curvbench-*/numba/*"),
+        ([], "install/__pycache__/*/*"),
+        (["install/__pycache__"], "home/.cache/curvbench/numba/*/*"),
+        (["install/__pycache__", "home/.cache"], "tmp/curvbench-*/numba/*/*"),
     ],
 )
 def test_a_compiled_loop_is_kept_where_it_can_be(home, tmp_path, blocked, place):

@@ -8,7 +8,7 @@ affects another: a sample's result does not depend on its batch.
 import math
 import operator
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from scipy import sparse
 
 from curvbench.core.arrays import Floats, Indices
 from curvbench.core.cache import is_writable, writable_cache
+from curvbench.core.fingerprints import fingerprint
 
 WIDTH = 8
 CACHE_LINE = 64  # bytes
@@ -32,14 +33,22 @@ inlined: Callable[..., Any] = njit(forceinline=True, _nrt=False)
 
 def compiled(function: Any) -> Callable[..., Any]:
     """Kept on disk: beside its source, or in the cache folder if the install is read-only."""
-    beside = Path(function.__code__.co_filename).with_name("__pycache__")
+    source = Path(function.__code__.co_filename)
     chosen = config.CACHE_DIR  # numba reads it only now, and others' functions must not see ours.
-    if not is_writable(Path(chosen or beside)):
-        config.CACHE_DIR = str(writable_cache() / "numba")
+    if not is_writable(folder := Path(chosen or source.with_name("__pycache__"))):
+        folder = writable_cache() / "numba"
+    config.CACHE_DIR = str(folder / _edition(source))
     try:  # Without the GIL, so that other threads show progress and feed the workers meanwhile.
         return njit(cache=True, error_model="numpy", nogil=True)(function)
     finally:
         config.CACHE_DIR = chosen
+
+
+@cache
+def _edition(source: Path) -> str:
+    """numba misses a change in what a loop calls, and fails on what an earlier version kept."""
+    files = [source, *sorted(Path(__file__).parent.glob("*.py"))]
+    return fingerprint([file.read_text("utf-8") for file in files])
 
 
 def to_lanes(values: Floats, dtype: DTypeLike) -> Floats:
