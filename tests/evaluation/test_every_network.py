@@ -73,7 +73,7 @@ def test_the_cpu_size_is_under_the_ceiling(name, largest):
 
 @every_network
 def test_it_has_had_the_learning_rate_search_at_its_present_size(name):
-    record = resources.files("curvbench.evaluation") / "learning_rates.json"
+    record = resources.files("curvbench.models") / "learning_rates.json"
     entry = json.loads(record.read_text("utf-8"))[name]
     scores = {float(rate): score or np.inf for rate, score in entry["scores"].items()}
     assert scores.keys() == set(BUDGETS["cpu"].searched_rates)
