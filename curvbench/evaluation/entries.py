@@ -30,13 +30,14 @@ from curvbench.evaluation.results.searches import earlier_search
 from curvbench.evaluation.results.types import Declared
 from curvbench.evaluation.saved import SavedRun
 from curvbench.generators.tasks import Data, open_data
-from curvbench.models.provenance.opened import is_binary
+from curvbench.models.provenance.opened import is_binary, take_written_for_weights
 from curvbench.models.registry import Model, ModelLike
 from curvbench.scoring.predictions import Predictions, digest_of, load_predictions
 from curvbench.scoring.recording import is_rollout, require_rolled_out
 from curvbench.scoring.stepping import Forecast, looked_up
 from curvbench.training.budgets import BUDGETS
 from curvbench.training.fitting import Fit, fit_model
+from curvbench.training.guard import Guarded
 from curvbench.training.options import TRAINING, Options
 
 
@@ -86,6 +87,8 @@ class ModelEntry(Entry):
         try:
             with files_read(model, blank, checkpoints) as files:
                 fit = fit_model(model, dataset, options, checkpoints)
+                if _has_read(fit):
+                    take_written_for_weights()
         except NotApplicable as reason:
             return Fitted(replace(blank, status="not-applicable", message=str(reason)))
         result = self._described(with_files(blank, files, out), fit)
@@ -104,8 +107,7 @@ class ModelEntry(Entry):
         """Other than under a budget: from data that it brought along, or in a `fit` of its own."""
         if self.model.holds_data or any(map(is_binary, files)):
             return True
-        has_read = getattr(fit.predictor, "has_read", False)
-        return not self.model.is_network and bool(has_read or fit.predictor.parameter_count)
+        return not self.model.is_network and bool(_has_read(fit) or fit.predictor.parameter_count)
 
     def _described(self, blank: Result, fit: Fit) -> Result:
         model, origin, parameters = self.model, self.options.origin, fit.predictor.parameter_count
@@ -231,6 +233,11 @@ def choose_entry(
         )
     _warn_of_ignored(spec.model, options)
     return ModelEntry(spec.model, spec.options(**options), spec.name, declared)
+
+
+def _has_read(fit: Fit) -> bool:
+    """Whether a user's predictor has looked at the training samples."""
+    return isinstance(fit.predictor, Guarded) and fit.predictor.has_read
 
 
 def _blank(entry: Entry, dataset: Dataset, name: str | None) -> Result:

@@ -142,6 +142,18 @@ def test_unknown_training_stands_in_no_budgets_table_and_declared_training_is_sh
     }
 
 
+def test_a_predictor_that_finds_its_earlier_training_has_learnt_too(waves, tmp_path):
+    class Resuming(Turning):
+        def fit(self, problem, train):
+            if (file := tmp_path / "learnt.npy").exists():
+                np.load(file)
+            else:
+                np.save(file, next(train.batches(1)).truth)
+
+    runs = [evaluate(Resuming, data=waves, seed=seed) for seed in (0, 1)]
+    assert {run.division for run in runs} == {"unknown, trained elsewhere"}
+
+
 def test_a_network_that_loads_weights_is_pretrained(small, tmp_path):
     torch.save(torch.nn.Linear(3, 1).state_dict(), file := tmp_path / "w.pt")
 

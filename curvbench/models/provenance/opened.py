@@ -69,6 +69,12 @@ def watching(
                 _mark_of(digest).mkdir(parents=True)
 
 
+def take_written_for_weights() -> None:
+    """What a model writes after it has learnt is no mere cache: it counts for whoever reads it."""
+    for watch in _watches:
+        watch.written.clear()
+
+
 @cache
 def _install() -> None:
     sys.addaudithook(_audit)
