@@ -39,7 +39,7 @@ class LossOperators:
         if is_joined and geometry.grid_shape:
             mesh, originals = _with_seams(mesh, geometry.grid_shape)
             faces = geometry.tensor(originals[mesh.faces])
-            areas = np.bincount(originals, mesh.vertex_areas)
+            areas = np.bincount(originals, mesh.vertex_areas).astype(float)
         arrays = hat_gradients(mesh) / unit, mesh.face_areas * unit**2, areas * unit**2
         return cls(faces, *(torch.tensor(x, device=geometry.device) for x in arrays))
 

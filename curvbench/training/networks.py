@@ -78,6 +78,5 @@ def require_suited(model: Model, options: Options, dataset: Dataset) -> None:
 def _has_one_solution(dataset: Dataset) -> bool:
     """Generated trajectories are drawn apart, so if two are equal, nothing varies."""
     rows = [int(np.argmax(dataset.split == split)) for split in (Split.TRAIN, Split.VALIDATION)]
-    return "seed" in dataset.header.recipe and all(
-        np.array_equal(*dataset.values(name, rows)) for name in dataset.header.targets
-    )
+    pairs = (dataset.values(name, rows) for name in dataset.header.targets)
+    return "seed" in dataset.header.recipe and all(np.array_equal(x, y) for x, y in pairs)
