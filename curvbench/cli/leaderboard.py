@@ -47,7 +47,8 @@ def leaderboard(
     if model and not films:
         raise CurvbenchError("--model names your code for --films. To choose rows, use --models.")
     if films:
-        record_films(folder, model)
+        with guarding_files():
+            record_films(folder, model)
     with guarding_files(), without_full_collections():
         contents = Contents.gather(folder, with_published, models or (), tasks or (), metric or ())
         outputs, said = documents(contents), list[str]()

@@ -18,22 +18,24 @@ import psutil
 
 from curvbench.core.errors import CurvbenchError
 
-SIGNED_BYTES = 400  # A signature is within this much of a file's start.
 SWEPT_ENTRIES = 2000  # of a folder at each write, or filling one would take quadratic time
 NO_ROOM = errno.ENOSPC, errno.EFBIG, errno.EDQUOT
+BAD_PATH = errno.EACCES, errno.ENAMETOOLONG
 NO_SCRATCH = "No usable temporary directory"  # as tempfile says, once it has tried them all
 _inputs: ContextVar[set[str]] = ContextVar("inputs")
 
 
 @contextmanager
 def guarding_files() -> Iterator[None]:
-    """Round one command. It remembers what the command reads, and explains a full disk."""
-    token = _inputs.set(set())
+    """Round one command. It remembers what the command reads, and explains a disk's refusal."""
+    token = _inputs.set(set(_inputs.get(())))  # A callback may run one command within another.
     try:
         yield
     except CurvbenchError:
         raise
     except Exception as error:
+        if isinstance(error, OSError) and error.errno in BAD_PATH and error.filename:
+            raise CurvbenchError(f"Cannot use {error.filename}: {error.strerror}.") from error
         if not (cause := _lack_of_room(error)):
             raise
         file = cause.filename or "a file"
@@ -57,35 +59,39 @@ def as_input(path: Path) -> Path:
     return path
 
 
-def require_free(
-    path: Path, overwrite: bool, signature: str | None = None, within: int = SIGNED_BYTES
-) -> None:
-    """For a path that the user chose. A file with the `signature` is an earlier output."""
-    if not path.exists():
+def _is_input(path: Path) -> bool:
+    return any(Path(read).exists() and path.samefile(read) for read in _inputs.get(()))
+
+
+def require_free(path: Path, overwrite: bool) -> None:
+    """For a path that the user chose."""
+    if not os.path.lexists(path):  # A link is the user's too, even if it leads nowhere.
         return
-    if any(Path(read).exists() and path.samefile(read) for read in _inputs.get(set())):
+    if path.exists() and _is_input(path):
         raise CurvbenchError(
             f"{path} is an input, which even --overwrite will not replace. Choose another --out."
         )
-    if not (overwrite or (signature and _is_signed(path, signature, within))):
+    if not overwrite:
         raise CurvbenchError(
             f"{path} exists. Add --overwrite to replace it, or choose another --out."
         )
 
 
-def _is_signed(path: Path, signature: str, within: int) -> bool:
-    with suppress(OSError), path.open("rb") as file:
-        return signature.encode() in file.read(within).replace(b"\r\n", b"\n")
-    return False
+def _require_outside_inputs(folder: Path) -> None:
+    """A dataset is a folder, which anything else within it would spoil."""
+    for above in (folder := folder.resolve(), *folder.parents):
+        if (above / "zarr.json").exists() and _is_input(above):
+            raise CurvbenchError(f"{above} is an input, so nothing is written in it.")
 
 
 @contextmanager
 def staging(target: Path) -> Iterator[Path]:
     """A scratch folder on the disk of `target`, removed afterwards, as are killed processes'."""
-    prefix = f".{target.name[:100]}.partial-{socket.gethostname()}-"
+    prefix = f".{target.name[:32]}.partial-{socket.gethostname()}-"
     folder = target.parent / f"{prefix}{os.getpid()}-{uuid.uuid4().hex[:8]}"
-    new_parents = [parent for parent in target.absolute().parents if not parent.exists()]
+    new_parents = [parent for parent in target.absolute().parents if not os.path.lexists(parent)]
     try:
+        _require_outside_inputs(target.parent)
         folder.mkdir(parents=True)
         yield folder
         with os.scandir(target.parent) as entries:

@@ -12,6 +12,7 @@ from curvbench.leaderboard.compared import ComparedModel, by_dataset, compared_m
 from curvbench.leaderboard.contents import Contents
 from curvbench.leaderboard.ranking import Table
 from curvbench.leaderboard.rows import Row
+from curvbench.leaderboard.text import counted
 from curvbench.models.registry import FITTED
 
 LENGTHS = {"train_steps": "optimiser steps", "epochs": "epochs"}  # the settings, and their units
@@ -155,6 +156,15 @@ def _sweeps(axis: str, models: Sequence[ComparedModel]) -> Iterator[Sweep]:
         if others := [row for row in rows if row not in places]:
             is_whole = bool(placed) and axis == "data"  # and its dataset is gone
             levels.append(Curve(name, name + " [all the data]" * is_whole, others[-1:]))
-    for (unit, machine), curves in panels.items():
-        if axis == "data" or any(curve.amounts[0] < curve.amounts[-1] for curve in curves):
-            yield Sweep(axis, unit, machine, curves + levels)
+    drawn = {
+        key: curves
+        for key, curves in panels.items()
+        if axis == "data" or any(curve.amounts[0] < curve.amounts[-1] for curve in curves)
+    }
+    # A budget may count epochs where a sweep counts steps, and its rivals are still to be seen.
+    for (unit, _), curves in panels.items() if axis == "steps" else ():
+        for x in curves if (unit, "") not in drawn else ():
+            length = counted(int(x.amounts[-1]), unit.removesuffix("s"))
+            levels.append(Curve(x.name, f"{x.name} [{length}]", x.rows[-1:]))
+    for (unit, machine), curves in drawn.items():
+        yield Sweep(axis, unit, machine, curves + levels)

@@ -180,6 +180,47 @@ def test_an_input_is_never_an_output(command, here, cli):
     assert contents(here) == before
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "plot d.zarr --out d.zarr/u/new.vtu",
+        "plot d.zarr --out link/new.vtu",
+        "evaluate --model persistence --data d.zarr --out d.zarr",
+        "sweep --models persistence --tasks d.zarr --out d.zarr/runs",
+    ],
+)
+def test_nothing_is_written_within_an_input(command, here, cli):
+    Path("link").symlink_to("d.zarr")
+    before = contents(here / "d.zarr")
+    assert "is an input" in cli(*command.split()).err
+    assert contents(here / "d.zarr") == before
+
+
+def test_a_callback_cannot_replace_the_data_of_its_run(here, monkeypatch):
+    monkeypatch.chdir(here)
+
+    def regenerate(_):
+        curvbench.generate("d.zarr", surface="sphere", resolution=1, trajectories=3, overwrite=True)
+
+    before = contents(here)
+    with pytest.raises(curvbench.CurvbenchError, match="is an input"):
+        curvbench.evaluate("resnet", data="d.zarr", budget="smoke", out=None, callbacks=regenerate)
+    assert contents(here) == before
+
+
+@pytest.mark.parametrize("name", [x for x in COMMANDS if "--out" in COMMANDS[x]])
+def test_a_path_that_the_disk_refuses_is_explained(name, here, cli):
+    *command, out = COMMANDS[name].split()
+    assert "name too long" in cli(*command, f"{'x' * 300}/{out}").err
+
+
+def test_the_longest_name_is_written_and_a_broken_link_is_kept(here, cli):
+    assert cli("plot", "d.zarr", "--out", "漢" * 80 + ".vtu").code == 0
+    Path("link.vtu").symlink_to("unmounted/mine.vtu")
+    assert "Add --overwrite" in cli("plot", "d.zarr", "--out", "link.vtu").err
+    assert Path("link.vtu").is_symlink()
+
+
 def test_a_disk_that_cannot_swap_folders_keeps_the_old_one_until_the_new_is_in(
     tmp_path, monkeypatch
 ):

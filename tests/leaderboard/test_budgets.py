@@ -1,5 +1,7 @@
 """A sweep over steps or over a size draws error against that budget."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -80,3 +82,15 @@ def test_real_sweeps_are_drawn_at_their_steps_parameters_and_times(small, tmp_pa
         assert list(map(len, drawn)) == [2, 2]
         expected = sorted([amount(run), run.score] for run in results)
         np.testing.assert_allclose(sorted(xy for curve in drawn for xy in curve), expected)
+
+
+def test_a_run_that_counts_epochs_is_a_level_among_steps(tmp_path):
+    runs = [trained("a", steps, 16) for steps in (500, 2000)]
+    for name in "ab":
+        usual = trained(name, 2000, 16)
+        settings = {k: x for k, x in usual.settings.items() if k != "train_steps"}
+        runs.append(replace(usual, settings=settings | {"epochs": 30}))
+    drawn = points(draw_results(save(runs, tmp_path))["steps"])
+    assert [x for x, _ in drawn["a"]] == [500, 2000]
+    for name, usual in zip("ab", runs[2:], strict=True):
+        assert [y for _, y in drawn[f"{name} [30 epochs]"]] == [pytest.approx(usual.score)] * 2

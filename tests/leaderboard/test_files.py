@@ -42,6 +42,18 @@ def test_an_earlier_report_is_replaced_and_other_files_stay(runs, cli):
     assert [name for name, x in stored(".").items() if x == first[name]] == ["README.md"]
 
 
+@pytest.mark.parametrize("name", ["index.html", "leaderboard.md", "leaderboard.tex"])
+def test_an_edited_report_is_the_users(runs, cli, name):
+    command, file = ["leaderboard", runs, "--out", "."], Path(name)
+    cli(*command)
+    file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))  # as a checkout on Windows has it
+    assert cli(*command).code == 0
+    file.write_bytes(edited := file.read_bytes() + b"A caption of my own.\n")
+    assert f"{name} exists. Add --overwrite" in cli(*command).err
+    assert file.read_bytes() == edited
+    assert cli(*command, "--overwrite").code == cli(*command).code == 0
+
+
 def test_draw_results_keeps_a_users_own_figure(runs):
     Path("cost.png").write_text(OWN_WORK)
     with pytest.raises(CurvbenchError, match=r"cost\.png exists"):
