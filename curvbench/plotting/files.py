@@ -3,7 +3,10 @@
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from io import BytesIO
 from pathlib import Path
+
+from matplotlib.figure import Figure
 
 from curvbench.core.atomic import output_files
 from curvbench.core.cache import cache_folder
@@ -16,6 +19,12 @@ def picture_file(out: Path, overwrite: bool) -> Iterator[Path]:
     with suppress(OSError):  # The next picture then needs --overwrite.
         (receipt := _receipt(out)).parent.mkdir(parents=True, exist_ok=True)
         receipt.touch()
+
+
+def save_figure(figure: Figure, path: Path, dpi: int) -> None:
+    """Through memory, because Pillow cuts a JPEG short in silence when the disk is full."""
+    figure.savefig(picture := BytesIO(), format=path.suffix[1:].lower(), dpi=dpi)
+    path.write_bytes(picture.getbuffer())
 
 
 def is_own_picture(path: Path) -> bool:

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from curvbench.core.arrays import Floats
 from curvbench.core.errors import CurvbenchError
 from curvbench.datasets.samples import Samples
+from curvbench.plotting.files import save_figure
 from curvbench.plotting.paper import as_text, paper_style
 from curvbench.scoring.scores import forecasts
 from curvbench.scoring.stepping import Forecast
@@ -32,7 +33,7 @@ def draw_parity(out: Path, test: Samples, name: str, models: Mapping[str, Foreca
         axes.set(xlabel=as_text(f"true {name}"), ylabel=as_text(f"predicted {name}"))
         axes.locator_params(nbins=4)
         axes.legend(frameon=False)
-        figure.savefig(out, dpi=300)
+        save_figure(figure, out, 300)
 
 
 def pairs_of(forecast: Forecast, test: Samples, name: str) -> Floats:

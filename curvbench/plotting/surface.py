@@ -15,6 +15,7 @@ from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 from curvbench.core.arrays import Floats
 from curvbench.manifolds.mesh import Mesh
 from curvbench.plotting.arrows import Arrows
+from curvbench.plotting.files import save_figure
 from curvbench.plotting.visibility import project
 
 Angles = tuple[float, float]  # the camera's elevation and azimuth, in degrees
@@ -73,7 +74,7 @@ class SurfaceDrawing(ABC):
 
     def save_picture(self, path: Path, frame: int) -> None:
         self.show(frame)
-        self.figure.savefig(path, dpi=self.dpi)
+        save_figure(self.figure, path, self.dpi)
 
     def save_animation(self, path: Path) -> None:
         writer = PillowWriter(fps=FRAMES_PER_SECOND)

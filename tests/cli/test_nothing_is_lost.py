@@ -20,10 +20,11 @@ resource = pytest.importorskip("resource")
 
 SPHERE = "--surface sphere --pde heat --resolution 1 --trajectories 3"
 TRAINING = "--budget smoke --lr 0.01 --out runs"
+DRAWN = "png", "jpg", "gif", "pdf", "svg", "vtu", "pvd"
 COMMANDS = {
     "generate": f"generate {SPHERE} --out old.zarr",
     "import": "import meshes files --targets p --out old.zarr",
-    **{kind: f"plot d.zarr --out old.{kind}" for kind in ("png", "pdf", "svg", "vtu", "pvd")},
+    **{kind: f"plot d.zarr --out old.{kind}" for kind in DRAWN},
     "predict": "predict runs --initial x --steps 2 --out old.zarr",
     "predict-pvd": "predict runs --initial x --steps 2 --out old.pvd",
     "export": "export runs --out old.pt2",
@@ -45,7 +46,7 @@ def earlier(tmp_path_factory):
         "resnet", data=folder / "d.zarr", budget="smoke", lr=0.01, out=folder / "runs"
     )
     curvbench.write_leaderboard(None, folder / "site", with_published=True, tasks="torus/wave")
-    for name in ("png", "pdf", "svg", "vtu", "pvd", "pt2"):
+    for name in (*DRAWN, "pt2"):
         (folder / f"old.{name}").write_text("mine")
     (folder / "old_0001.vtu").write_text("mine")
     (folder / "files").mkdir()
