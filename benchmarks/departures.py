@@ -8,14 +8,12 @@ Each side has the best of the learning rates that are listed for it.
 
 import argparse
 import math
-import tempfile
-from pathlib import Path
 
 import torch
 from torch import nn
-from torch.nn.functional import gelu, interpolate, layer_norm
+from torch.nn.functional import gelu, layer_norm
 
-import curvbench
+from curvbench import validation_score
 from curvbench.baselines.attention.oformer import OFormer
 from curvbench.baselines.graph.graph_unet import GraphUNet
 from curvbench.baselines.grid.f_fno import FFNO
@@ -25,8 +23,6 @@ from curvbench.baselines.spectral.gino import GINO
 from curvbench.curvature.curv_gt import CurvGT
 from curvbench.layers.blocks import mlp
 from curvbench.layers.fourier import FourierLayer
-from curvbench.layers.grid import Convolution
-from curvbench.layers.heads import merge_heads, split_heads
 from curvbench.layers.softmax_free import kernel_integral
 
 
@@ -46,7 +42,7 @@ def channels_last(layer):
 
 
 class PlacedBlock(nn.Module):
-    def __init__(self, attention, scale, width=20):
+    def __init__(self, attention, scale=8, width=20):
         super().__init__()
         self.attention, self.norm = attention, nn.LayerNorm(width)
         self.register_buffer("waves", 2 * math.pi * scale * torch.randn(2, width // 2))
@@ -60,24 +56,12 @@ class PlacedBlock(nn.Module):
         return v + self.attention(h) - h
 
 
-def beside_convolutions(v, down, up):
-    coarse = interpolate(down(v).movedim(-1, 1), size=v.shape[1:3]).movedim(1, -1)
-    return torch.cat([up(coarse), v], -1)
-
-
-def factformer(in_channels, out_channels, on_darcy):
-    network = FactFormer(in_channels=in_channels, out_channels=out_channels)
-    blocks = [PlacedBlock(attention, 1 if on_darcy else 8) for attention in network.body]
-    if on_darcy:
-        norm = channels_last(nn.GroupNorm(20, 20, affine=False))
-        down = nn.Sequential(norm, Convolution(20, 10, 2), nn.GELU(), Convolution(10, 10))
-        up = nn.Sequential(Convolution(10, 10), nn.GELU(), Convolution(10, 20))
-        tail = [Apply(beside_convolutions, down, up)]
-    else:
-        expand, step = nn.Linear(20, 40), nn.Sequential(nn.LayerNorm(40), mlp(40, 20, 40))
-        tail = [expand, Apply(lambda v, step: v + step(v), step)]
-    network.body = nn.Sequential(*blocks, *tail, channels_last(nn.GroupNorm(4, 40)))
-    network.project = mlp(40, 40, *[] if on_darcy else [20], out_channels)
+def factformer(in_channels, out_channels):
+    network = FactFormer(in_channels=in_channels, out_channels=out_channels, revision=1)
+    blocks = [PlacedBlock(attention) for attention in network.body]
+    expand, step = nn.Linear(20, 40), nn.Sequential(nn.LayerNorm(40), mlp(40, 20, 40))
+    tail = expand, Apply(lambda v, step: v + step(v), step), channels_last(nn.GroupNorm(4, 40))
+    network.body, network.project = nn.Sequential(*blocks, *tail), mlp(40, 40, 20, out_channels)
     return network
 
 
@@ -129,29 +113,29 @@ def graph_unet(in_channels, out_channels):
     return network
 
 
-class WideRotaryAttention(nn.Module):
-    """Each head has the full width, and turns by up to `highest` radians for half a side."""
+class RotaryAttention(nn.Module):
+    """One head, which turns by up to `highest` radians for half a side."""
 
-    def __init__(self, width, heads, highest, axes):
+    def __init__(self, width, highest, axes):
         super().__init__()
-        self.heads, pairs = heads, torch.arange(width // 2)
+        pairs = torch.arange(width // 2)
         self.axis, self.frequency = pairs % axes, highest ** (pairs // axes / (pairs[-1] // axes))
-        self.projections = nn.ModuleList(nn.Linear(size, heads * width) for size in (width, 32, 32))
-        self.out = nn.Linear(heads * width, width)
+        self.projections = nn.ModuleList(nn.Linear(size, width) for size in (width, 32, 32))
+        self.out = nn.Linear(width, width)
 
     def forward(self, h, context, positions, mass):
         sources = zip(self.projections, (h, context, context), strict=True)
-        q, k, v = (split_heads(project(x), self.heads) for project, x in sources)
+        q, k, v = (project(x) for project, x in sources)
         k, v = (layer_norm(x, x.shape[-1:]) for x in (k, v))
         turns = torch.exp(1j * positions[:, self.axis] * self.frequency)
         q, k = (torch.view_as_complex(x.unflatten(-1, (-1, 2))) * turns for x in (q, k))
         q, k = (torch.view_as_real(x).flatten(-2) for x in (q, k))
-        return self.out(merge_heads(kernel_integral(q, k, v, mass)))
+        return self.out(kernel_integral(q, k, v, mass))
 
 
-def oformer(in_channels, out_channels, heads=1, highest=8.0, axes=3):
+def oformer(in_channels, out_channels, highest=8.0, axes=3):
     network = OFormer(in_channels=in_channels, out_channels=out_channels)
-    *layers, last = (WideRotaryAttention(width, heads, highest, axes) for width in (32, 32, 48))
+    *layers, last = (RotaryAttention(width, highest, axes) for width in (32, 32, 48))
     network.attention, network.cross_attention = nn.ModuleList(layers), last
     return network
 
@@ -169,8 +153,8 @@ def side(model, *rates, **model_args):
     return [{"model": model, "lr": lr, "model_args": model_args} for lr in rates]
 
 
-TORUS, FLOW, DARCY = "torus/heat", "flat/navier-stokes", "Darcy on 43²"
-DEEP, OFORMER = {"layers": 24, "shared": True}, side(oformer, 0.005)
+TORUS, FLOW = "torus/heat", "flat/navier-stokes"
+DEEP = {"layers": 24, "shared": True}
 # The model, the data, the epochs, ours, and the authors'.
 STUDIES = [
     ("graph-unet", TORUS, 30, side("graph-unet", 0.02), side(graph_unet, 0.02)),
@@ -179,24 +163,16 @@ STUDIES = [
     ("gino", TORUS, 30, side("gino", 0.005), side(gino, 0.005)),
     ("f-fno", FLOW, 3, side("f-fno", 0.005, **DEEP), side(f_fno, 0.005)),
     ("lsm", FLOW, 6, side("lsm", 0.005), side(lsm, 0.005, 0.02)),
-    ("factformer", FLOW, 6, side("factformer", 0.02), side(factformer, 0.02, on_darcy=False)),
-    ("factformer", DARCY, 20, side("factformer", 0.02), side(factformer, 0.02, on_darcy=True)),
-    ("oformer", FLOW, 4, OFORMER, side(oformer, 0.005, highest=32.0, axes=2)),
-    ("oformer", TORUS, 30, OFORMER, side(oformer, 0.005, heads=2)),
+    ("factformer", FLOW, 6, side("factformer", 0.02), side(factformer, 0.02)),
+    ("oformer", FLOW, 4, side(oformer, 0.005), side(oformer, 0.005, highest=32.0, axes=2)),
     ("curv-gt", TORUS, 30, side("curv-gt", 0.02), side(curv_gt, 0.02)),
 ]
 
 
-def main(models, folder):
-    for name, task, epochs, *sides in (x for x in STUDIES if x[0] in models):
-        if task == DARCY:
-            size = {"resolution": 43, "trajectories": 250}
-            data = curvbench.generate(folder / "darcy.zarr", surface="flat", pde="darcy", **size)
-        else:
-            data = curvbench.load_task(task)
+def main(models):
+    for name, task, epochs, *sides in (study for study in STUDIES if study[0] in models):
         ours, theirs = (
-            min(curvbench.validation_score(data=data, epochs=epochs, **run) for run in runs)
-            for runs in sides
+            min(validation_score(task=task, epochs=epochs, **run) for run in runs) for runs in sides
         )
         print(f"{name} on {task}: {ours:.3g}, {theirs:.3g}, {ours / theirs:.2f}×", flush=True)
 
@@ -209,5 +185,4 @@ if __name__ == "__main__":
     if strangers := set(models) - set(known):
         parser.error(f"there is no study of {', '.join(strangers)}")
     torch.set_num_threads(1)
-    with tempfile.TemporaryDirectory() as folder:
-        main(models, Path(folder))
+    main(models)

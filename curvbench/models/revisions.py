@@ -13,6 +13,7 @@ LATEST = {
     "meshgraphnet": 2,
     "geo-fno": 2,
     "diffusionnet": 2,
+    "factformer": 2,
     "fourier-transformer": 2,
     "gnot": 2,
     "transolver": 2,

@@ -59,6 +59,15 @@ def tells_places_in_a_grid_apart(build):
     return differ(output[3, 3], output[4, 4])
 
 
+def gives_each_block_the_places(build):
+    uniform = torch.ones(1, 8, 8, 20)
+    blocks = build().body[:3]
+    for block in blocks:  # No attention is left to tell them apart.
+        for parameter in block.out.parameters():
+            parameter.data.zero_()
+    return all(differ(*block(uniform)[0, 3, 3:5]) for block in blocks)
+
+
 def convolves_on_a_grid(build):
     layers = build(on(grid_shape=(8, 8))).modules()
     return any(getattr(layer, "kernel_size", None) == (3, 3) for layer in layers)
@@ -133,6 +142,10 @@ def ignores_the_scale_of_its_lift(build):
     return not differ(output_after(1e4), output_after(3))
 
 
+def has_heads_of_the_full_width(build):
+    return build(width=12, heads=2).attention[0].query.out_features == 2 * 12
+
+
 def has_weights_that_act_round_one_vertex(build):
     network = build(layers=1)
     network(X, on())[0, 0].sum().backward()
@@ -148,8 +161,9 @@ MENDS = {
     "meshgraphnet": [knows_the_prescribed_vertices, standardises_each_edge_feature],
     "diffusionnet": [ignores_a_turn_of_the_shape],
     "geo-fno": [deforms_by_the_whole_shape],
+    "factformer": [gives_each_block_the_places, convolves_on_a_grid],
     "fourier-transformer": [divides_by_the_root_of_a_heads_width],
-    "oformer": [ignores_the_scale_of_its_lift],
+    "oformer": [ignores_the_scale_of_its_lift, has_heads_of_the_full_width],
     "gnot": OF_GNOT,
     "curv-gt": [has_weights_that_act_round_one_vertex],
     "curv-gnot": OF_GNOT,

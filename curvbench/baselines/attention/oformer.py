@@ -1,5 +1,6 @@
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, ClassVar
 
 import torch
@@ -23,7 +24,8 @@ class OFormer(Network):
     Z = R(x)Q · (R(x)LN(K))ᵀ LN(V) / N, where R turns pairs of channels by angles proportional to
     the coordinates. Queries, embedded by random Fourier features, attend to the encoded input, and
     one step z ← z + MLP(z) advances time. Vertex areas stand for 1/N. The encoder normalises its
-    residual stream before each sublayer, and the step its input; revision 1 has no such norms.
+    residual stream before each sublayer, and the step its input. Each head has the full width.
+    Revision 1 has no such norms, and shares the width among the heads.
 
     Li, Meidani and Barati Farimani, Transformer for Partial Differential Equations' Operator
     Learning, 2023.
@@ -45,13 +47,14 @@ class OFormer(Network):
     ) -> None:
         super().__init__()
         norm = nn.LayerNorm if revision > 1 else nn.Identity
+        attention = partial(RotaryAttention, context_width=width, heads=heads, full=revision > 1)
         self.lift = mlp(in_channels + 3, width, width)
-        self.attention = nn.ModuleList(RotaryAttention(width, width, heads) for _ in range(layers))
+        self.attention = nn.ModuleList(attention(width) for _ in range(layers))
         self.feed_forward = nn.ModuleList(mlp(width, width, width) for _ in range(layers))
         self.norms = nn.ModuleList(norm(width) for _ in range(2 * layers))
         self.register_buffer("wave_vectors", math.pi * torch.randn(3, latent))
         self.embed = mlp(2 * latent, latent, latent)
-        self.cross_attention = RotaryAttention(latent, width, heads)
+        self.cross_attention = attention(latent)
         self.latent_norm = norm(latent)
         self.propagate = mlp(latent, latent, latent)
         self.project = mlp(latent, latent // 2, out_channels)
@@ -71,19 +74,19 @@ class OFormer(Network):
 
 
 class RotaryAttention(nn.Module):
-    def __init__(self, width: int, context_width: int, heads: int) -> None:
+    def __init__(self, width: int, context_width: int, heads: int, full: bool = False) -> None:
         super().__init__()
-        channels = head_width(width, heads)
+        channels = width if full else head_width(width, heads)
         if channels % 2 or channels < 6:
             raise CurvbenchError(
                 f"Rotary attention turns a pair of channels for each axis, but a head has "
                 f"{channels}. Choose widths that give each head an even number, at least 6."
             )
         self.heads = heads
-        self.query = nn.Linear(width, width)
-        self.key = nn.Linear(context_width, width)
-        self.value = nn.Linear(context_width, width)
-        self.out = nn.Linear(width, width)
+        self.query = nn.Linear(width, heads * channels)
+        self.key = nn.Linear(context_width, heads * channels)
+        self.value = nn.Linear(context_width, heads * channels)
+        self.out = nn.Linear(heads * channels, width)
 
     def forward(self, h: Tensor, context: Tensor, positions: Tensor, mass: Tensor) -> Tensor:
         queries = _rotate(split_heads(self.query(h), self.heads), positions)

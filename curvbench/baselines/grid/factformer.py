@@ -1,11 +1,13 @@
+import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import interpolate
 
 from curvbench.layers.blocks import mlp
-from curvbench.layers.grid import GridNetwork
+from curvbench.layers.grid import Convolution, GridNetwork
 from curvbench.layers.heads import split_heads
 
 HIGHEST_FREQUENCY = 64.0  # of the rotary encoding, in radians for an axis's length; the lowest is 1
@@ -15,7 +17,9 @@ class FactFormer(GridNetwork):
     """v ← v + MLP(norm(A₁ V A₂ᵀ)), with one softmax-free kernel A_d = Q_d K_dᵀ / N_d for each axis.
 
     Q_d and K_d come from the field's mean over the other axis, and are turned by angles
-    proportional to the place along their own.
+    proportional to the place along their own. Each block first adds Fourier features of the place,
+    and attends to the normalised field. The head also reads a convolutional branch, as in the
+    authors' Darcy model. Revision 1 has none of these three.
 
     Li, Shu and Barati Farimani, Scalable Transformer for PDE Surrogate Modeling, 2023.
     """
@@ -36,11 +40,14 @@ class FactFormer(GridNetwork):
         layers: int = 3,
         heads: int = 3,
         head_width: int = 8,
+        revision: int = 2,
     ) -> None:
-        body = nn.Sequential(
-            *(FactorisedAttention(width, heads, head_width) for _ in range(layers))
-        )
+        block = PlacedAttention if revision > 1 else FactorisedAttention
+        body = nn.Sequential(*(block(width, heads, head_width) for _ in range(layers)))
         super().__init__(in_channels, out_channels, width, body)
+        if revision > 1:
+            body.append(ConvolutionalBranch(width))
+            self.project = mlp(2 * width, 2 * width, out_channels)
 
 
 class FactorisedAttention(nn.Module):
@@ -53,14 +60,55 @@ class FactorisedAttention(nn.Module):
         self.out = mlp(heads * head_width, width, width)
 
     def forward(self, v: Tensor) -> Tensor:
-        z = self.norm(self.per_head(v))
-        return v + self.out(z.permute(0, 2, 4, 1, 3).flatten(3))
+        return v + self.update(v)
+
+    def update(self, v: Tensor) -> Tensor:
+        return self.out(self.norm(self.per_head(v)).permute(0, 2, 4, 1, 3).flatten(3))
 
     def per_head(self, v: Tensor) -> Tensor:
         """A₁ V A₂ᵀ as (batch, head, row, channel, column), so that each product is one matrix's."""
         values = self.value(v).unflatten(-1, (self.heads, -1)).permute(0, 3, 1, 4, 2)
         z = (self.down(v.mean(2)) @ values.flatten(3)).view(values.shape)
         return (z.flatten(2, 3) @ self.across(v.mean(1)).mT).view(values.shape)
+
+
+class PlacedAttention(FactorisedAttention):
+    """v ← v + W(cos, sin)(k·x) for random k, with x in the unit square; then attention to LN v."""
+
+    wave_vectors: Tensor  # (axis, feature)
+
+    def __init__(self, width: int, heads: int, head_width: int) -> None:
+        super().__init__(width, heads, head_width)
+        features = math.ceil(width / 2)
+        self.register_buffer("wave_vectors", 2 * math.pi * torch.randn(2, features))
+        self.embed = nn.Linear(2 * features, width)
+        self.input_norm = nn.LayerNorm(width)
+
+    def forward(self, v: Tensor) -> Tensor:
+        down, across = (
+            torch.linspace(0, 1, size, dtype=k.dtype, device=k.device).outer(k)
+            for size, k in zip(v.shape[1:3], self.wave_vectors, strict=True)
+        )
+        angles = down[:, None] + across
+        v = v + self.embed(torch.cat([angles.cos(), angles.sin()], dim=-1))
+        return v + self.update(self.input_norm(v))
+
+
+class ConvolutionalBranch(nn.Module):
+    """Doubles the channels, by two convolutions on a grid half as fine and two on the field's."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        half = math.ceil(width / 2)
+        self.input_norm = nn.GroupNorm(width, width, affine=False)
+        self.down = nn.Sequential(Convolution(width, half, 2), nn.GELU(), Convolution(half, half))
+        self.up = nn.Sequential(Convolution(half, half), nn.GELU(), Convolution(half, width))
+        self.norm = nn.GroupNorm(math.gcd(4, 2 * width), 2 * width)
+
+    def forward(self, v: Tensor) -> Tensor:
+        coarse = self.down(self.input_norm(v.movedim(-1, 1)).movedim(1, -1))
+        fine = self.up(interpolate(coarse.movedim(-1, 1), size=v.shape[1:3]).movedim(1, -1))
+        return self.norm(torch.cat([fine, v], dim=-1).movedim(-1, 1)).movedim(1, -1)
 
 
 class AxialKernel(nn.Module):
