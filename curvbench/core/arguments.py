@@ -53,6 +53,8 @@ def _read(name: str, value: Any, kind: Any) -> Any:
     origin, parts = get_origin(kind), get_args(kind)
     if value is None:
         return None
+    if kind in (str, str | None) and isinstance(value, list | tuple | set):
+        raise CurvbenchError(f"{name} takes one text, not the {type(value).__name__} given.")
     if origin is Annotated:
         return parts[1](value)
     if origin is Unpack:
@@ -65,7 +67,7 @@ def _read(name: str, value: Any, kind: Any) -> Any:
     if origin in (Union, UnionType):
         if PathLike[str] in parts and not any(_admits(part, value) for part in parts):
             raise CurvbenchError(f"{name} takes one path, not the {type(value).__name__} given.")
-        for part in parts:
+        for part in (part for part in parts if part is not str):  # Another may take a list.
             value = _read(name, value, part)
     return value
 

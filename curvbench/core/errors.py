@@ -2,7 +2,7 @@
 
 import difflib
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import NamedTuple, TypeVar
 
 T = TypeVar("T")
@@ -50,6 +50,8 @@ def unknown(kind: str, name: str, known: Iterable[str], listed: int = 25) -> Cur
 
 
 def lookup(kind: str, name: str, table: Mapping[str, T]) -> T:
+    if not isinstance(name, Hashable):
+        raise CurvbenchError(f"Give one {kind}, not the {type(name).__name__} {name}.")
     if name not in table:
         raise unknown(kind, name, table)
     return table[name]

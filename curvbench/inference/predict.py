@@ -48,7 +48,7 @@ def predict(
     mesh: File | None = None,
     remesh: int | None = None,
     keep_units: bool = False,
-    fixed: str | None = None,
+    fixed: str | Any = None,
     remeshed: bool = False,
     model: ModelLike | None = None,
     data: Data | None = None,

@@ -58,3 +58,19 @@ def test_the_type_decides(monkeypatch, name, given, read):
 def test_what_is_no_path_is_named(call, name):
     with pytest.raises(CurvbenchError, match=f"{name} takes one path"):
         call()
+
+
+@pytest.mark.parametrize(
+    ("call", "said"),
+    [
+        (lambda: curvbench.evaluate("linear", task=["a/b", "c/d"]), "task takes one"),
+        (lambda: curvbench.evaluate("linear", task="torus/heat", budget=["cpu"]), "one budget"),
+        (lambda: curvbench.generate("d", surface=["sphere", "torus"]), "surface takes one"),
+        (lambda: curvbench.generate("d", surface="sphere", pde=("heat", "wave")), "pde takes one"),
+        (lambda: curvbench.plot("torus/heat", field=["u", "f"]), "field takes one"),
+        (lambda: curvbench.sweep(suite=["core"]), "suite takes one"),
+    ],
+)
+def test_a_list_is_refused_where_one_name_is_due(call, said):
+    with pytest.raises(CurvbenchError, match=said):
+        call()

@@ -34,7 +34,7 @@ def export(
     mesh: File | None = None,
     remesh: int | None = None,
     keep_units: bool = False,
-    fixed: str | None = None,
+    fixed: str | Any = None,
     model: ModelLike | None = None,
     data: Data | None = None,
     overwrite: bool = False,
