@@ -1,5 +1,6 @@
 """`curvbench evaluate`, as a function."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,14 +10,13 @@ from typing import Any
 
 from curvbench.core.arguments import File
 from curvbench.core.entry_points import seed_globals
-from curvbench.core.errors import CurvbenchError
+from curvbench.core.errors import CurvbenchError, NotApplicable
 from curvbench.core.resources import blas_within_cores
 from curvbench.datasets.reader import Dataset
 from curvbench.datasets.samples import Samples
 from curvbench.evaluation.config import configurable
 from curvbench.evaluation.declaring import Declaration, read_declaration
 from curvbench.evaluation.entries import Entry, Fitted, choose_entry
-from curvbench.evaluation.model_spec import ModelSpec
 from curvbench.evaluation.probes import FittedModel, probe_names, run_probes
 from curvbench.evaluation.probes.clock import children
 from curvbench.evaluation.results import folder, machine
@@ -24,14 +24,14 @@ from curvbench.evaluation.results.lookup import Run
 from curvbench.evaluation.results.pictures import Scene, error_picture
 from curvbench.evaluation.results.published import is_published
 from curvbench.evaluation.results.record import Result, storable
-from curvbench.generators.tasks import Data, is_task, open_data, required_samples
+from curvbench.generators.tasks import Data, is_task, required_samples
 from curvbench.models.registry import ModelLike
 from curvbench.scoring.predictions import Predictions, warn_if_implausible
 from curvbench.scoring.recording import Recording
 from curvbench.scoring.scores import Scores, check_scorable, score_forecast
 from curvbench.scoring.stepping import Stopwatch, stepped
 from curvbench.training.callbacks import Callback, checked_callbacks
-from curvbench.training.fitting import checked_prediction, fit_model
+from curvbench.training.fitting import checked_prediction
 
 
 @configurable
@@ -154,11 +154,12 @@ def validation_score(
         **options: The options of `curvbench.evaluate` except `literature`, and its `weights`.
 
     Returns:
-        The main metric on the validation split, as a float.
+        The main metric on the validation split, as a float. It is infinite if the model diverged.
     """
-    spec = ModelSpec.find(model, options.pop("weights", None), None)
-    asked = spec.options(**options | {"validate_only": True})
-    return fit_model(spec.model, open_data(*_sorted_out(task, data), False), asked).validation
+    result = evaluate(model, task=task, data=data, **options | {"validate_only": True})
+    if result.status == "not-applicable":
+        raise NotApplicable(result.message)
+    return math.inf if result.score is None else result.score
 
 
 def _sorted_out(task: str | None, data: Data | None) -> tuple[str | None, Data | None]:

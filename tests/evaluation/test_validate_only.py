@@ -49,6 +49,13 @@ def test_weights_are_validated_without_the_test_split_that_they_were_scored_on(o
     assert again.score == pytest.approx(min(run.history["validation"]), rel=1e-5)
 
 
+def test_the_noise_of_the_training_is_in_no_validation_score(small):
+    asked = {"data": small(), "epochs": 1, "noise": 1.0}
+    run = evaluate("resnet", validate_only=True, **asked)
+    assert curvbench.validation_score("resnet", **asked) == run.score
+    assert run.score != pytest.approx(min(run.history["validation"]))
+
+
 def test_no_number_of_the_test_split_is_read(tmp_path):
     data = Dataset.from_samples(tmp_path / "d.zarr", cars(12, subdivisions=1), targets=["cost"])
     before = evaluate("nearest", data=data, validate_only=True).score
