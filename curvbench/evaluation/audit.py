@@ -15,7 +15,7 @@ from curvbench.core.errors import CurvbenchError
 from curvbench.core.progress import progress
 from curvbench.datasets.protocols import PROTOCOLS
 from curvbench.datasets.reader import Dataset
-from curvbench.evaluation.declaring import KEYS
+from curvbench.evaluation.declaring import KEYS, declares_training
 from curvbench.evaluation.report import Check, Report
 from curvbench.evaluation.results.budget_class import DECLARED, ELSEWHERE, UNKNOWN, BudgetClass
 from curvbench.evaluation.results.choice import OwnCode, result_files
@@ -81,13 +81,18 @@ class Audit:
         run, settings = self.run, self.run.settings
         if (budget := BUDGETS.get(run.budget)) is None:
             return "failed", f"there is no budget {run.budget!r}"
-        is_outside = run.self_reported or settings.get("trained") == ELSEWHERE
-        is_unbudgeted = run.budget_class and run.budget_class.budget in (UNKNOWN, DECLARED)
-        if is_outside and not (is_unbudgeted or settings.get("fine_tune")):
-            return "failed", f"it is ranked under {run.division!r}, but was trained elsewhere"
-        if "epochs" not in settings:  # It is no network that was trained here.
-            return FINE
+        if run.self_reported != ("model" not in settings):
+            return "failed", "its self_reported does not fit its settings, so it was edited"
         said, ceiling = run.budget_class or BudgetClass(""), budget.parameter_ceiling or math.inf
+        is_trained_here, place = "epochs" in settings, repr(run.division or "every budget")
+        is_outside = run.self_reported or settings.get("trained") == ELSEWHERE
+        is_marked = said.budget in (UNKNOWN, DECLARED) or (is_trained_here and said.pretrained)
+        if (is_outside or declares_training(run)) and not is_marked:
+            return "failed", f"it is ranked under {place}, but was trained elsewhere"
+        if not is_trained_here:
+            if said == BudgetClass(said.budget) and said.budget in BUDGETS:
+                return "failed", f"it is ranked under {place}, but had no such training"
+            return FINE
         usual = {"epochs": [None, budget.epochs], "train_steps": [None, budget.steps]}
         usual |= {
             "batch_size": [None, budget.batch_size, budget.large_mesh_batch_size],
@@ -105,10 +110,8 @@ class Audit:
         if (parameters := run.cost.get("parameters") or 0) > ceiling and not said.over:
             hidden.append(f"{parameters:,} parameters")
         if said.budget != run.budget or hidden:
-            return (
-                "failed",
-                f"it is ranked under {run.division!r}, but had {', '.join(hidden or [run.budget])}",
-            )
+            had = ", ".join(hidden or [run.budget])
+            return "failed", f"it is ranked under {place}, but had {had}"
         return FINE
 
     def training(self) -> Finding:

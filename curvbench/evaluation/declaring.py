@@ -58,11 +58,24 @@ def with_declaration(run: Result, declared: Declared | None) -> Result:
     return replace(run, declared=declared, budget_class=found, cost=cost)
 
 
-def with_unseen_training(run: Result, has_learnt: bool, is_network: bool) -> Result:
-    """For a user's model that `has_learnt` other than under a budget. A declaration has the say."""
-    steps, found = (run.declared or {}).get("steps"), run.budget_class
-    if not (has_learnt if steps is None else steps):
+def declares_training(run: Result) -> bool:
+    return any((run.declared or {}).values())
+
+
+def with_unseen_training(
+    run: Result, seems_trained: bool, has_read: bool, is_network: bool
+) -> Result:
+    """For a user's model that learnt under no budget: elsewhere, or from the samples that it read.
+
+    To declare no steps clears a suspicion, but not what was seen here.
+    """
+    seems_trained &= "steps" not in (run.declared or {}) or declares_training(run)
+    if not (seems_trained or has_read or declares_training(run)):
         return run
+    if seems_trained or not has_read:  # The time that it took to load is not that of its training.
+        known = {"training_seconds": None, "parameters": run.cost["parameters"] or None}
+        run = replace(run, cost=run.cost | known)
+    found = run.budget_class
     if not is_network:
         found = BudgetClass.elsewhere(bool(run.declared), found)
     elif found and not (found.trained or found.pretrained):

@@ -30,7 +30,8 @@ from curvbench.evaluation.results.searches import earlier_search
 from curvbench.evaluation.results.types import Declared
 from curvbench.evaluation.saved import SavedRun
 from curvbench.generators.tasks import Data, open_data
-from curvbench.models.provenance.opened import is_binary, take_written_for_weights
+from curvbench.models.provenance import uses_a_framework
+from curvbench.models.provenance.opened import holds_data, take_written_for_weights
 from curvbench.models.registry import Model, ModelLike
 from curvbench.scoring.predictions import Predictions, digest_of, load_predictions
 from curvbench.scoring.recording import is_rollout, require_rolled_out
@@ -93,7 +94,8 @@ class ModelEntry(Entry):
             return Fitted(replace(blank, status="not-applicable", message=str(reason)))
         result = self._described(with_files(blank, files, out), fit)
         if model.source_digest:
-            result = with_unseen_training(result, self._has_learnt(fit, files), model.is_network)
+            signs = self._seems_trained(fit, files), _has_read(fit)
+            result = with_unseen_training(result, *signs, model.is_network)
         if math.isinf(fit.validation):
             message = f"{result.model} diverged." + " Try a lower --lr." * bool(fit.history)
             return Fitted(replace(result, status="diverged", message=message))
@@ -103,11 +105,13 @@ class ModelEntry(Entry):
             parts = {WEIGHTS: user_errors("Saving the weights")(fit.predictor.save_to), **parts}
         return Fitted(result, fit.predictor, parts=parts)
 
-    def _has_learnt(self, fit: Fit, files: Iterable[Path]) -> bool:
-        """Other than under a budget: from data that it brought along, or in a `fit` of its own."""
-        if self.model.holds_data or any(map(is_binary, files)):
+    def _seems_trained(self, fit: Fit, files: Iterable[Path]) -> bool:
+        """Before it came here."""
+        if self.model.holds_data or any(map(holds_data, files)):
             return True
-        return not self.model.is_network and bool(_has_read(fit) or fit.predictor.parameter_count)
+        if not isinstance(predictor := fit.predictor, Guarded) or predictor.has_read:
+            return False
+        return bool(predictor.parameter_count) or uses_a_framework(predictor.inner)
 
     def _described(self, blank: Result, fit: Fit) -> Result:
         model, origin, parameters = self.model, self.options.origin, fit.predictor.parameter_count
@@ -189,7 +193,8 @@ class SavedEntry(Entry):
         if isinstance(weights := departures.get("weights"), str):
             departures["weights"] = path_from(out, home / weights)
         moved = run.data and path_from(out, dataset.path)
-        return replace(run, file=None, data=moved, departures=departures)
+        opened = {path_from(out, home / name): digest for name, digest in run.opened.items()}
+        return replace(run, file=None, data=moved, departures=departures, opened=opened)
 
     def fit(
         self, blank: Result, dataset: Dataset, out: Path | None, checkpoints: Path | None
@@ -225,6 +230,8 @@ def choose_entry(
     if (model is None and weights is None) == (predictions is None):
         raise CurvbenchError("Give one of --model, --predictions and --from, or --weights.")
     if predictions is not None:
+        if flags := ", ".join(map(flag, Options(**options).unusual("row"))):
+            warn(f"Predictions are scored as they are, without {flags}.")
         return PredictionsEntry(predictions, Options(**options), name, declared, from_true_frames)
     spec = ModelSpec.find(model, weights, name)
     if declared and (weights or not (spec.model.source_digest or spec.origin)):

@@ -68,7 +68,16 @@ def verify(
 def _holds_results(path: Path) -> bool:
     if path.is_file():
         return path.suffix.lower() == ".json"
-    return path.is_dir() and not (path / "zarr.json").exists() and bool(result_files(path))
+    if not path.is_dir() or (path / "zarr.json").exists():
+        return False
+    if result_files(path):
+        return True
+    if next(path.rglob("zarr.json"), None) or (path / ".zgroup").exists():  # a damaged dataset
+        return False
+    raise CurvbenchError(
+        f"{path} is not a curvbench dataset, and holds no result's .json file, which "
+        "`curvbench evaluate --out` saves."
+    )
 
 
 def _verify_dataset(path: Data) -> Report:

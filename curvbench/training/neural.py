@@ -25,6 +25,7 @@ from curvbench.datasets.inputs import Inputs, Problem
 from curvbench.datasets.samples import Samples
 from curvbench.layers.geometry import Geometry
 from curvbench.models.needs import require_applicable
+from curvbench.models.provenance.opened import unwatched
 from curvbench.models.registry import Model
 from curvbench.training import memory
 from curvbench.training.building import build_network
@@ -185,7 +186,8 @@ class NeuralPredictor(Predictor):
                 validation=history.validation[-1] if history.validation else None,
                 weights=deepcopy(weights),
             )
-            with isolated(), user_errors("A callback"):  # Its random numbers are its own.
+            # Its random numbers and its files are its own.
+            with isolated(), unwatched(), user_errors("A callback"):
                 callback(now)
 
     def predict(self, inputs: Inputs) -> Floats:

@@ -77,6 +77,7 @@ def scaled(run, error=1.0, reference=1.0):
         ("task", lambda run: replace(run, task="wrinkle/heat")),
         ("budget", lambda run: replace(run, settings=run.settings | {"epochs": 300})),
         ("budget", lambda run: replace(run, budget_class=None)),
+        ("format", lambda run: replace(run, settings=run.settings | {"batch_size": "x"})),
         ("outcome", lambda run: replace(run, status="failed")),
         ("format", lambda run: replace(run, probes={"rollout": {"status": "ok"}})),
     ],
@@ -100,6 +101,13 @@ def test_what_is_missing_is_not_checked_and_what_is_damaged_fails(runs, cli):
     shutil.rmtree(runs.parent / "data.zarr")
     assert "not at hand" in found(report := verify(runs), "not checked")["truth"]
     assert report.ok
+
+
+def test_a_folder_that_lacks_the_results_own_files_is_told_so(runs):
+    for file in runs.glob("*.json"):
+        file.unlink()
+    with pytest.raises(CurvbenchError, match=r"holds no result's \.json"):
+        verify(runs)
 
 
 def test_a_dataset_takes_no_options_for_results(small):

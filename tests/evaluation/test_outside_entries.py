@@ -92,6 +92,11 @@ def test_predictions_of_format_1_stand_neither_among_rollouts_nor_in_a_budget(wa
     assert (old.stem, old.metrics) == (run.stem, run.metrics)
 
 
+def test_no_training_option_passes_for_one_of_predictions(waves):
+    with pytest.warns(curvbench.CurvbenchWarning, match="without --ema"):
+        evaluate(predictions=rolled_out(waves), rollout=True, data=waves, ema=0.9)
+
+
 def test_predictions_by_name_are_relative_to_the_change_too(small):
     still = small().read("u")[24:, 0]
     assert curvbench.score_predictions({"u": still}, small())["paper_l2"] == pytest.approx(100)
@@ -140,6 +145,93 @@ def test_unknown_training_stands_in_no_budgets_table_and_declared_training_is_sh
         ],
         "declared, trained elsewhere": [shown, *solvers],
     }
+
+
+class FromText(Turning):
+    def __init__(self):
+        self.weights = json.loads(Path("weights.json").read_text())
+
+
+class InTorch(Turning):
+    def fit(self, problem, train):
+        self.layer = torch.nn.Linear(2, 2)
+
+
+class Importing(Turning):
+    def fit(self, problem, train):
+        import torch.jit  # noqa: F401
+
+
+@pytest.mark.parametrize(
+    ("model", "declare", "budget", "is_timed"),
+    [
+        (Turning, None, None, True),
+        (Turning, "device-hours=40", "declared", False),
+        (Turning, "steps=0,parameters=90000", "declared", False),
+        (FromText, None, "unknown", False),
+        (InTorch, None, "unknown", False),
+        (Importing, None, "unknown", False),
+        (InTorch, "steps=0", None, True),
+        (Fitting, "steps=0", "declared", True),
+    ],
+)
+def test_training_of_any_kind_keeps_a_predictor_from_the_budgets(
+    model, declare, budget, is_timed, waves, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    Path("weights.json").write_text(json.dumps(np.sin(np.arange(200)).tolist()))
+    run = evaluate(model, data=waves, declare=declare)
+    assert run.division == (budget and f"{budget}, trained elsewhere")
+    assert (run.cost["training_seconds"] is not None) == is_timed
+    assert (run.cost["parameters"] == 0) == is_timed
+
+
+def test_verify_sees_an_entry_that_was_moved_into_a_budget(waves, tmp_path):
+    asked = {"data": waves, "out": tmp_path}
+    cpu, file = BudgetClass("cpu"), evaluate(predictions=rolled_out(waves), rollout=True, **asked)
+    for edited in (
+        replace(evaluate(Turning, declare=DECLARED, **asked), budget_class=None),
+        replace(evaluate(Fitting, **asked), budget_class=cpu),
+        replace(file, self_reported=False, budget_class=None),
+    ):
+        assert verify(edited.file, quick=True).ok
+        assert "budget" in details(verify(edited.write(edited.file), quick=True), "failed")
+
+
+def test_weights_that_a_callback_saved_count_for_whoever_loads_them(small, tmp_path):
+    file, asked = tmp_path / "w.npy", {"data": small(), "budget": "smoke"}
+
+    def warm(in_channels, out_channels):
+        np.load(file)
+        return torch.nn.Linear(in_channels, out_channels)
+
+    def cold(in_channels, out_channels):
+        return torch.nn.Linear(in_channels, out_channels)
+
+    def keep(now):
+        np.save(file, now.weights[min(now.weights)].numpy())
+
+    assert evaluate(cold, callbacks=keep, **asked).division == "smoke"
+    assert evaluate(warm, **asked).division == "smoke, pretrained elsewhere"
+    assert evaluate(cold, callbacks=lambda now: np.load(file), **asked).division == "smoke"
+
+
+def test_a_cache_that_one_seed_filled_is_no_pretraining_of_the_next(small):
+    cache = {}
+
+    def caching(in_channels, out_channels):
+        cache.setdefault("modes", np.ones(1000))
+        return torch.nn.Linear(in_channels, out_channels)
+
+    runs = [evaluate(caching, data=small(), budget="smoke", seed=seed) for seed in (0, 1)]
+    assert [run.division for run in runs] == ["smoke", "smoke"]
+
+
+def test_a_copied_run_still_names_the_files_that_it_read(waves, tmp_path):
+    np.save(file := tmp_path / "w.npy", TURN)
+    run = evaluate(Loading, model_args={"file": str(file)}, data=waves, out=tmp_path / "a")
+    copy = evaluate(Loading, from_run=run, out=tmp_path / "b/c")
+    assert [(copy.file.parent / name).resolve() for name in copy.opened] == [file]
 
 
 def test_a_predictor_that_finds_its_earlier_training_has_learnt_too(waves, tmp_path):

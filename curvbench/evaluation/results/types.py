@@ -45,6 +45,8 @@ class _Settings(TypedDict, total=False):
     model: StrictStr
     model_args: dict[str, Any]
     tuples: list[str]
+    batch_size: Annotated[Count, Field(gt=0)] | None
+    train_size: Annotated[Count, Field(gt=0)] | None
 
 
 class _Picture(TypedDict):

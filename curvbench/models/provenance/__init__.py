@@ -5,6 +5,7 @@ from outside before a run starts, and `opened.py` adds the files that it opens d
 """
 
 import os
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,17 +14,23 @@ from typing import Any, NamedTuple
 from curvbench.core.entry_points import on_the_way_out
 from curvbench.core.fingerprints import fingerprint
 from curvbench.core.resources import OF_A_WORKER
-from curvbench.models.provenance.opened import digest_of, is_binary, named_files
+from curvbench.models.provenance.opened import digest_of, holds_data, named_files
 from curvbench.models.provenance.sources import sources_of
 from curvbench.models.provenance.values import Values
 
-# A run may change its model's counters and caches. By their digest after it, that before it.
-_before_runs: dict[str, str] = {}
+FRAMEWORKS = re.compile(
+    r"(torch|jax|jaxlib|flax|equinox|keras|tensorflow|onnxruntime|paddle|mlx|sklearn|xgboost"
+    r"|lightgbm|curvbench\.inference)(\.|$)"
+)
 
 
 class Provenance(NamedTuple):
     digest: str
     holds_data: bool  # such as weights, as opposed to code and settings alone
+
+
+# A run may change its model's counters and caches. By their digest after it, what they were before.
+_before_runs: dict[str, Provenance] = {}
 
 
 class Imported(NamedTuple):
@@ -46,11 +53,17 @@ def provenance_of(cls: Any, given: Sequence[Any] = (), file: Imported | None = N
     files |= file.opened if file else {}
     is_read = bool(texts & {"environ", "getenv"})
     environment = {x: os.environ[x] for x in texts - OF_A_WORKER if is_read and x in os.environ}
-    in_memory = _before_runs.get(values.digest + code, values.digest)
+    in_memory = _before_runs.get(values.digest + code, Provenance(values.digest, values.holds_data))
     if not file:
         on_the_way_out(lambda: _before_runs.update({Values(cls, given).digest + code: in_memory}))
-    inputs = fingerprint([in_memory, environment, sorted(map(str, files.values()))])
-    return Provenance(f"{code}-{inputs[:8]}", values.holds_data or any(map(is_binary, files)))
+    inputs = fingerprint([in_memory.digest, environment, sorted(map(str, files.values()))])
+    return Provenance(f"{code}-{inputs[:8]}", in_memory.holds_data or any(map(holds_data, files)))
+
+
+def uses_a_framework(model: object) -> bool:
+    """Whether its code or state reaches one, whose weights may have come by any road."""
+    values = Values(type(model), [model])
+    return any(map(FRAMEWORKS.match, values.names | values.libraries))
 
 
 def is_other_code(stored: str, now: str) -> bool:

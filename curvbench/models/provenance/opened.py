@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,6 +14,7 @@ from typing import Any
 
 from curvbench.core.cache import writable_cache
 from curvbench.models.provenance.sources import is_library
+from curvbench.models.provenance.values import MOST_CONSTANTS
 
 NATIVE = (".h5", ".hdf5", ".nc", ".onnx", ".safetensors")  # Their readers bypass Python's `open`.
 OF_THE_MACHINE = ("/dev", "/etc", "/proc", "/sys", "/usr/share", "~/.cache", "~/.config")
@@ -69,6 +71,16 @@ def watching(
                 _mark_of(digest).mkdir(parents=True)
 
 
+@contextmanager
+def unwatched() -> Iterator[None]:
+    """For code of the user's that is no part of the model."""
+    paused, _watches[:] = _watches[:], []
+    try:
+        yield
+    finally:
+        _watches[:] = paused
+
+
 def take_written_for_weights() -> None:
     """What a model writes after it has learnt is no mere cache: it counts for whoever reads it."""
     for watch in _watches:
@@ -106,9 +118,11 @@ def digest_of(path: Path) -> str | None:
     return None
 
 
-def is_binary(path: Path) -> bool:
+def holds_data(path: Path) -> bool:
+    """Unlike a file of settings, it is binary, or is text with many decimal numbers."""
     with suppress(OSError), path.open("rb") as file:
-        return b"\0" in file.read(4096)
+        start = file.read(2**16)
+        return b"\0" in start or len(re.findall(rb"\d\.\d{4}", start)) > MOST_CONSTANTS
     return False
 
 

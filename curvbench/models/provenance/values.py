@@ -31,6 +31,7 @@ class Values:
         self.home, self.is_from_file = cls.__module__, is_from_file
         self.names: set[str] = set()  # that the code mentions
         self.modules: set[str] = set()  # that it is from
+        self.libraries: set[str] = set()  # the module of everything that it reaches
         known = -1
         while known < len(self.names):  # A new name may make an attribute count.
             known, self.entries = len(self.names), 0
@@ -52,6 +53,7 @@ class Values:
 
     def _parts(self, value: Any, depth: int) -> Any:
         inner, kind = partial(self._value, depth=depth), type(value)
+        self.libraries.add(kind.__module__)
         if isinstance(value, type | FunctionType | ModuleType):
             self._follow(value, depth)
             return "" if isinstance(value, ModuleType) else value.__qualname__
@@ -83,6 +85,7 @@ class Values:
     def _follow(self, owner: Any, depth: int) -> None:
         """Notes whatever the user's class, function or module holds that its file does not say."""
         module = owner.__name__ if isinstance(owner, ModuleType) else owner.__module__
+        self.libraries.add(str(module))
         if not self._counts(module):
             return
         self.modules.add(module)
