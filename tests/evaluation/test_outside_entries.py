@@ -216,6 +216,22 @@ def test_weights_that_a_callback_saved_count_for_whoever_loads_them(small, tmp_p
     assert evaluate(cold, callbacks=lambda now: np.load(file), **asked).division == "smoke"
 
 
+@pytest.mark.parametrize("name", ["torch/hub/checkpoints/w.pt", "x/hub/models--a--b/blobs/12ab"])
+def test_a_network_from_a_hub_is_pretrained(name, small, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (file := tmp_path / ".cache" / name).parent.mkdir(parents=True)
+
+    def downloading(in_channels, out_channels):
+        if not file.exists():
+            file.write_text("{}")
+        file.read_text()
+        return torch.nn.Linear(in_channels, out_channels)
+
+    runs = [evaluate(downloading, data=small(), budget="smoke", seed=seed) for seed in (0, 1)]
+    assert {run.division for run in runs} == {"smoke, pretrained elsewhere"}
+    assert runs[0].settings == runs[1].settings
+
+
 def test_a_cache_that_one_seed_filled_is_no_pretraining_of_the_next(small):
     cache = {}
 

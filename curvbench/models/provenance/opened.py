@@ -18,6 +18,8 @@ from curvbench.models.provenance.values import MOST_CONSTANTS
 
 NATIVE = (".h5", ".hdf5", ".nc", ".onnx", ".safetensors")  # Their readers bypass Python's `open`.
 OF_THE_MACHINE = ("/dev", "/etc", "/proc", "/sys", "/usr/share", "~/.cache", "~/.config")
+# Pretrained models, which count although they lie in a cache, and the model itself put them there.
+OF_A_HUB = re.compile(r"/hub/(checkpoints|models--[^/]+/(blobs|snapshots))/")
 # These open files for themselves, even when the user's code has called them.
 BYSTANDERS = {"curvbench", "importlib", "_frozen_importlib_external", "linecache", "numba"}
 WRITING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
@@ -34,11 +36,16 @@ class Watch:
         if is_written:
             self.written.add(path)
             self.read.pop(path, None)
-        elif path not in self.read and path not in self.written and not _is_the_machines(path):
-            digest = digest_of(path)
-            if digest and not _mark_of(digest).exists():
-                self.read[path] = digest
-                self.on_read(self.read)
+        elif path not in self.read and (digest := self._digest_of_input(path)):
+            self.read[path] = digest
+            self.on_read(self.read)
+
+    def _digest_of_input(self, path: Path) -> str | None:
+        if OF_A_HUB.search(path.as_posix()):
+            return digest_of(path)
+        if path in self.written or _is_the_machines(path) or not (digest := digest_of(path)):
+            return None
+        return None if _mark_of(digest).exists() else digest
 
     def is_caller(self, frame: FrameType | None) -> bool:
         while frame:
@@ -120,6 +127,8 @@ def digest_of(path: Path) -> str | None:
 
 def holds_data(path: Path) -> bool:
     """Unlike a file of settings, it is binary, or is text with many decimal numbers."""
+    if OF_A_HUB.search(path.as_posix()):  # Of such a model, the hook may see only the settings.
+        return True
     with suppress(OSError), path.open("rb") as file:
         start = file.read(2**16)
         return b"\0" in start or len(re.findall(rb"\d\.\d{4}", start)) > MOST_CONSTANTS
