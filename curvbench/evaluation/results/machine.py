@@ -36,8 +36,8 @@ def hardware(device: Any = None) -> dict[str, Any]:
     if device is not None:
         import torch
 
-        facts["threads"] = torch.get_num_threads()
-        if device.type != "cpu":
+        facts |= {"threads": torch.get_num_threads(), "device": device.type}
+        if device.type == "cuda":
             facts["device"] = torch.cuda.get_device_name(device)
             facts["peak_device_memory_bytes"] = torch.cuda.max_memory_allocated(device)
     return facts
