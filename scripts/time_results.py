@@ -37,7 +37,7 @@ def main(pattern: str = "*") -> None:
         if run.status == "ok" and (is_raced or "cost" in run.probes):
             probes = storable(run_probes(subject(SavedRun.open(path)), ["cost"]))
             replace(run, probes=run.probes | probes).write(path)
-            print(f"{path.stem}: {summary('cost', probes['cost'])}", flush=True)
+            print(f"{path.stem}: {summary('cost', probes['cost'], run.rules)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ def guarding_files() -> Iterator[None]:
     except Exception as error:
         if isinstance(error, OSError) and error.errno in BAD_PATH and error.filename:
             raise CurvbenchError(f"Cannot use {error.filename}: {error.strerror}.") from error
-        if not (cause := _lack_of_room(error)):
+        if not (cause := lack_of_room(error)):
             raise
         file = cause.filename or "a file"
         raise CurvbenchError(f"Cannot write {file}: {cause.strerror}.") from error
@@ -44,7 +44,7 @@ def guarding_files() -> Iterator[None]:
         _inputs.reset(token)
 
 
-def _lack_of_room(error: BaseException | None) -> OSError | None:
+def lack_of_room(error: BaseException | None) -> OSError | None:
     """A library that meets a full disk may fail in another way as it cleans up."""
     while error:
         if isinstance(error, OSError) and (error.errno in NO_ROOM or NO_SCRATCH in str(error)):

@@ -18,7 +18,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from curvbench.core.arrays import Floats
-from curvbench.core.atomic import staging
+from curvbench.core.atomic import lack_of_room, staging
 from curvbench.core.errors import CurvbenchError
 from curvbench.core.progress import show_progress
 from curvbench.datasets.inputs import Batch
@@ -48,6 +48,8 @@ class Excerpt(Dataset):
             self.answer: Floats = np.load(folder / ANSWER, allow_pickle=False)
             times, counts = np.array(notes["times"]), np.array(notes["vertex_counts"])
         except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile, zlib.error) as error:
+            if lack_of_room(error):
+                raise
             raise CurvbenchError(
                 f"Cannot unpack {file}: {error}. Copy it again, or name the dataset with --data."
             ) from error

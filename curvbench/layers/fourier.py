@@ -40,6 +40,7 @@ class SpectralConvolution(nn.Module):
 
     @without_autocast
     def to_modes(self, v: Tensor) -> Tensor:
+        v = v.contiguous()  # MKL refuses some strides.
         spectrum = torch.fft.rfftn(v, dim=self._axes(v.shape[1:-1]), norm="forward")
         return spectrum[:, *self.wave_vectors.T]
 

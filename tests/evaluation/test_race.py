@@ -11,6 +11,7 @@ from scipy import stats
 import curvbench
 from curvbench import CurvbenchError, evaluate
 from curvbench.baselines.classical.simulator import Simulator
+from curvbench.datasets.protocols import PROTOCOLS
 from curvbench.evaluation.probes import clock, levels, summary, work_precision
 from curvbench.evaluation.probes.base import FittedModel
 from curvbench.evaluation.probes.clock import Racer
@@ -77,7 +78,7 @@ def test_the_probe_lists_the_ladder_that_a_user_can_run(finely_solved, raced):
     assert errors[0] > 5 * errors[-1]
     assert report["error"] == pytest.approx(raced.metrics["field_l2"], rel=1e-4)
     assert (report["speedup"], report["speedup_interval"]) == (None, None)
-    assert "less accurate than every solver" in summary("cost", report)
+    assert "less accurate than every solver" in summary("cost", report, PROTOCOLS["core"])
 
 
 @pytest.mark.slow
@@ -218,7 +219,7 @@ def test_a_clock_with_long_ticks_gives_way_to_the_wall_clock(monkeypatch):
 def test_what_is_less_accurate_than_every_level_has_no_speedup_and_never_pays(race):
     report = race([0.5] * 5)
     assert [report[name] for name in ("speedup", "speedup_cold", "speedup_interval")] == [None] * 3
-    assert "less accurate than every solver" in summary("cost", report)
+    assert "less accurate than every solver" in summary("cost", report, PROTOCOLS["core"])
     assert report["break_even_solves"] == "never"
 
 

@@ -6,9 +6,14 @@ import sys
 from pathlib import Path
 
 import pytest
+from torch.utils import backend_registration
 
 from tests.networks import NETWORKS, data_for
 
+pytestmark = pytest.mark.skipif(
+    not hasattr(backend_registration, "_setup_privateuseone_for_python_backend"),
+    reason="This torch cannot have a device that is written in Python.",
+)
 LIMITS = {"upload": 3, "download": 0, "wait": 1}
 STEPS = 8
 VECTORS = "hermes", "curv-gt-local", "curvformer2"

@@ -15,7 +15,7 @@ TURN, BALL = Rotation.from_rotvec([0.4, 1.1, -0.8]), icosphere(1)
 MESH = Mesh(BALL.vertices * np.random.default_rng(0).uniform(0.9, 1.1, (42, 3)), BALL.faces)
 NETWORKS = [n for n, at in BUILT_IN.items() if ".classical." not in at and ".grid." not in at]
 # Those that build their graphs from places in the bounding box.
-FROM_POSITIONS = {"mgkn": {"_hierarchy"}, "gino": {"_onto_grid", "_off_grid"}}
+FROM_POSITIONS = {"mgkn": {"_hierarchy"}, "gino": {"_latent_grid"}}
 CHEAP = {"_unit_positions", "_edge_offsets", "_shape_code"}
 
 
