@@ -15,6 +15,7 @@ from curvbench.evaluation.results.published import published_folder
 from curvbench.evaluation.results.record import storable
 from curvbench.evaluation.saved import SavedRun
 from curvbench.evaluation.suites import SUITES
+from curvbench.models.registry import BUILT_IN
 from curvbench.training.fitting import fit_model
 from curvbench.training.options import Options
 
@@ -34,7 +35,8 @@ def main(pattern: str = "*") -> None:
     for path in sorted(published_folder().glob(f"{pattern}.json")):
         run = Result.load(path)
         is_raced = run.task in SUITES["core"].tasks and run.budget == "cpu"
-        if run.status == "ok" and (is_raced or "cost" in run.probes):
+        is_ours = run.settings.get("model") in BUILT_IN
+        if run.status == "ok" and is_ours and (is_raced or "cost" in run.probes):
             probes = storable(run_probes(subject(SavedRun.open(path)), ["cost"]))
             replace(run, probes=run.probes | probes).write(path)
             print(f"{path.stem}: {summary('cost', probes['cost'], run.rules)}", flush=True)
