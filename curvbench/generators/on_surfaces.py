@@ -115,8 +115,8 @@ class SurfaceGenerator(Generator):
     def check(self) -> None:
         super().check()
         if self.dtype == "float32" and not (self.recipe.task or self.recipe.probe):
-            (first,) = self.made([0])
-            stored = {x: first.values[x].astype(self.dtype) for x in self.family.equation.fields}
+            (first,) = self.stored([0])
+            stored = {x: first.values[x] for x in self.family.equation.fields}
             if loss := self._rounding(stored, ~first.domain.dirichlet):
                 raise LostInRounding(loss)
 
