@@ -96,7 +96,7 @@ def test_the_engineers_tutorial_ends_on_top_of_the_original_file(cli):
 
 @pytest.mark.slow
 def test_the_chambers_map_lies_between_its_two_speeds(cli):
-    less = {"generate": ["--trajectories", 3], "evaluate": ["--budget", "smoke"]}
+    less = {"generate": ["--trajectories", 8], "evaluate": ["--budget", "smoke"]}
     follow(ROOT / "docs/your-chamber.md", cli, less)
     one = curvbench.Dataset("activation.zarr").trajectory(0)
     speeds = ((one.site - 4) / one.activation).values[one.site > 20]

@@ -67,7 +67,7 @@ def test_a_rung_that_diverged_is_no_part_of_the_front():
 
 
 @pytest.mark.slow
-def test_the_probe_lists_the_ladder_that_a_user_can_run(finely_solved, raced):
+def test_the_probe_lists_the_levels_that_a_user_can_run(finely_solved, raced):
     report = raced.probes["cost"]
     errors = [rung["error"] for rung in report["front"]]
     alone = [
