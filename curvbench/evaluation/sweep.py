@@ -39,6 +39,7 @@ def sweep(
     tasks: Data | Sequence[Data] = (),
     seeds: Sequence[int] | None = None,
     model_args: Mapping[str, Sequence[Any]] | None = None,
+    train_size: int | Sequence[int] | None = None,
     weights: Run | Sequence[Run] = (),
     name: str | None = None,
     probes: str | Iterable[str] = (),
@@ -65,6 +66,7 @@ def sweep(
         seeds: The seeds. The default is 0, or the run's own seed for `weights`.
         model_args: For each constructor argument, the values to try, as in `{"width": [16, 32]}`.
             An argument goes only to the models that take it.
+        train_size: The numbers of training trajectories to try. The default is all of them.
         weights: Saved runs, each of which stands for a model.
         name: The model's name on the leaderboard.
         probes: The name of a probe, a list of names, or "all".
@@ -90,6 +92,7 @@ def sweep(
     if validate_only and probes:
         raise CurvbenchError("A probe runs on the test split, which --validate-only leaves unread.")
     gpus = _gpus_of_workers(device, workers)
+    options |= {} if train_size is None else {"train_size": train_size}
     options |= {
         "device": "cuda" if "," in device else device,
         "validate_only": validate_only,

@@ -78,7 +78,9 @@ def distances(
             continue
         variation, change = sizes(truth, mass)
         floor = SETTLED * change + 1e-9 * norms(truth, mass) + np.finfo(float).tiny
-        floor = np.maximum(floor, MISSED * (spreads or {}).get(name, 0) * mass.sum() ** 0.5)
+        spread = (spreads or {}).get(name, 0) * mass.sum() ** 0.5
+        # If the vertices are all but equal, no score rests on them, and the true spread decides.
+        floor = np.maximum(floor, np.where(variation < MISSED**2 * spread, 1, MISSED) * spread)
         errors = norms(predicted(values - truth), mass) / np.maximum(variation, floor)
         found.append(float(errors.mean()))
     return found

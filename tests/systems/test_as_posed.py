@@ -1,5 +1,6 @@
 """The problem that is solved is the one that was posed, however coarse the mesh is."""
 
+from contextlib import nullcontext
 from warnings import catch_warnings
 
 import numpy as np
@@ -179,9 +180,11 @@ def test_a_flux_on_both_sides_of_a_thin_fin_spares_its_tip(solved):
     assert data.read("u").max() == pytest.approx(100 + 1 / 6, rel=1e-3)
 
 
-def test_a_solution_may_vary_only_between_the_vertices(solved):
+@pytest.mark.parametrize("refinements", [None, 3])
+def test_a_solution_may_vary_only_between_the_vertices(solved, refinements):
     part, flux = sheet(np.linspace(0, 10, 11), [0, 1]), "y == 0 or y == 1: 1"
-    data = solved(part, equation="lap(u) = u", flux=flux)
+    with pytest.warns(match="error of 1.5%") if refinements else nullcontext():
+        data = solved(part, equation="lap(u) = u", flux=flux, refinements=refinements)
     np.testing.assert_allclose(data.read("u"), 1 / np.tanh(0.5), rtol=1e-3)
 
 
