@@ -23,7 +23,6 @@ from processes import ROOT, checkout
 
 import curvbench
 from curvbench.baselines.classical.simulator import Simulator
-from curvbench.evaluation.probes.work_precision import time_at_error
 
 GALLERY = ROOT / "examples/problems"
 WRITTEN = {
@@ -141,6 +140,9 @@ def curve(task: str, how: str) -> list[list[float]]:
 
 
 def by_hand(*commits: str) -> None:
+    # Not at the top, since the earlier commits run this file too.
+    from curvbench.evaluation.probes.work_precision import time_at_error
+
     for task in WRITTEN:
         curves = {how: elsewhere(curve, task, how) for how in ("named", "written")}
         for commit in commits:
