@@ -17,7 +17,7 @@ def test_contributed_predictions_stay_out_of_the_wheel(tmp_path):
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
     kept = {"a.json", "a.safetensors", "films/a.npz", "scenes/a.npz"}
     for name in (*kept, "a.npz"):
-        (file := tmp_path / "results" / name).parent.mkdir(exist_ok=True)
+        (file := tmp_path / "results" / name).parent.mkdir(parents=True, exist_ok=True)
         file.touch()
     assert shipped(tmp_path).keys() == {f"curvbench/published/{name}" for name in kept}
 
