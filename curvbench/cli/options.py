@@ -39,6 +39,13 @@ Name = Annotated[str | None, option("The model's name on the leaderboard.")]
 ValidateOnly = Annotated[
     bool, option("Score the validation split, and leave the test split unread.", "--validate-only")
 ]
+# Where a saved run is used:
+Resolution = Annotated[int | None, option("The resolution of --surface.")]
+KeepUnits = Annotated[bool, option("Never scale --mesh to the run's area.", "--keep-units")]
+Fixed = Annotated[str | None, option('The prescribed vertices: rims, none, or as in "z < 0.1".')]
+RunModel = Annotated[str | None, option("The run's model, if your own or one of several.")]
+RunData = Annotated[Path | None, option("The dataset of a run that lacks its .zip file.")]
+
 Probes = Annotated[
     list[str] | None, option("A probe, such as rigid, rollout or rollout:200, or all. Repeatable.")
 ]

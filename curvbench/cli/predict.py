@@ -32,20 +32,16 @@ def predict(
     surface: Annotated[
         str | None, option("A built-in surface to predict on. Default: the run's own.")
     ] = None,
-    resolution: Annotated[int | None, option("The resolution of --surface.")] = None,
+    resolution: shared.Resolution = None,
     mesh: Annotated[
         Path | None, option("A mesh file to predict on. Its fields may be the inputs.")
     ] = None,
     remesh: shared.Remesh = None,
-    keep_units: Annotated[
-        bool, option("Never scale --mesh to the run's area.", "--keep-units")
-    ] = False,
-    fixed: Annotated[
-        str | None, option('The prescribed vertices: rims, none, or as in "z < 0.1".')
-    ] = None,
+    keep_units: shared.KeepUnits = False,
+    fixed: shared.Fixed = None,
     remeshed: shared.Remeshed = False,
-    model: Annotated[str | None, option("The run's model, if your own or one of several.")] = None,
-    data: Annotated[Path | None, option("The dataset of a run that lacks its .zip file.")] = None,
+    model: shared.RunModel = None,
+    data: shared.RunData = None,
     device: shared.Device = "auto",
     overwrite: shared.Overwrite = False,
 ) -> None:

@@ -79,10 +79,6 @@ def parse_formulas(
         raise CurvbenchError(f"Cannot read the formula {shown!r}. {error}") from None
 
 
-def parse_condition(text: str, variables: Mapping[str, Expr], own: Functions) -> Any:
-    return _condition(syntax_tree(text), variables, own, calls=0)
-
-
 def split_formulas(text: str) -> list[str]:
     """At the commas outside all brackets."""
     parts, depth = [""], 0
