@@ -55,12 +55,18 @@ def test_poissonnet_integrates_a_quarter_turn_to_zero_only_on_a_closed_mesh():
     assert integral(on()) < 1e-12 < 0.01 < integral(on(faces=BALL.faces[1:]))
 
 
-def test_poissonnets_source_solves_poissons_equation_and_keeps_its_mean():
+def test_poissonnets_sources_solve_a_screened_poisson_equation():
     """On the unit sphere, −Δz = 2z."""
     geometry = on(icosphere(3).vertices, icosphere(3).faces)
     z = geometry.positions[None, :, 2:]
-    u = Faces(geometry, 0.5).integrate(torch.zeros(1, 2, 1280, 1), z + 3)
-    assert_close(u, z / 2 / 0.5**2 + 3, atol=0.01, rtol=0)
+    expected = torch.cat([r * (z / (1 + 2 * (0.5 * r) ** 2) + 3) for r in (1, 2)])
+    assert_close(Faces(geometry, 0.5).smooth(torch.cat([z, z]) + 3), expected, atol=0.01, rtol=0)
+
+
+def test_poissonnets_sources_gain_nothing_from_a_long_shape():
+    geometry = on(BALL.vertices * [1, 1, 20])
+    source = geometry.positions[None, :, 2:]
+    assert Faces(geometry, 0.3).smooth(source).abs().max() <= source.abs().max()
 
 
 def test_a_poissonnet_block_integrates_what_a_complex_mlp_makes_of_the_gradients():

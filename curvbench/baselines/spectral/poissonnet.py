@@ -27,6 +27,7 @@ from curvbench.manifolds.operators import (
 from curvbench.manifolds.topology import connect, first_with_label
 
 LENGTH = 0.3  # of the unit: a gradient is the change over this distance
+REACHES = (1, 2)  # in those lengths, over which each half of the sources is smoothed
 ROUNDING = 1e-4  # of a squared length, since a length has no derivative at zero
 KNEE = 3  # deviations, beyond which an input grows only as its logarithm
 
@@ -34,17 +35,16 @@ KNEE = 3  # deviations, beyond which an input grows only as its logarithm
 class PoissonNet(Network):
     """Each block transforms the features' gradients on the faces, and integrates them again.
 
-    g = ComplexMLP(r(h) e^(iθ(h)) ∇h), Δu = div g − s(h), and h ← h + MLP(h, u, tanh ∇h·Ag), which a
-    second residual MLP follows. The published block has no source s, and nor has this one with
-    `sources=False`. Unless there are as many `potentials` as channels, only that many mixtures are
-    differentiated. The coordinates' gradients and any input vectors join theirs in every block.
-    `depth` counts the complex MLP's hidden layers.
+    g = ComplexMLP(r(h) e^(iθ(h)) ∇h), Δu = div g, and h ← h + MLP(h, u + v, tanh ∇h·Ag), which a
+    second residual MLP follows. v is a smoothed source s(h). The published block has none, nor has
+    this one with `sources=False`. Unless there are as many `potentials` as channels, only that
+    many mixtures are differentiated. The coordinates' gradients and any input vectors join theirs
+    in every block. `depth` counts the complex MLP's hidden layers.
 
-    The solution keeps the source's mean. One vertex of each connected piece is held, which is
-    exact, where the authors add 10⁻⁶ to the diagonal. Their optional dot products of gradients are
-    always on. Numbers enter with the fields, and inputs beyond three deviations are compressed,
-    because the blocks multiply their features. A vector target, which the paper lacks, gets a
-    transformed gradient beside the linear head.
+    One vertex of each connected piece is held, which is exact, where the authors add 10⁻⁶ to the
+    diagonal. Their optional dot products of gradients are always on. Numbers enter with the fields,
+    and inputs beyond three deviations are compressed, because the blocks multiply their features.
+    A vector target, which the paper lacks, gets a transformed gradient beside the linear head.
 
     Maesumi et al., PoissonNet: A Local-Global Approach for Learning on Surfaces, 2025.
     """
@@ -115,9 +115,13 @@ class Faces:
         pieces, vertices = connect(mesh.vertex_count, *mesh.edges.T), np.arange(mesh.vertex_count)
         held = np.isin(vertices, first_with_label(pieces)).astype(float)
         shares = mesh.vertex_areas / np.bincount(pieces, mesh.vertex_areas)[pieces]
-        self._inverse = SparseInverse(stiffness(mesh) + sparse.diags_array(held), geometry)
+        laplacian, areas = stiffness(mesh), mesh.vertex_areas / length**2
+        self._inverse, *self._screened = (
+            SparseInverse(laplacian + sparse.diags_array(diagonal), geometry)
+            for diagonal in (held, *(areas / reach**2 for reach in REACHES))
+        )
         self._pieces = geometry.tensor(pieces)
-        self._areas = geometry.tensor(mesh.vertex_areas / length**2)[:, None, None]
+        self._areas = geometry.tensor(areas)[:, None, None]
         self._gradient, self._divergence, self._mean, self._to_vertices, self._piece_means = (
             SparseMatrix.from_scipy(matrix, geometry)
             for matrix in (
@@ -140,20 +144,20 @@ class Faces:
         return on_each_channel(self._to_vertices, values)
 
     @without_autocast
-    def integrate(self, g: Tensor, source: Tensor | None = None) -> Tensor:
-        """The u with Δu = div g − source, and with no flux but g's through a boundary.
+    def integrate(self, g: Tensor) -> Tensor:
+        """The u with Δu = div g, no mean on any piece, and no flux but g's through a boundary."""
+        u = self._inverse @ (self._divergence @ g.flatten(1, 2).transpose(0, 1))
+        return (u - (self._piece_means @ u).index_select(0, self._pieces)).transpose(0, 1)
 
-        On each piece of the mesh, the source's mean is left out of the equation, and becomes u's.
+    @without_autocast
+    def smooth(self, source: Tensor) -> Tensor:
+        """The v with v − r²Δv = r source, for each reach r.
+
+        Unscreened, the gain would grow with a shape's length squared, and compound over the blocks.
         """
-        load, mean = self._divergence @ g.flatten(1, 2).transpose(0, 1), g.new_zeros(())
-        if source is not None:
-            mean = self._on_pieces(source := source.transpose(0, 1))
-            load = load + self._areas * (source - mean)
-        u = self._inverse @ load
-        return (u - self._on_pieces(u) + mean).transpose(0, 1)
-
-    def _on_pieces(self, u: Tensor) -> Tensor:
-        return (self._piece_means @ u).index_select(0, self._pieces)
+        loads = (self._areas * source.transpose(0, 1)).chunk(len(REACHES), dim=1)
+        parts = zip(self._screened, loads, REACHES, strict=False)
+        return torch.cat([inverse @ load / r for inverse, load, r in parts], dim=1).transpose(0, 1)
 
 
 class GradientMLP(nn.Module):
@@ -199,6 +203,8 @@ class PoissonBlock(nn.Module):
     def forward(self, h: Tensor, given: list[Tensor], faces: Faces) -> Tensor:
         old, new = self.transform(h, given, faces)
         products = faces.to_vertices((old * self.partners(new)).sum(1)).tanh()
-        u = faces.integrate(new, self.source(h) if self.source else None)
+        u = faces.integrate(new)
+        if self.source:
+            u = u + faces.smooth(self.source(h))
         h = h + self.scales[0] * self.update(torch.cat([h, u, products]))
         return h + self.scales[1] * self.refine(h)
