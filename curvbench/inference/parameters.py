@@ -17,6 +17,7 @@ from curvbench.pdes.language.formula import TIME
 from curvbench.pdes.problem import BoundaryValueProblem
 
 OFF_SURFACE = 0.05  # times √area
+BULGE = 0.25  # of a curved surface over its flat faces, at most, in the mesh's spacings
 
 
 def parameters_of(
@@ -64,7 +65,8 @@ def sites_of(
         foot = onto((point - centre) / unit) * unit + centre
         if (gap := np.linalg.norm(foot - point)) > OFF_SURFACE * unit:
             raise CurvbenchError(f"The point {name} is {gap:.3g} away from the surface.")
-        found |= zip(coordinates(name), foot[0].tolist(), strict=True)
+        site = point if gap < BULGE * mesh.spacing else foot
+        found |= zip(coordinates(name), site[0].tolist(), strict=True)
     return found, rest
 
 
