@@ -75,9 +75,7 @@ def test_the_curve_leaves_out_a_beaten_level_and_the_probes_times_count(tmp_path
     runs = save([timed("raced", 5.0, 0.5, probe), timed("plain", 6.0, 0.3)], tmp_path)
     figure = draw_results(runs)["cost"]
     drawn = lines(figure)
-    np.testing.assert_allclose(
-        drawn["classical solvers (S: simulator)"], [[1, 40], [4, 10], [40, 1]]
-    )
+    np.testing.assert_allclose(drawn["classical solvers"], [[1, 40], [4, 10], [40, 1]])
     np.testing.assert_allclose([drawn["raced"], drawn["plain"]], [[[2, 5]], [[300, 6]]])
     hollow = [x.get_label() for x in figure.axes[0].lines if x.get_markerfacecolor() == "white"]
     assert hollow == ["plain"]
@@ -99,7 +97,7 @@ def test_the_figure_has_the_tables_times(tmp_path):
     made += [raced("c", 0.3, 5, pace=3), raced("c", 0.3, 6, pace=2, seed=1)]
     figure, (table,) = draw_results(save(made, tmp_path))["cost"], rank(made)
     drawn = {name: points[:, 0].tolist() for name, points in lines(figure).items()}
-    expected = {"a": [2], "b": [3], "c": [5.5], "classical solvers (S: simulator)": [1, 4, 40]}
+    expected = {"a": [2], "b": [3], "c": [5.5], "classical solvers": [1, 4, 40]}
     assert drawn == {name: pytest.approx(times) for name, times in expected.items()}
     printed = {row.label: [float(table.texts(row)["ms"])] for row in table.rows if row.is_learned}
     assert printed.items() < expected.items()

@@ -1,7 +1,6 @@
 """What a panel shows, and how panels are set on a page under one legend."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import cycle, product
@@ -46,6 +45,7 @@ class Series:
     diverges: bool = False  # after its last point
     tags: Sequence[str] = ()  # for each point
     margins: Floats | None = None  # the standard error of each
+    initials: Sequence[str] = ()  # what the tags' letters stand for
 
     @classmethod
     def of(cls, entry: Entry, x: Any, y: Any, **more: Any) -> Self:
@@ -105,14 +105,12 @@ def figure_of(charts: Sequence[Chart], pens: Pens) -> Figure:
     panels, charts = len(charts), list(map(_legible, charts[:MOST_PANELS]))
     across = 2 if len(charts) == 4 else min(len(charts), PANELS_ACROSS)
     down = math.ceil(len(charts) / across)
-    keys = {series.label: pens(series) for chart in charts for series in chart.series}
-    curves = (x for chart in charts for x in chart.series if x.form == "solvers")
-    words = {x.label: {*re.findall(r"\w+", x.label)} for x in curves}
-    for label in (x for x in words if any(words[x] < other for other in words.values())):
-        del keys[label]  # Another panel's key explains its letters too.
-    if any(series.diverges for chart in charts for series in chart.series):
+    drawn = [series for chart in charts for series in chart.series]
+    initials = ", ".join(sorted({one for series in drawn for one in series.initials}))
+    keys = {x.label + f" ({initials})" * bool(initials and x.tags): pens(x) for x in drawn}
+    if any(series.diverges for series in drawn):
         keys["diverges next"] = {"color": "black", "marker": "x", "linestyle": "none"}
-    if any(series.form == "hollow" for chart in charts for series in chart.series):
+    if any(series.form == "hollow" for series in drawn):
         keys = {label: pen | {"markerfacecolor": pen["color"]} for label, pen in keys.items()}
         hollow = {"marker": "o", "linestyle": "none", "markerfacecolor": "white"}
         keys["hollow: with preparation"] = {"color": "black", **hollow}

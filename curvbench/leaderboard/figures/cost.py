@@ -80,9 +80,10 @@ def _work_precision_curve(solvers: Mapping[str, CostPoint]) -> list[Series]:
     best = [names[i] for i in unbeaten(*([places[x][axis] for x in names] for axis in (0, 1)))]
     beaten = [[name] for name in names if name not in best]
     lines = [(tags, np.array([places[tag] for tag in tags]).T) for tags in (best, *beaten) if tags]
-    initials = {f"{tag_of(x)[0]}: {x.rpartition(' ')[0]}" for x in names if x != tag_of(x)}
-    label = SOLVERS + f" ({', '.join(sorted(initials))})" * bool(initials)
+    initials = [f"{tag_of(x)[0]}: {x.rpartition(' ')[0]}" for x in names if x != tag_of(x)]
     return [
-        Series(SOLVERS, label, x, y[None], "solvers", tags=list(map(tag_of, tags)))
+        Series(
+            SOLVERS, SOLVERS, x, y[None], "solvers", tags=[*map(tag_of, tags)], initials=initials
+        )
         for tags, (x, y) in lines
     ]
