@@ -94,7 +94,7 @@ def race_cells(table: Table) -> dict[str, str]:
 
 
 def model_of(label: str) -> str:
-    return re.sub(r" \((revision=\d+|earlier protocol)\)|, earlier protocol", "", label)
+    return re.sub(r" \(revision=\d+\)", "", label)
 
 
 def quoted(page: str, tables: list[Table]) -> str:
@@ -120,6 +120,8 @@ def best_first(cells: Cells, headings: list[str], lines: list[str]) -> dict[str,
     labels = {
         label for label, heading in cells if heading in headings and model_of(label) in models
     }
+    if absent := models - set(map(model_of, labels)):
+        raise ValueError(f"There is no result for {', '.join(absent)}. Delete its row, or run it.")
     rows = {label: [cells.get((label, h), ABSENT) for h in headings] for label in sorted(labels)}
     bests = [min(column) for column in zip(*rows.values(), strict=True)]
     return {
