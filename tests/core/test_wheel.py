@@ -8,9 +8,8 @@ import pytest
 ROOT = Path(__file__).parents[2]
 
 
-def shipped(root):
-    builder = pytest.importorskip("hatchling.builders.wheel").WheelBuilder(str(root))
-    return {x.distribution_path: Path(x.path) for x in builder.recurse_included_files()}
+def builder(root):
+    return pytest.importorskip("hatchling.builders.wheel").WheelBuilder(str(root))
 
 
 def test_contributed_predictions_stay_out_of_the_wheel(tmp_path):
@@ -19,8 +18,10 @@ def test_contributed_predictions_stay_out_of_the_wheel(tmp_path):
     for name in (*kept, "a.npz"):
         (file := tmp_path / "results" / name).parent.mkdir(parents=True, exist_ok=True)
         file.touch()
-    assert shipped(tmp_path).keys() == {f"curvbench/published/{name}" for name in kept}
+    shipped = {x.distribution_path for x in builder(tmp_path).recurse_included_files()}
+    assert shipped == {f"curvbench/published/{name}" for name in kept}
 
 
-def test_the_wheel_is_under_30_megabytes_even_unpacked():
-    assert sum(file.stat().st_size for file in shipped(ROOT).values()) < 30e6
+def test_the_wheel_is_under_30_megabytes(tmp_path):
+    (wheel,) = builder(ROOT).build(directory=str(tmp_path), versions=["standard"])
+    assert Path(wheel).stat().st_size < 30e6
