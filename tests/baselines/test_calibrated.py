@@ -88,7 +88,9 @@ def test_the_probe_races_the_levels_of_both_solvers(run, tmp_path):
     ("equation", "is_split"),
     [
         (["dt(u) = D*lap(u) + 4*(u - u^3 - v)", "dt(v) = u - v/2"], True),
-        (["dt(u) = D*lap(u) - v", "v = u^3 - 2*u + sin(t)*z"], False),
+        pytest.param(
+            ["dt(u) = D*lap(u) - v", "v = u^3 - 2*u + sin(t)*z"], False, marks=pytest.mark.slow
+        ),
     ],
 )
 def test_a_users_system_is_fitted_saved_and_solved_on_another_mesh(equation, is_split, tmp_path):

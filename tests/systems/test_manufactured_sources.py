@@ -84,9 +84,11 @@ def in_coordinates(r):
     }
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(3), *(pytest.param(x, marks=pytest.mark.slow) for x in range(3, 12))]
-)
+def seeds(*quick):
+    return [pytest.param(x, marks=() if x in quick else pytest.mark.slow) for x in range(12)]
+
+
+@pytest.mark.parametrize("seed", seeds(2))
 def test_sources_agree_with_a_derivation_from_the_metric(seed, tmp_path, record_property):
     system = random_system(np.random.default_rng(seed))
     options, r, coordinates = list(SURFACES.values())[seed % len(SURFACES)]
@@ -103,9 +105,7 @@ def test_sources_agree_with_a_derivation_from_the_metric(seed, tmp_path, record_
         assert gap < 1e-9
 
 
-@pytest.mark.parametrize(
-    "seed", [2, *(pytest.param(x, marks=pytest.mark.slow) for x in (0, 1, *range(3, 12)))]
-)
+@pytest.mark.parametrize("seed", seeds(11))
 def test_the_solver_is_of_third_order(seed, tmp_path, record_property):
     data = generated(random_system(np.random.default_rng(seed)), tmp_path, **SURFACES["sphere"][0])
     record_property("order", order := generator_of(data).convergence(data).order)

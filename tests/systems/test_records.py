@@ -51,6 +51,7 @@ def test_an_integral_resolves_its_own_regions_and_peaks(solved):
     assert [one.m.item(), one.g.item()] == pytest.approx(0.4 * np.pi * np.array([4e-4, 1e-4]), 5e-3)
 
 
+@pytest.mark.slow
 def test_a_distance_is_right_within_a_coarse_face(solved):
     options = {
         "equation": "u - 100*lap(u) = where(distance(site) < 5, 1, 0)",
