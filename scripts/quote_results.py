@@ -22,13 +22,14 @@ from curvbench.leaderboard import floors
 from curvbench.leaderboard.findings import fastest
 from curvbench.leaderboard.probing import SHIFTS, Reading, probed_rows
 from curvbench.leaderboard.ranking import Table, rank
+from curvbench.leaderboard.rows import Row
 from curvbench.leaderboard.text import figure
 
 ROOT = Path(__file__).parents[1]
 PAGES = ("README.md", "docs/results.md")
 RACED = (*SUITES["core"].tasks, *SUITES["applied"].tasks)
 PROBED = "shapes/heat", "cpu"
-TABLE = re.compile(r"^\| (Model \| (?:`|Test split)|Model on `|Task \|).*\n(?:\|.*\n)+", re.M)
+TABLE = re.compile(r"^\| (Model \| (?:`|Test split)|(?:Model|Network) on `|Task \|).*\n(?:\|.*\n)+", re.M)
 ABSENT = math.inf, "–"
 RACE = {
     "tasks": ["blobs/barkley", "blobs/navier-stokes", "blobs/poisson"],
@@ -51,19 +52,36 @@ def measure_floors(tables: list[Table]) -> None:
     floors.FILE.write_text("{\n" + ",\n".join(lines) + "\n}\n", "utf-8")
 
 
+def score_cell(row: Row, table: Table) -> tuple[float, str]:
+    if row.failure:
+        return math.inf, "n/a"
+    return row.mean(table.ranked_by), row.metric_text(table.ranked_by).removesuffix(" ± 0")
+
+
 def cells_of(tables: list[Table]) -> Cells:
     cells = {}
-    for table in tables:
+    for table in (x for x in tables if not (x.budget_class or "").startswith("cpu, ")):
         heading = table.task + ", paper" * (table.budget_class or "").startswith("paper")
-        for row in table.rows:
-            score = row.mean(table.ranked_by), row.metric_text(table.ranked_by).removesuffix(" ± 0")
-            cells[row.label, heading] = (math.inf, "n/a") if row.failure else score
+        cells |= {(row.label, heading): score_cell(row, table) for row in table.rows}
         for entry in probed_rows(table.rows) if (table.task, table.budget_class) == PROBED else []:
             ratio = (speedup := table.clock.over_fem(entry.row)) and 1 / speedup
             time = Reading(f"{figure(ratio)}×" if ratio else "", ratio)
             readings = entry.readings | {"Test split": entry.unchanged, "Time": time}
             for name, reading in readings.items():
                 cells[entry.row.label, name] = reading.value, reading.text
+    return cells
+
+
+def budget_cells(tables: list[Table], task: str) -> Cells:
+    """By network, whatever its rate and size. One that corrects a solver is another network."""
+    cells = {}
+    for table in (table for table in tables if table.task == task):
+        for row in (row for row in table.rows if row.is_learned):
+            run = row.runs[0]
+            if run.budget == "cpu" and "correct" not in run.settings:
+                steps = f"{run.settings['train_steps']:,} steps"
+                heading = steps + ", ten times the size" * bool(run.budget_class.over)
+                cells[row.model, heading] = score_cell(row, table)
     return cells
 
 
@@ -106,9 +124,12 @@ def quoted(page: str, tables: list[Table]) -> str:
         if corner == "Task":
             races = {task: race_cells(usual[task]) for task in RACED}
             rows = {task: [race[x] for x in headings] for task, race in races.items()}
+        elif corner == "Model":
+            rows = best_first(scores, headings, lines)
         else:
-            task = corner.partition("`")[2]
-            rows = best_first(shifted_cells(usual[task]) if task else scores, headings, lines)
+            kind, _, task = corner.partition(" on `")
+            cells = shifted_cells(usual[task]) if kind == "Model" else budget_cells(tables, task)
+            rows = best_first(cells, headings, lines)
         lines = [f"| `{name}` | {' | '.join(texts)} |" for name, texts in rows.items()]
         return "\n".join([head, rule, *lines, ""])
 

@@ -110,6 +110,7 @@ def test_the_manual_quotes_their_scores(tables):
     rows = {
         (row.label, table.task + ", paper" * is_at_published_size(table)): (row, table.ranked_by)
         for table in tables
+        if table.budget_class == "cpu" or is_at_published_size(table)
         for row in table.rows
     }
     for cell, text in cells("docs/results.md", "`").items():
