@@ -29,7 +29,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = ("README.md", "docs/results.md")
 RACED = (*SUITES["core"].tasks, *SUITES["applied"].tasks)
 PROBED = "shapes/heat", "cpu"
-TABLE = re.compile(r"^\| (Model \| (?:`|Test split)|(?:Model|Network) on `|Task \|).*\n(?:\|.*\n)+", re.M)
+TABLE = re.compile(r"^\| (Model \| (`|Test split)|\w+ on `|Task \|).*\n(\|.*\n)+", re.M)
 ABSENT = math.inf, "–"
 RACE = {
     "tasks": ["blobs/barkley", "blobs/navier-stokes", "blobs/poisson"],
