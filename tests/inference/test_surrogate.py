@@ -99,8 +99,9 @@ def test_stored_runs_of_every_kind_reproduce_their_scores(pattern):
         main = header.rules.probed
         score = curvbench.score_predictions(predictions, model.dataset)[main]
         # A rollout measures distances along the faces, and the dataset along the curved surface.
-        tolerance = 0.01 if "site" in header.field_names else 1e-3
-        assert score == pytest.approx(stored["metrics"][main], rel=tolerance)
+        has_site = "site" in header.field_names
+        assert score == pytest.approx(stored["metrics"][main], rel=0.01 if has_site else 1e-3)
+        assert not has_site or curvbench.verify(path).ok
     assert predictions
 
 

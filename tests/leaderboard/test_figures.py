@@ -76,6 +76,7 @@ def test_the_curve_leaves_out_a_beaten_level_and_the_probes_times_count(tmp_path
     figure = draw_results(runs)["cost"]
     drawn = lines(figure)
     np.testing.assert_allclose(drawn["classical solvers"], [[1, 40], [4, 10], [40, 1]])
+    assert "classical solvers (S: simulator)" in [x.get_text() for x in figure.legends[0].texts]
     np.testing.assert_allclose([drawn["raced"], drawn["plain"]], [[[2, 5]], [[300, 6]]])
     hollow = [x.get_label() for x in figure.axes[0].lines if x.get_markerfacecolor() == "white"]
     assert hollow == ["plain"]

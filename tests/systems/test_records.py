@@ -120,7 +120,7 @@ def test_a_distance_is_along_the_surface(solved, tmp_path):
     assert field_l2(data.read("u"), cosines, data.read("mass")) < 0.02
     curvbench.evaluate("simulator", data=data, out=tmp_path / "run")
     surrogate = curvbench.load(tmp_path / "run")
-    for site in (0, 0, 1), "0, 0, 1.1":
+    for site in (0, 0, 1), "0, 0, 1.01", "0, 0, 1.1":
         found = surrogate.rollout(site=site)
         np.testing.assert_allclose(found.u, found.vertices[:, 2], atol=0.03)
     for site, cause in ((0, 0, 2), "away from the surface"), (3, "by its coordinates"):
