@@ -72,6 +72,7 @@ class PoissonNet(Network):
     ) -> None:
         super().__init__()
         self.in_vectors, self.out_vectors = tuple(chain(*in_vectors)), tuple(chain(*out_vectors))
+        self.reaches = REACHES if sources else ()
         self.placement, given = Placement(), 3 + len(in_vectors)
         self.lift = Affine(in_channels + FEATURES, width)
         self.blocks = nn.ModuleList(
@@ -84,7 +85,7 @@ class PoissonNet(Network):
 
     def forward(self, x: Tensor, geometry: Geometry) -> Tensor:
         places, unit = self.placement(geometry)
-        faces = geometry.derived(Faces, unit * LENGTH)
+        faces = geometry.derived(Faces, unit * LENGTH, self.reaches)
         # Each block multiplies its features, so an outlier would be raised to a high power.
         x = KNEE * torch.asinh(x / KNEE)
         x = with_features(x, places).permute(2, 1, 0)
@@ -108,7 +109,9 @@ class PoissonNet(Network):
 class Faces:
     """The operators of one mesh, with gradients as changes over a `length`."""
 
-    def __init__(self, geometry: Geometry, length: float) -> None:
+    def __init__(
+        self, geometry: Geometry, length: float, reaches: Sequence[float] = REACHES
+    ) -> None:
         by_face = face_frame_gradient(mesh := geometry.mesh)
         gradient = sparse.vstack([by_face[0::2], by_face[1::2]])
         # Holding one vertex of each piece makes the matrix definite, and changes only the means.
@@ -118,8 +121,9 @@ class Faces:
         laplacian, areas = stiffness(mesh), mesh.vertex_areas / length**2
         self._inverse, *self._screened = (
             SparseInverse(laplacian + sparse.diags_array(diagonal), geometry)
-            for diagonal in (held, *(areas / reach**2 for reach in REACHES))
+            for diagonal in (held, *(areas / reach**2 for reach in reaches))
         )
+        self._reaches = reaches
         self._pieces = geometry.tensor(pieces)
         self._areas = geometry.tensor(areas)[:, None, None]
         self._gradient, self._divergence, self._mean, self._to_vertices, self._piece_means = (
@@ -155,8 +159,8 @@ class Faces:
 
         Unscreened, the gain would grow with a shape's length squared, and compound over the blocks.
         """
-        loads = (self._areas * source.transpose(0, 1)).chunk(len(REACHES), dim=1)
-        parts = zip(self._screened, loads, REACHES, strict=False)
+        loads = (self._areas * source.transpose(0, 1)).chunk(len(self._reaches), dim=1)
+        parts = zip(self._screened, loads, self._reaches, strict=False)
         return torch.cat([inverse @ load / r for inverse, load, r in parts], dim=1).transpose(0, 1)
 
 
