@@ -85,13 +85,17 @@ def sweep(
     arguments = [
         _arguments(run, [*options.get("model_args", ()), *of_suite], tried) for run in results
     ]
+    is_raced = any("speedup" in run.probes.get("cost", ()) for run in results)
     rows = [
         [run.task, run.model, str(run.seed), shown, run.status, _score(run)]
+        + [_speedup(run)] * is_raced
         for run, shown in zip(results, arguments, strict=True)
     ]
     is_validation = options.get("validate_only")
     score = "validation score" if is_validation else "score"
-    print_table(["task", "model", "seed", "arguments", "status", score], rows)
+    print_table(
+        ["task", "model", "seed", "arguments", "status", score] + ["speed-up"] * is_raced, rows
+    )
     for line in _best(results, arguments) if is_validation else ():
         print(printable(line))
     counts = Counter(result.status for result in results)
@@ -125,6 +129,11 @@ def _arguments(run: "Result", of_the_model: Sequence[str], tried: Sequence[str])
 
 def _score(run: "Result") -> str:
     return f"{run.ranked_by} {run.score:.3g}" if run.status == "ok" else ""
+
+
+def _speedup(run: "Result") -> str:
+    speedup = run.probes.get("cost", {}).get("speedup")
+    return f"{speedup:.3g}×" if speedup else "none"
 
 
 def _best(results: Sequence["Result"], arguments: Sequence[str]) -> Iterator[str]:

@@ -135,6 +135,16 @@ def test_a_sweeps_summary_tells_the_suites_rungs_apart(cli, flow):
 
 
 @pytest.mark.slow
+def test_a_sweeps_summary_gives_the_speed_up_where_there_is_one(cli, finely_solved, tmp_path):
+    options = "--tasks", finely_solved.path, "--models", "persistence,simulator", "--out", tmp_path
+    assert "speed-up" not in cli("sweep", *options).out
+    lines = cli("sweep", *options, "--probe", "cost").out.splitlines()
+    ends = {words[1]: words[-1] for words in map(str.split, lines) if "field_l2" in words}
+    stored = curvbench.Result.load(next(tmp_path.glob("*simulator*.json"))).probes["cost"]
+    assert ends == {"persistence": "none", "simulator": f"{stored['speedup']:.3g}×"}
+
+
+@pytest.mark.slow
 def test_probes_on_other_meshes_keep_the_shapes(small):
     data = small("blobs", "poisson", resolution=200, trajectories=10)
     probes = ["resolution", "scale", "rigid", "curvature", "cost"]
