@@ -64,7 +64,10 @@ def compared_models(
     models = group(rows, keys.__getitem__)
     budgets = [tuple(firsts[own[0]].division_parts) for own in models]
     runs = [[run for row in own for run in seeds[row]] for own in models]
-    names = labels(runs, (*ignored, "trained", "origin", "fine_tune"))
+    unnamed = (*ignored, "trained", "origin", "fine_tune")
+    names = labels([[*map(_as_chosen, own)] for own in runs], unnamed) if varied else []
+    if len(set(zip(names, budgets, strict=False))) < len(models):
+        names = labels(runs, unnamed)
     usual = plainest(budgets)
     if varied and set(budgets) - {usual, ()}:  # No title will say what the plainest is.
         usual = usual[:1]
@@ -104,6 +107,13 @@ def _without(run: Result, names: Container[str]) -> Result:
     settings = rest(run.settings) | {"model_args": rest(arguments)}
     run = replace(run, settings=settings, overrides=rest(run.overrides), budget_class=stated)
     return replace(run, declared=None) if "train_steps" in names and run.declared else run
+
+
+def _as_chosen(run: Result) -> Result:
+    """Without the sizes that its budget gave it, for which a chart has no room."""
+    arguments = run.settings.get("model_args", {}).items()
+    chosen = {name: x for name, x in arguments if name in (*run.overrides, "revision")}
+    return replace(run, settings=run.settings | {"model_args": chosen})
 
 
 def _departure(name: str, own: Parts, common: Parts) -> str:

@@ -47,6 +47,10 @@ class Lead:
         return self.speedup.is_a_win(self.cold)
 
     @property
+    def has_one_seed(self) -> bool:
+        return self.speedup.seeds == 1
+
+    @property
     def name(self) -> str:
         return _name(self.row) + " on a GPU" * is_on_gpu(self.row)
 
@@ -146,17 +150,18 @@ def _race(tables: Sequence[Table], rankings: Sequence[SuiteRanking]) -> Finding:
     elif warm:
         closest = warm[0].table
         details.append(f"{verdict(closest)[:-1]}{f' on {closest.task}' * bool(tables[1:])}.")
-    if any(once := [lead.row.has_one_seed for lead in won or warm[:1]]):
+    if any(once := [lead.has_one_seed for lead in won or warm[:1]]):
         details.append(f"That rests {'partly ' * (not all(once))}on one seed.")
     if coarse := len(tables) - len(warm):
         on = f"On {counted(coarse, 'task')}, no" if tables[1:] else "No"
         details.append(f"{on} network was as accurate as the coarsest solver.")
     if {lead.table for lead in won_cold} != {lead.table for lead in won}:
-        tasks = [x.table.task + " (with one seed)" * x.row.has_one_seed for x in won_cold]
+        tasks = [x.table.task + " (with one seed)" * x.has_one_seed for x in won_cold]
         who = f"a network wins on {listed(tasks, NAMED)}" if tasks else "no network wins"
         details.append(f"If the preparation of each new shape counts, {who}.")
     elif warm:
-        details.append("The same holds if the preparation of each new shape counts.")
+        who = "a network still wins there" if won else "still no network wins"
+        details.append(f"If the preparation of each new shape counts, {who}.")
     raced = set(tables)
     same = (ranking for ranking in rankings if set(ranking.tables) == raced)
     return Finding(claim, [*details, *(text for ranking in same for text in _leader(ranking))])
@@ -185,9 +190,10 @@ def _accuracy(tables: Sequence[Table]) -> Finding:
     won = {table: name for table in solved if (name := _winner(table))}
     best = [(table, _classical(table)[0]) for table in solved]
     lost = [row for table, row in best if _is_ahead_of_all(table, row, _networks(table))]
+    where = _share(len(won), solved, kind) + " that have one" * (1 < len(solved) < len(tables))
     claim = (
         f"{'A' if won else 'No'} network was clearly more accurate than the best classical "
-        f"method, on {_share(len(won), solved, kind)}."
+        f"method, on {where}."
     )
     details = []
     rivals = sorted({row.model for table in solved for row in _classical(table)})

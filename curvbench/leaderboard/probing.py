@@ -164,7 +164,7 @@ class Probed:
     def _mean(self, values: Sequence[float]) -> Reading:
         if (average := mean(values)) is None:
             return Reading(NOT_RUN)
-        fewer = f" ({counted(len(values), 'seed')})" if len(values) < len(self.runs) else ""
+        fewer = f" ({counted(len(values), 'seed')})" if len(values) < len(self.row.runs) else ""
         return Reading(figure(average) + fewer, average)
 
 

@@ -40,6 +40,7 @@ class Speedup:
     warm: NoisyScore
     cold: NoisyScore
     is_a_bound: bool  # It is more accurate than every level.
+    seeds: int  # that were timed
 
     def factor(self, cold: bool = False) -> float:
         return (self.cold if cold else self.warm).mean
@@ -117,7 +118,8 @@ class Clock:
         if not (reports and are_sound) or self.is_too_coarse(row):
             return None
         warm, cold = (_geometric_mean(reports, name) for name in SPEEDUPS)
-        return Speedup(warm, cold, all(x["beyond_front"] == "more accurate" for x in reports))
+        is_a_bound = all(report["beyond_front"] == "more accurate" for report in reports)
+        return Speedup(warm, cold, is_a_bound, len(reports))
 
     def speedup_text(self, row: Row, cold: bool = False) -> str:
         speedup = self.speedup(row)

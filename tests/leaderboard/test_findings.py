@@ -67,8 +67,8 @@ def test_part_of_the_suite_with_three_seeds_and_no_win(words):
     assert words(runs) == [
         "No network was clearly faster than the best classical solver at equal error, on any of "
         "the 2 core tasks timed. The closest, a, takes 3.3× the best solver's time on "
-        "blobs/poisson. On 1 task, no network was as accurate as the coarsest solver. The same "
-        "holds if the preparation of each new shape counts."
+        "blobs/poisson. On 1 task, no network was as accurate as the coarsest solver. If the "
+        "preparation of each new shape counts, still no network wins."
     ]
 
 
@@ -122,3 +122,10 @@ def test_no_network_is_named_for_a_lead_over_the_others_within_noise(words, lead
     runs = [sampled("a", errors), sampled("b", lead * errors)]
     (said,) = words([*runs, sampled("fem", 10 * errors, division=None)])
     assert said.endswith(f"Ahead of fem: {winner} on torus/heat.")
+
+
+def test_a_race_rests_on_the_seeds_that_were_timed(words):
+    untimed = [raced("a", 0.1, 400, seed=seed, probes={}) for seed in (1, 2)]
+    (said,) = words([raced("a", 0.1, 400), *untimed])
+    assert "That rests on one seed." in said
+    assert said.endswith("new shape counts, still no network wins.")

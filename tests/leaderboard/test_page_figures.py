@@ -22,7 +22,10 @@ STILL = {"reduced_motion": "reduce"}
 
 @pytest.fixture(scope="module")
 def filmed(tmp_path_factory):
-    """Two core tasks, on which each model's error grows evenly to its score over four steps."""
+    """Two core tasks, on which each model's error grows evenly to its score over four steps.
+
+    Two one-step tasks stand beside them.
+    """
     folder, tasks = tmp_path_factory.mktemp("filmed"), ("blobs/barkley", "blobs/navier-stokes")
     runs = [raced(model, error, 2, task) for task in tasks for model, error in ERRORS.items()]
     for run in runs:
@@ -33,7 +36,8 @@ def filmed(tmp_path_factory):
         Film(np.tile([3.0, 7, 7, 3], (5, 1))).save(folder / "films" / f"{run.fingerprint}.npz")
         Film(np.outer(errors, np.ones(4)), "", run.score).save(folder / "films" / f"{run.stem}.npz")
         keep_scene(folder, run.fingerprint)
-    write_leaderboard(save([*runs, *solver_levels()], folder), folder)
+    runs += [*solver_levels(), *(complete("best", 1, task=x, fingerprint=x) for x in "ab")]
+    write_leaderboard(save(runs, folder), folder)
     return folder
 
 
@@ -112,7 +116,8 @@ def test_a_phone_has_links_for_a_finger_and_wide_surfaces(visit, filmed):
         parts = page.locator(selector)
         return min(parts.evaluate_all(f"all => all.map(x => x.getBoundingClientRect().{side})"))
 
-    assert least("a:visible, select:visible, summary:visible", "height") >= 44
+    assert least(":is(a, select, summary, th button):visible", "height") >= 44
+    assert least(".strips a", "height") >= 44
     assert least("canvas:visible", "width") >= 280
     assert page.evaluate("document.documentElement.scrollWidth") == PHONE["viewport"]["width"]
 

@@ -41,7 +41,8 @@ def budget_study():
     for steps, width in (2000, 100), (8000, 100), (32_000, 100), (2000, 320):
         run, rate = trained("a", steps, width), {"lr": 0.01} if steps > 8000 else {}
         searched = rate or {"lr": None, "search_seed": 0}
-        yield replace(run, settings=run.settings | searched, overrides=rate)
+        overrides = rate | ({"width": width} if width != 100 else {})
+        yield replace(run, settings=run.settings | searched, overrides=overrides)
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +101,7 @@ def test_a_curve_that_ends_by_diverging_is_marked(tmp_path):
 
 def test_a_given_rate_stays_on_the_curve_of_steps_unless_it_is_swept(tmp_path):
     figures = draw_results(save(budget_study(), tmp_path))
-    assert [x for x, _ in points(figures["steps"])["a (width=100)"]] == [2000, 8000, 32_000]
+    assert [x for x, _ in points(figures["steps"])["a"]] == [2000, 8000, 32_000]
     assert [x for x, _ in points(figures["parameters"])["a"]] == [100**2, 320**2]
     longest = [*budget_study()][2]
     other = replace(longest, settings=longest.settings | {"lr": 0.1}, overrides={"lr": 0.1})
@@ -146,6 +147,17 @@ def test_the_page_shows_the_shifts_the_applied_suite_and_the_budgets(visit, fold
 
     page.locator("#tasks .tabs").get_by_text("torus/heat", exact=True).click()
     budget = page.locator(f"{TASK} .budget")
-    for axis, label, count in ("optimiser steps", "a (width=100)", 3), ("parameters", "a", 2):
+    for axis, label, count in ("optimiser steps", "a", 3), ("parameters", "a", 2):
         budget.get_by_label("Budget", exact=True).select_option(axis)
         assert budget.locator(f".series[data-label='{label}'] circle").count() == count
+
+
+def test_the_page_names_a_leader_where_it_fails(visit, tmp_path):
+    runs = [shifted(raced(f"steady{k}", 0.1 + k / 1000, 2)) for k in range(6)]
+    leader = shifted(raced("brittle", 0.09, 2))
+    leader.probes["scale"]["16x"] = {"status": "diverged"}
+    write_leaderboard(save([leader, *runs], tmp_path), tmp_path)
+    page = visit(tmp_path, **LAPTOP)
+    for shift, texts in ("topology", ["brittle"]), ("scale", ["×", "brittle"]):
+        line = page.locator(f"{TASK} figure.{shift} [data-label=brittle]")
+        assert line.locator("text").all_text_contents() == texts

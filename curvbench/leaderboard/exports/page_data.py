@@ -120,6 +120,7 @@ def _row(table: Table, row: Row) -> Data:
         "speedups": [table.clock.speedup_text(row, cold) for cold in (False, True)],
         "rollout": curve and [float(f"{error:.4g}") for error in curve.errors],
         "diverged": curve and curve.diverged_at,
+        "broken": [probe for probe in SHIFTS if probed.diverges_next(probe)],
         "bands": [[printable(name), probed.band(name).value] for name in probed.band_areas],
         "shifts": {
             probe: [[x.name, x.score, x.standard_error, x.trouble] for x in cases]

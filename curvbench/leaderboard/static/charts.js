@@ -70,7 +70,8 @@ function series(row, kind) {
 
 // From the middle, since a label's end tells it from its namesakes.
 function shortened(label, most = LONGEST_LABEL) {
-  const letters = [...label.replace("knows the equation", "+ solver").replace("refinements=", "level ")];
+  const level = most < LONGEST_LABEL ? "$1" : "(level $1)";
+  const letters = [...label.replace("knows the equation", "+ solver").replace(/\(refinements=(\d+)\)/, level)];
   return (letters.length > most ? [...letters.slice(0, most - 8), "…", ...letters.slice(-7)] : letters).join("");
 }
 
@@ -131,7 +132,7 @@ function scatterChart(width, height, { points, levels, flats, y }, titles) {
 
 // A line of dots for each task. A strip has a `title`, its `link`, its `points` and perhaps a `floor`.
 function stripChart(width, strips, metric) {
-  const isNarrow = width < 700, pitch = isNarrow ? 50 : 36, bottom = 22 + pitch * strips.length;
+  const isNarrow = width < 700, pitch = isNarrow ? 68 : 36, bottom = 22 + pitch * strips.length;
   const left = isNarrow ? 4 : 16 + Math.max(...strips.map(strip => labelWidth(shortened(strip.title, 42), {})));
   const axis = logAxis(strips.flatMap(strip => [strip.floor, ...strip.points.map(point => point.score)]), (width - left) / 70);
   const x = score => left + axis.place(score) * (width - left - 4), marks = [];
@@ -144,8 +145,9 @@ function stripChart(width, strips, metric) {
   strips.forEach(({ title, link, floor, points }, i) => {
     const y = 22 + pitch * (i + 1) - 12, byScore = [...points].sort((a, b) => a.score - b.score);
     const label = labeller({ left, right: width, bottom }, points.map(point => [x(point.score), y]));
+    const forAFinger = isNarrow ? [svg("rect", { x: left, y: y - 56, width: width / 2, height: 44, fill: "transparent" })] : [];
     chart.append(svg("path", { class: "grid", d: `M${left} ${y}H${width}` }),
-      svg("a", { href: link }, svg("text", { class: "title", x: isNarrow ? left : 0, y: isNarrow ? y - 23 : y + 4 }, shortened(title, 42))));
+      svg("a", { href: link }, ...forAFinger, svg("text", { class: "title", x: isNarrow ? left : 0, y: isNarrow ? y - 27 : y + 4 }, shortened(title, 42))));
     const add = (row, score, kind, shape) => {
       const group = chart.appendChild(series(row, kind));
       group.append(shape);
@@ -168,8 +170,9 @@ function stripChart(width, strips, metric) {
 function lineChart(width, lines, x, titles) {
   const others = lines.filter(({ row }) => !row.reference && !row.yours).slice(0, NAMED_LINES);
   const named = lines.filter(line => line.row.reference || line.row.yours || others.includes(line)).slice(0, 4 * NAMED_LINES);
-  const isNamed = line => named.includes(line), most = width < 480 ? 12 : LONGEST_LABEL;
-  const room = 14 + Math.max(...named.map(({ row }) => labelWidth(shortened(row.label, most), row)));
+  const isNamed = line => named.includes(line), most = width < 480 ? 13 : Math.max(LONGEST_LABEL, Math.floor(width / 30));
+  const nameOf = row => (row.label.length > most && row.tag) || shortened(row.label, most);
+  const room = 14 + Math.max(...named.map(({ row }) => labelWidth(nameOf(row), row)));
   const y = logAxis(lines.flatMap(line => line.points.map(point => point[1])));
   const frame = chartFrame(width, 340, x, y, titles, room), ends = [], marks = [];
   for (const line of [...lines.filter(line => !isNamed(line)), ...named]) {
@@ -182,18 +185,20 @@ function lineChart(width, lines, x, titles) {
     });
     if (line.isMarked || places.length === 1) group.append(...places.map(([cx, cy]) => svg("circle", { cx, cy, r: 3 })));
     if (line.broken) group.append(svg("text", { x: end[0], y: end[1] + 5, "text-anchor": "middle", "font-size": 17 }, "×"));
-    if (isNamed(line)) ends.push({ group, end, y: end[1], label: shortened(line.row.label, most) });
+    if (isNamed(line)) {
+      // A line that ends early is named where it ends.
+      const label = nameOf(line.row), x = (end[0] < frame.right - 60 ? end[0] : frame.right) + 12;
+      ends.push({ group, end, label, x, y: end[1], right: x + labelWidth(label, line.row) });
+    }
     frame.element.append(group);
     marks.push({ ...line, group, places });
   }
   ends.sort((a, b) => a.y - b.y);
-  ends.reduce((above, end) => (end.y = Math.max(end.y, above + LINE_HEIGHT)), -LINE_HEIGHT);
-  ends.reduceRight((below, end) => (end.y = Math.min(end.y, below - LINE_HEIGHT)), frame.bottom + LINE_HEIGHT);
-  for (const { group, end, y, label } of ends) {
-    // A line that ends early is named where it ends.
-    const isEarly = end[0] < frame.right - 60, x = isEarly ? end[0] + 9 : frame.right + 12;
-    if (!isEarly) group.append(svg("path", { class: "leader", d: `M${end}L${x - 2} ${y}` }));
-    group.append(svg("text", { x, y: y + 4 }, label));
+  const inLine = (end, others) => others.filter(other => other.x < end.right && end.x < other.right).map(other => other.y);
+  ends.forEach((end, i) => (end.y = Math.max(end.y, ...inLine(end, ends.slice(0, i)).map(y => y + LINE_HEIGHT))));
+  ends.reverse().forEach((end, i) => (end.y = Math.min(end.y, frame.bottom, ...inLine(end, ends.slice(0, i)).map(y => y - LINE_HEIGHT))));
+  for (const { group, end, x, y, label } of ends) {
+    group.append(svg("path", { class: "leader", d: `M${end}L${x - 2} ${y}` }), svg("text", { x, y: y + 4 }, label));
   }
   return withReadout(frame.element, marks);
 }

@@ -182,11 +182,12 @@ function budgetFigure(holder, table, view) {
   lines.sort((a, b) => b.row.amounts.length - a.row.amounts.length || a.points.at(-1)[1] - b.points.at(-1)[1]);
   const body = addFigure(holder, "wide budget", "Error against budget", "The runs of every budget on these data. A level line is a method that has no such budget.",
     menu(holder, "Budget", "budget", sweeps.map(sweep => [titleOf(sweep), titleOf(sweep)]), titleOf(sweep)));
-  const axis = logAxis(amounts, body.clientWidth / 110);
+  const axis = logAxis(amounts, body.clientWidth / 110), room = 90 / body.clientWidth;
+  if (amounts.slice(1).every((x, i) => axis.place(x) - axis.place(amounts[i]) > room)) axis.ticks = amounts.map(x => [x, spelled(x)]);
   if (lines.length) body.append(html("div", {}, ...lineChart(body.clientWidth, lines, axis, { x: sweep.unit, y: view.metric })));
 }
 
-// A probe records one metric, whichever the reader chose.
+// A probe records one metric, whichever the reader chose. Lines keep the table's order, so that a leader is named where it fails too.
 function probeFigure(holder, table, view, lines, { kind, title, caption, metric }, draw, lacks = `run without --probe ${kind}`) {
   const only = view.metric === table.metrics[0] || view.metric === metric ? "" : ` This probe records only ${metric}.`;
   const body = addFigure(holder, kind, title, caption + only);
@@ -200,8 +201,7 @@ function rolloutFigure(holder, table, view) {
   if (!table.rows.some(hasRollout)) return;
   const lines = pickedRows(table, view).filter(hasRollout).map(row => (
     { row, points: row.rollout.map((error, i) => [i + 1, error]), broken: row.diverged, words: `${spelled(row.rollout.at(-1))} after ${row.rollout.length} steps` }));
-  lines.sort((a, b) => b.points.length - a.points.length || a.points.at(-1)[1] - b.points.at(-1)[1]);
-  const steps = lines[0]?.points.length ?? 1, stride = steps > 10 ? 10 * Math.ceil(steps / 50) : 1;
+  const steps = Math.max(1, ...lines.map(line => line.points.length)), stride = steps > 10 ? 10 * Math.ceil(steps / 50) : 1;
   const ticks = Array.from({ length: Math.floor(steps / stride) + 1 }, (_, i) => [i * stride, `${i * stride}`]);
   const about = { kind: "rollout", title: "Error through a rollout", caption: "Each model steps on its own output; × marks where one diverges.", metric: table.curve };
   probeFigure(holder, table, view, lines, about, width =>
@@ -215,13 +215,11 @@ function shiftFigure(holder, table, view, kind) {
     const scored = row.shifts[kind].filter(([, error]) => error > 0);
     gaps.push(...row.shifts[kind].filter(([, , , why]) => why).map(([name, , , why]) => `${row.label} at ${name} (${why})`));
     const words = scored.map(([name, error, margin]) => `${name} ${spelled(error)}${margin ? ` ± ${spelled(Number(margin.toPrecision(2)))}` : ""}`).join(", ");
-    return { row, points: scored.map(([name, error]) => [names.indexOf(name), error]), margins: scored.map(([, , margin]) => margin), words, isMarked: true };
+    return { row, points: scored.map(([name, error]) => [names.indexOf(name), error]), margins: scored.map(([, , margin]) => margin), words, isMarked: true, broken: row.broken.includes(kind) };
   }).filter(line => line.points.length);
-  const worst = line => Math.max(...line.points.map(point => point[1]));
-  lines.sort((a, b) => b.points.length - a.points.length || worst(a) - worst(b));
-  const truth = { row: { label: "error of the truth", floor: true, reference: true }, points: floor, words: "No score below it means anything" };
+  const truth = { row: { label: "error of the truth", tag: "truth's error", floor: true, reference: true }, points: floor, words: "No score below it means anything" };
   const x = { ticks: names.map((name, i) => [i, name]), place: i => (i + 0.2) / (names.length - 0.8) };
-  const about = { kind, title, caption: `${caption} Nothing is trained again. Bars are standard errors.`, metric: table.probed };
+  const about = { kind, title, caption: `${caption} Nothing is trained again. Bars are standard errors; × marks the last case before a model diverges.`, metric: table.probed };
   const body = probeFigure(holder, table, view, lines, about, width => lineChart(width, floor.length ? [truth, ...lines] : lines, x, { x: axis, y: table.probed }), `not applicable, or run without --probe ${kind}`);
   if (gaps.length) body.after(html("p", { class: "note gaps" }, `No score: ${gaps.join("; ")}.`));
 }
