@@ -33,7 +33,7 @@ TABLE = re.compile(r"^\| (Model \| (`|Test split)|\w+ on `|Task \|).*\n(\|.*\n)+
 ABSENT = math.inf, "–"
 RACE = {
     "tasks": ["blobs/barkley", "blobs/navier-stokes", "blobs/poisson"],
-    "models": ["curvformer2-small", "curvformer2", "diffusionnet", "hermes"],
+    "models": ["curvformer2-small", "curvformer2", "diffusionnet", "poissonnet", "hermes"],
 }
 
 Cells = dict[tuple[str, str], tuple[float, str]]  # (label, heading): (value, text)
@@ -97,17 +97,17 @@ def shifted_cells(table: Table) -> Cells:
 
 
 def race_cells(table: Table) -> dict[str, str]:
-    """By heading. A network that is told the equation can be the closest, but not the best."""
+    """By heading. A network that is told the equation is no plain one, but may be the fastest."""
     ranked = [row for row in table.rows if row.rank]
     solver = next(row for row in ranked if row.is_reference)
     network = next(row for row in ranked if row.is_learned and row.label == row.model)
-    warm, cold = fastest(table), fastest(table, cold=True)
+    leads = fastest(table), fastest(table, cold=True)
+    warm, cold = (f"{lead.times}, `{lead.row.label}`" if lead else "None" for lead in leads)
     return {
         "Best solver": figure(solver.mean(table.ranked_by)),
-        "Best network": f"{figure(network.mean(table.ranked_by))}, `{network.label}`",
-        "Closest network": f"`{warm.row.label}`" if warm else ABSENT[1],
-        "Best speed-up": warm.times if warm else "None",
-        "On a new shape": cold.times if cold else "None",
+        "Best plain network": f"{figure(network.mean(table.ranked_by))}, `{network.label}`",
+        "Best speed-up": warm,
+        "On a new shape": cold,
     }
 
 
@@ -155,9 +155,9 @@ def best_first(cells: Cells, headings: list[str], lines: list[str]) -> dict[str,
 
 
 def draw_race(tables: list[Table]) -> None:
-    """Of the `cpu` budget, since the larger networks were not raced."""
+    """Of the `cpu` budget, since the longer and larger runs were not raced."""
     with tempfile.TemporaryDirectory() as folder:
-        for run in (run for table in tables for run in table.runs if run.budget == "cpu"):
+        for run in (run for x in tables if x.budget_class == "cpu" for run in x.runs):
             run.save(Path(folder))
         draw_results(folder, **RACE)["cost"].savefig(ROOT / "docs/race.png", dpi=160)
 

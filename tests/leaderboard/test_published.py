@@ -143,8 +143,9 @@ def test_the_manuals_tables_are_up_to_date(tables, page):
     quoted = runpy.run_path(ROOT / "scripts/quote_results.py")["quoted"]
     text = (ROOT / page).read_text("utf-8")
     assert quoted(text, tables) == text, "Run scripts/quote_results.py"
-    assert "× |\n| `" in text
-    assert quoted(text.replace("× |\n| `", "0× |\n| `"), tables) == text
+    spoiled = re.sub(r"(\| [\d.]+)×, `", r"\g<1>9×, `", text)
+    assert spoiled != text
+    assert quoted(spoiled, tables) == text
 
 
 def test_the_solvers_of_several_panels_have_one_key(tmp_path):
