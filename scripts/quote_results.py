@@ -80,8 +80,8 @@ def budget_cells(tables: list[Table], task: str) -> Cells:
             run = row.runs[0]
             if run.budget == "cpu" and "correct" not in run.settings:
                 steps = f"{run.settings['train_steps']:,} steps"
-                heading = steps + ", ten times the size" * bool(run.budget_class.over)
-                cells[row.model, heading] = score_cell(row, table)
+                heading = steps + ", ten times the size" * ("width" in run.overrides)
+                cells[run.settings["model"], heading] = score_cell(row, table)
     return cells
 
 
@@ -97,10 +97,11 @@ def shifted_cells(table: Table) -> Cells:
 
 
 def race_cells(table: Table) -> dict[str, str]:
-    """By heading. A network that is told the equation is no plain one, but may be the fastest."""
+    """By heading. A plain network has its usual size, and is not told the equation."""
     ranked = [row for row in table.rows if row.rank]
     solver = next(row for row in ranked if row.is_reference)
-    network = next(row for row in ranked if row.is_learned and row.label == row.model)
+    usual = (row for row in ranked if row.label == row.model and not row.runs[0].overrides)
+    network = next(row for row in usual if row.is_learned)
     leads = fastest(table), fastest(table, cold=True)
     warm, cold = (f"{lead.times}, `{lead.row.label}`" if lead else "None" for lead in leads)
     return {
