@@ -124,7 +124,7 @@ def test_probes_are_averaged_over_seeds_and_one_divergence_shows():
     assert probed.curve.errors == pytest.approx([0.01])
     assert probed.rollout.text == "diverged at step 2"
     assert [probed.one_step(name).text for name in ("finer", "rigid", "remesh")] == [
-        *("6", "4 (1 seed)", "failed (1 of 2 seeds)")
+        *("6 (2 seeds)", "4 (1 seed)", "failed (1 of 2 seeds)")
     ]
 
 
