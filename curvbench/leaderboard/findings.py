@@ -158,9 +158,9 @@ def _race(tables: Sequence[Table], rankings: Sequence[SuiteRanking]) -> Finding:
     if {lead.table for lead in won_cold} != {lead.table for lead in won}:
         tasks = [x.table.task + " (with one seed)" * x.has_one_seed for x in won_cold]
         who = f"a network wins on {listed(tasks, NAMED)}" if tasks else "no network wins"
-        details.append(f"If the preparation of each new shape counts, {who}.")
-    elif warm:
+    else:
         who = "a network still wins there" if won else "still no network wins"
+    if warm or won_cold:
         details.append(f"If the preparation of each new shape counts, {who}.")
     raced = set(tables)
     same = (ranking for ranking in rankings if set(ranking.tables) == raced)
