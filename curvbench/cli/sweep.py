@@ -132,8 +132,10 @@ def _score(run: "Result") -> str:
 
 
 def _speedup(run: "Result") -> str:
-    speedup = run.probes.get("cost", {}).get("speedup")
-    return f"{speedup:.3g}×" if speedup else "none"
+    """Blank if it was not timed, and none if every solver is more accurate."""
+    if "speedup" not in (report := run.probes.get("cost", {})):
+        return ""
+    return f"{report['speedup']:.3g}×" if report["speedup"] else "none"
 
 
 def _best(results: Sequence["Result"], arguments: Sequence[str]) -> Iterator[str]:

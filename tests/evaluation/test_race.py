@@ -136,12 +136,14 @@ def test_a_sweeps_summary_tells_the_suites_rungs_apart(cli, flow):
 
 @pytest.mark.slow
 def test_a_sweeps_summary_gives_the_speed_up_where_there_is_one(cli, finely_solved, tmp_path):
-    options = "--tasks", finely_solved.path, "--models", "persistence,simulator", "--out", tmp_path
+    models = "persistence,simulator,fno"  # The last needs a grid, so it is never timed.
+    options = "--tasks", finely_solved.path, "--models", models, "--out", tmp_path
     assert "speed-up" not in cli("sweep", *options).out
     lines = cli("sweep", *options, "--probe", "cost").out.splitlines()
     ends = {words[1]: words[-1] for words in map(str.split, lines) if "field_l2" in words}
     stored = curvbench.Result.load(next(tmp_path.glob("*simulator*.json"))).probes["cost"]
     assert ends == {"persistence": "none", "simulator": f"{stored['speedup']:.3g}×"}
+    assert ["fno", "0", "not-applicable"] in [line.split()[-3:] for line in lines]
 
 
 @pytest.mark.slow
