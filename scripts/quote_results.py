@@ -73,15 +73,21 @@ def cells_of(tables: list[Table]) -> Cells:
 
 
 def budget_cells(tables: list[Table], task: str) -> Cells:
-    """By network, whatever its rate and size. One that corrects a solver is another network."""
+    """By network, whatever its rate. One that corrects a solver is another network."""
+    firsts = (
+        (row.runs[0], score_cell(row, table))
+        for table in tables
+        for row in table.rows
+        if table.task == task and row.is_learned and not row.failure
+    )
+    plain = [(x, cell) for x, cell in firsts if x.budget == "cpu" and "correct" not in x.settings]
+    usual = {run.model: run.cost["parameters"] for run, _ in plain if not run.overrides}
     cells = {}
-    for table in (table for table in tables if table.task == task):
-        for row in (row for row in table.rows if row.is_learned):
-            run = row.runs[0]
-            if run.budget == "cpu" and "correct" not in run.settings:
-                steps = f"{run.settings['train_steps']:,} steps"
-                heading = steps + ", ten times the size" * ("width" in run.overrides)
-                cells[run.settings["model"], heading] = score_cell(row, table)
+    for run, cell in plain:
+        model, steps = run.settings["model"], run.settings["train_steps"]
+        size = run.cost["parameters"] / usual[model]
+        words = f", {'ten' if 9 < size < 11 else size} times the size" * (size != 1)
+        cells[model, f"{steps:,} steps{words}"] = cell
     return cells
 
 
