@@ -150,3 +150,19 @@ def test_a_sweep_is_drawn_against_each_budget(visit, tmp_path):
     assert "a [train steps 500]: 2 at 256, 1 at 1,020" in set(readings())
     select(page, figure, "Budget", label="seconds to train, on Slow with 2 cores")
     assert "a (width=32): 1 at 16, 0.25 at 64" in set(readings())
+
+
+@pytest.mark.parametrize("screen", [LAPTOP, PHONE], ids=["laptop", "phone"])
+def test_lines_that_end_together_have_names_apart_and_ticks_at_their_budgets(
+    visit, tmp_path, screen
+):
+    models = "alpha", "beta", "gamma"
+    runs = [trained(model, steps, 16) for model in models for steps in (300, 2000, 14_000)]
+    write_leaderboard(save(runs, tmp_path), tmp_path)
+    chart = visit(tmp_path, **screen).locator(f"{TASK} .budget svg")
+    chart.scroll_into_view_if_needed()
+    assert {"300", "2,000", "14,000"} < set(chart.locator("text").all_text_contents())
+    names = chart.locator(".series text").all()
+    size = names[0].evaluate("name => parseFloat(getComputedStyle(name).fontSize)")
+    assert len(names) == len(models)
+    assert min(np.diff(sorted(name.bounding_box()["y"] for name in names))) > size
