@@ -4,12 +4,11 @@ OMP_NUM_THREADS=1 python benchmarks/meshfree.py
 """
 
 import multiprocessing
-import statistics
 import time
-from functools import partial
 
 import numpy as np
 
+from curvbench.evaluation.probes.clock import Racer, timed
 from curvbench.evaluation.results import machine
 from curvbench.generators.opening import load_task
 from curvbench.manifolds.stencils import fit_stencils
@@ -22,30 +21,18 @@ from curvbench.training.options import Options
 
 TASKS = ("wrinkle/heat", "wrinkle/p-laplacian", "wrinkle/wave")
 RESOLUTIONS = (112, 224, 448)  # up to 100,352 vertices
-ROUNDS = 9
-
-
-def seconds(work) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def compare_steps(task: str) -> None:
-    """Both as the harness fits them. An epoch will do, since training does not alter the time."""
+    """As the cost probe times them. An epoch will do, since training does not alter the time."""
     dataset = load_task(task)
-    test = dataset.samples("test")
-    inputs = next(test.batches(test.batch_size)).inputs
-    steps = [
-        partial(fit_model(find_model(name), dataset, Options(epochs=1)).predictor.predict, inputs)
+    racers = [
+        Racer(name, fit_model(find_model(name), dataset, Options(epochs=1)).predictor)
         for name in ("meshfree", "curvformer")
     ]
-    rounds = [[1000 * seconds(step) / len(inputs) for step in steps] for _ in range(ROUNDS)]
-    ours, theirs = np.median(rounds, axis=0)
-    share = statistics.median(a / b for a, b in rounds)
-    print(
-        f"{task}: {ours:.2f} ms a sample, {share:.2f} of curvformer's {theirs:.2f} ms", flush=True
-    )
+    timings, samples = timed(racers, test := dataset.samples("test"), test.batch_size)
+    ours, theirs = 1000 * timings[..., 0].sum(axis=1) / samples.sum()
+    print(f"{task}: {ours:.3f} ms a sample, {ours / theirs:.1%} of curvformer's {theirs:.2f} ms")
 
 
 def prepare(resolution: int) -> tuple[int, float, float, float]:
