@@ -1,7 +1,7 @@
 """`curvbench verify` on results: is each one whole, ranked where it belongs, and true?"""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -238,9 +238,11 @@ def verify_results(folder: Path, files: list[Path], code: OwnCode, quick: bool) 
     checks = OF_THE_RECORD | ({} if quick else WITH_THE_DATA)
     audit_of = partial(Audit, code=code, open_data=cache(open_data), truth=cache(_truth))
     found: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+    due = Counter[str]()  # A run without a score has nothing to reproduce.
     with progress("Verifying", len(files)) as advance:
         for file in files:
             for check, (status, cause) in _findings(file, checks, audit_of):
+                due[check] += 1
                 found[check, status, cause].append(str(file.relative_to(folder)))
             advance()
     passing = {"format": "can be read"} | {name: text for name, (_, text) in checks.items()}
@@ -249,7 +251,7 @@ def verify_results(folder: Path, files: list[Path], code: OwnCode, quick: bool) 
         for name in passing
         for (check, status, cause), names in found.items()
         if check == name
-        for line in _lines(name, status, cause or passing[name], names, len(files))
+        for line in _lines(name, status, cause or passing[name], names, due[name])
     ]
     report += [Check.skipped(name, "--quick leaves it out") for name in WITH_THE_DATA if quick]
     return Report(report)

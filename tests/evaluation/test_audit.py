@@ -45,6 +45,13 @@ def test_honest_results_pass_and_own_code_runs_only_if_it_is_named(runs, cli):
     assert json.loads(outcome.out)["checks"][-1]["detail"].startswith("3 of 3")
 
 
+def test_a_run_without_a_score_does_not_count_as_one_that_was_not_reproduced(runs):
+    refused = evaluate("fno", data=runs.parent / "data.zarr", budget="smoke", out=runs)
+    assert refused.status == "not-applicable"
+    passed = found(verify(runs, model=OWN), "ok")
+    assert (passed["format"][:6], passed["reproduction"][:6]) == ("4 of 4", "3 of 3")
+
+
 def test_the_published_results_pass():
     report = verify(ROOT / "results", quick=True)
     assert {check.name for check in report.checks if check.status != "ok"} == {
