@@ -8,7 +8,8 @@ import time
 
 import numpy as np
 
-from curvbench.evaluation.probes.clock import Racer, timed
+from curvbench.evaluation.probes.clock import Racer
+from curvbench.evaluation.probes.cost import seconds_per_sample
 from curvbench.evaluation.results import machine
 from curvbench.generators.opening import load_task
 from curvbench.manifolds.stencils import fit_stencils
@@ -30,8 +31,7 @@ def compare_steps(task: str) -> None:
         Racer(name, fit_model(find_model(name), dataset, Options(epochs=1)).predictor)
         for name in ("meshfree", "curvformer")
     ]
-    timings, samples = timed(racers, test := dataset.samples("test"), test.batch_size)
-    ours, theirs = 1000 * timings[..., 0].sum(axis=1) / samples.sum()
+    ours, theirs = 1000 * np.array(seconds_per_sample(racers, dataset.samples("test")))
     print(f"{task}: {ours:.3f} ms a sample, {ours / theirs:.1%} of curvformer's {theirs:.2f} ms")
 
 

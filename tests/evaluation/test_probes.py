@@ -136,7 +136,7 @@ def test_training_never_pays_if_meshfree_is_faster_and_better(
     error = evaluate("persistence", data=small("sphere")).metrics["paper_l2"]
     rivals = {Racer("fem", None): 2 * error, Racer("meshfree", None): meshfree[0] * error}
     monkeypatch.setattr(cost, "_rivals", lambda *_: rivals)
-    monkeypatch.setattr(cost, "_seconds", lambda *_: [1, 2, meshfree[1]])
+    monkeypatch.setattr(cost, "seconds_per_sample", lambda *_: [1, 2, meshfree[1]])
     report = evaluate("persistence", data=small("sphere"), probes="cost").probes["cost"]
     assert (report["break_even_solves"] != "never") == pays
 

@@ -36,7 +36,7 @@ def _one_step(fitted: FittedModel) -> Report:
     dataset, test = fitted.dataset, fitted.dataset.samples("test")
     metric, rivals = test.header.rules.probed, _rivals(dataset.path, dataset.header.fingerprint)
     (fem_error, meshfree_error), error = rivals.values(), fitted.result.metrics[metric] or 0
-    own, fem, meshfree = _seconds([fitted.racer, *rivals], test)
+    own, fem, meshfree = seconds_per_sample([fitted.racer, *rivals], test)
     # Against itself, only noise would differ.
     matches_fem = fitted.model.reference != "fem" and error <= fem_error
     is_beaten = meshfree_error < error and meshfree < own
@@ -61,8 +61,8 @@ def _rivals(path: Path, fingerprint: str) -> dict[Racer, float]:
     return {Racer(name, x): score(x.predict, test)[metric] for name, x in fitted.items()}
 
 
-def _seconds(racers: list[Racer], test: Samples) -> list[float]:
-    """For a sample, on a prepared shape."""
+def seconds_per_sample(racers: list[Racer], test: Samples) -> list[float]:
+    """On a prepared shape."""
     timings, samples = timed(racers, test, test.batch_size)
     return (timings[..., 0].sum(axis=1) / samples.sum()).tolist()
 
