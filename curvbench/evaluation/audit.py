@@ -238,13 +238,13 @@ def verify_results(folder: Path, files: list[Path], code: OwnCode, quick: bool) 
     checks = OF_THE_RECORD | ({} if quick else WITH_THE_DATA)
     audit_of = partial(Audit, code=code, open_data=cache(open_data), truth=cache(_truth))
     found: dict[tuple[str, str, str], list[str]] = defaultdict(list)
-    due = Counter[str]()  # A run without a score has nothing to reproduce.
     with progress("Verifying", len(files)) as advance:
         for file in files:
             for check, (status, cause) in _findings(file, checks, audit_of):
-                due[check] += 1
                 found[check, status, cause].append(str(file.relative_to(folder)))
             advance()
+    # A run without a score has nothing to reproduce, so each check has its own total.
+    due = Counter(check for (check, _, _), names in found.items() for _ in names)
     passing = {"format": "can be read"} | {name: text for name, (_, text) in checks.items()}
     report = [
         line
